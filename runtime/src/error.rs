@@ -1,0 +1,76 @@
+//! The one error type.
+
+use std::{fmt, sync::Arc};
+
+/// The result of every call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for programs. The [`Error`]'s message says the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument or a setting is wrong. Nothing was launched.
+    InvalidArgument,
+    /// The call is not allowed in this state.
+    InvalidUsage,
+    /// wccl lacks this feature, or has no kernels for this GPU.
+    Unsupported,
+    /// The GPU runtime failed.
+    Gpu,
+    /// The operating system failed, or a resource ran out.
+    System,
+    /// Another rank died, left or cannot be reached.
+    Remote,
+    /// Ranks disagree on a call or a setting.
+    Mismatch,
+    /// A rank did not arrive in time.
+    Timeout,
+    /// The communicator was aborted here.
+    Aborted,
+    /// A fault in wccl itself.
+    Internal,
+}
+
+/// A failure, with a message that a person can act on.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    rank: Option<usize>,
+    message: Arc<str>,
+}
+
+impl Error {
+    /// An error of this kind with this message.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, rank: None, message: message.to_string().into() }
+    }
+
+    /// An [`ErrorKind::InvalidArgument`]. The message names the argument.
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    /// Records which rank is at fault.
+    #[must_use]
+    pub fn blaming(self, rank: usize) -> Self {
+        Self { rank: Some(rank), ..self }
+    }
+
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The rank at fault, where one is known.
+    pub fn rank(&self) -> Option<usize> {
+        self.rank
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
