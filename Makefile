@@ -1,0 +1,6 @@
+.PHONY: test
+
+test:
+	cargo fmt --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	cargo test --workspace
