@@ -1,0 +1,1 @@
+//! One matrix of cases, an independent oracle, and the rigs that run them against a library.
