@@ -1,0 +1,218 @@
+//! Loads NCCL, RCCL or wccl's drop-in by path, several of them side by side.
+
+mod object;
+
+use object::Object;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::path::{Path, PathBuf};
+
+/// `ncclResult_t`.
+pub type Code = c_int;
+/// `ncclComm_t`.
+pub type Comm = *mut c_void;
+/// `cudaStream_t` or `hipStream_t`.
+pub type Stream = *mut c_void;
+type In = *const c_void;
+type Out = *mut c_void;
+
+/// `ncclUniqueId`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct UniqueId(pub [u8; 128]);
+
+/// `ncclInvalidArgument`.
+pub const INVALID_ARGUMENT: Code = 4;
+/// `ncclInvalidUsage`.
+pub const INVALID_USAGE: Code = 5;
+/// What a method returns when the library does not export its function.
+pub const MISSING: Code = -1;
+/// `NCCL_WIN_COLL_SYMMETRIC`.
+pub const SYMMETRIC_WINDOW: c_int = 1;
+
+macro_rules! functions {
+    ($($method:ident = $symbol:literal ($($argument:ident: $type:ty),*);)*) => {
+        struct Functions { $($method: Option<unsafe extern "C" fn($($type),*) -> Code>,)* }
+
+        impl Functions {
+            fn find(object: &Object) -> Result<Self, String> {
+                Ok(Self { $($method: object.symbol($symbol)?.map(|address| {
+                    // SAFETY: this is the signature that the NCCL ABI gives the name.
+                    unsafe { std::mem::transmute::<Out, unsafe extern "C" fn($($type),*) -> Code>(address) }
+                }),)* })
+            }
+        }
+
+        #[allow(clippy::too_many_arguments)]
+        impl Library {
+            /// Whether the library exports one of the functions that have a method here.
+            pub fn exports(&self, symbol: &CStr) -> bool {
+                $((symbol == $symbol && self.functions.$method.is_some()))||*
+            }
+            $(
+                /// Calls the function of the like name, or returns [`MISSING`].
+                ///
+                /// # Safety
+                /// The arguments are what `nccl.h` asks for.
+                pub unsafe fn $method(&self, $($argument: $type),*) -> Code {
+                    // SAFETY: the caller vouches for the arguments.
+                    self.functions.$method.map_or(MISSING, |call| unsafe { call($($argument),*) })
+                }
+            )*
+        }
+    };
+}
+
+functions! {
+    get_version = c"ncclGetVersion"(version: *mut c_int);
+    get_unique_id = c"ncclGetUniqueId"(id: *mut UniqueId);
+    comm_init_rank = c"ncclCommInitRank"(comm: *mut Comm, size: c_int, id: UniqueId, rank: c_int);
+    comm_split = c"ncclCommSplit"(comm: Comm, color: c_int, key: c_int, new: *mut Comm, config: Out);
+    comm_destroy = c"ncclCommDestroy"(comm: Comm);
+    comm_abort = c"ncclCommAbort"(comm: Comm);
+    comm_count = c"ncclCommCount"(comm: Comm, count: *mut c_int);
+    comm_user_rank = c"ncclCommUserRank"(comm: Comm, rank: *mut c_int);
+    comm_get_async_error = c"ncclCommGetAsyncError"(comm: Comm, error: *mut Code);
+    mem_alloc = c"ncclMemAlloc"(address: *mut Out, bytes: usize);
+    mem_free = c"ncclMemFree"(address: Out);
+    comm_register = c"ncclCommRegister"(comm: Comm, address: Out, bytes: usize, handle: *mut Out);
+    comm_deregister = c"ncclCommDeregister"(comm: Comm, handle: Out);
+    comm_window_register = c"ncclCommWindowRegister"(
+        comm: Comm, address: Out, bytes: usize, window: *mut Out, flags: c_int);
+    comm_window_deregister = c"ncclCommWindowDeregister"(comm: Comm, window: Out);
+    red_op_create_pre_mul_sum = c"ncclRedOpCreatePreMulSum"(
+        op: *mut c_int, scalar: Out, data_type: c_int, on_host: c_int, comm: Comm);
+    red_op_destroy = c"ncclRedOpDestroy"(op: c_int, comm: Comm);
+    group_start = c"ncclGroupStart"();
+    group_end = c"ncclGroupEnd"();
+    all_reduce = c"ncclAllReduce"(
+        send: In, recv: Out, count: usize, data_type: c_int, op: c_int, comm: Comm, stream: Stream);
+    all_reduce_with_bias = c"ncclAllReduceWithBias"(
+        send: In, recv: Out, count: usize, data_type: c_int, op: c_int, comm: Comm, stream: Stream,
+        bias: In);
+    reduce_scatter = c"ncclReduceScatter"(
+        send: In, recv: Out, count: usize, data_type: c_int, op: c_int, comm: Comm, stream: Stream);
+    reduce = c"ncclReduce"(
+        send: In, recv: Out, count: usize, data_type: c_int, op: c_int, root: c_int, comm: Comm,
+        stream: Stream);
+    broadcast = c"ncclBroadcast"(
+        send: In, recv: Out, count: usize, data_type: c_int, root: c_int, comm: Comm, stream: Stream);
+    gather = c"ncclGather"(
+        send: In, recv: Out, count: usize, data_type: c_int, root: c_int, comm: Comm, stream: Stream);
+    scatter = c"ncclScatter"(
+        send: In, recv: Out, count: usize, data_type: c_int, root: c_int, comm: Comm, stream: Stream);
+    all_gather = c"ncclAllGather"(
+        send: In, recv: Out, count: usize, data_type: c_int, comm: Comm, stream: Stream);
+    all_to_all = c"ncclAlltoAll"(
+        send: In, recv: Out, count: usize, data_type: c_int, comm: Comm, stream: Stream);
+    all_to_all_v = c"ncclAllToAllv"(
+        send: In, send_counts: *const usize, send_offsets: *const usize,
+        recv: Out, recv_counts: *const usize, recv_offsets: *const usize,
+        data_type: c_int, comm: Comm, stream: Stream);
+    send = c"ncclSend"(
+        send: In, count: usize, data_type: c_int, peer: c_int, comm: Comm, stream: Stream);
+    recv = c"ncclRecv"(
+        recv: Out, count: usize, data_type: c_int, peer: c_int, comm: Comm, stream: Stream);
+}
+
+/// A library with the NCCL ABI. It stays loaded until the process ends.
+pub struct Library {
+    functions: Functions,
+    last_error: Option<unsafe extern "C" fn(Comm) -> *const c_char>,
+    path: PathBuf,
+    is_wccl: bool,
+}
+
+impl Library {
+    /// Loads the file, and checks that each NCCL symbol resolves into it.
+    pub fn open(path: &Path) -> Result<Self, String> {
+        let object = Object::open(path)?;
+        let library = Self {
+            functions: Functions::find(&object)?,
+            last_error: object.symbol(c"ncclGetLastError")?.map(|address| {
+                // SAFETY: this is the signature that the NCCL ABI gives the name.
+                unsafe { std::mem::transmute::<Out, unsafe extern "C" fn(_) -> _>(address) }
+            }),
+            is_wccl: object.symbol(c"wcclDropInVersion")?.is_some(),
+            path: object.path,
+        };
+        if !library.exports(c"ncclCommInitRank") {
+            return Err(format!("{} does not export ncclCommInitRank", path.display()));
+        }
+        Ok(library)
+    }
+
+    /// Loads a library to compare wccl with, which therefore may not be wccl.
+    pub fn open_reference(path: &Path) -> Result<Self, String> {
+        let library = Self::open(path)?;
+        if library.is_wccl {
+            return Err(format!("{} is wccl's own drop-in, not NCCL or RCCL", path.display()));
+        }
+        Ok(library)
+    }
+
+    /// The file, with its links resolved.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether this is wccl's drop-in.
+    pub fn is_wccl(&self) -> bool {
+        self.is_wccl
+    }
+
+    /// The version that the library reports, such as `2.32.3`.
+    pub fn version(&self) -> String {
+        let mut code = 0;
+        // SAFETY: the pointer is to a local integer.
+        unsafe { self.get_version(&mut code) };
+        format!("{}.{}.{}", code / 10000, code / 100 % 100, code % 100)
+    }
+
+    /// Turns a result code into its name and the library's last message.
+    pub fn check(&self, code: Code) -> Result<(), String> {
+        match code {
+            0 => Ok(()),
+            MISSING => Err(format!("{} lacks the function", self.path.display())),
+            _ => Err(format!("{}: {}", code_name(code), self.last_message())),
+        }
+    }
+
+    fn last_message(&self) -> String {
+        // SAFETY: the function ignores its argument.
+        let text = self.last_error.map(|get| unsafe { get(std::ptr::null_mut()) });
+        text.filter(|text| !text.is_null()).map_or_else(String::new, |text| {
+            // SAFETY: a message that is not null ends in a zero.
+            unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+        })
+    }
+}
+
+/// The name that `nccl.h` gives a result code.
+pub fn code_name(code: Code) -> &'static str {
+    const NAMES: [&str; 9] = [
+        "ncclSuccess",
+        "ncclUnhandledCudaError",
+        "ncclSystemError",
+        "ncclInternalError",
+        "ncclInvalidArgument",
+        "ncclInvalidUsage",
+        "ncclRemoteError",
+        "ncclInProgress",
+        "ncclTimeout",
+    ];
+    NAMES.get(code as usize).unwrap_or(&"an unknown result")
+}
+
+/// The environment under which NCCL 2.30 or later runs this many ranks on one GPU.
+///
+/// It must be in place before CUDA starts. wccl also honours `NCCL_MAX_CTAS`.
+pub fn one_gpu_environment(ranks: usize) -> [(&'static str, String); 6] {
+    [
+        ("NCCL_MULTI_RANK_GPU_ENABLE", "1".into()),
+        ("NCCL_NVLS_ENABLE", "0".into()),
+        ("NCCL_SOCKET_IFNAME", "lo".into()),
+        ("NCCL_IB_DISABLE", "1".into()),
+        ("CUDA_DEVICE_MAX_CONNECTIONS", "32".into()),
+        ("NCCL_MAX_CTAS", (128 / ranks.clamp(1, 128)).to_string()),
+    ]
+}
