@@ -1,0 +1,141 @@
+//! What a user can set, in code or as text.
+
+mod cancel;
+mod choices;
+mod file;
+mod settings;
+mod sources;
+mod text;
+
+use std::{fmt, time::Duration};
+
+pub use cancel::Cancel;
+pub use choices::{Algorithm, Backend, Channel, LogLevel, Transport};
+pub(crate) use settings::{Family, NameFilter, Settings};
+pub(crate) use sources::Sources;
+
+use crate::{Error, Result};
+
+/// The settings of one communicator. A field left unset comes from the environment, or else is
+/// chosen by wccl.
+///
+/// ```
+/// let mut config = wccl::Config::default();
+/// config.backend = Some(wccl::Backend::Cpu);
+/// config.set("timeout", "2 min")?;
+/// # Ok::<(), wccl::Error>(())
+/// ```
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// What runs the calls (`WCCL_BACKEND`).
+    pub backend: Option<Backend>,
+    /// The GPU's index. Unset means the calling thread's current one.
+    pub device: Option<usize>,
+    /// The link to use to every peer (`WCCL_TRANSPORT`).
+    pub transport: Option<Transport>,
+    /// The algorithm for reductions (`WCCL_ALGO`).
+    pub algorithm: Option<Algorithm>,
+    /// Whether a warp or a block owns a channel (`WCCL_CHANNEL`).
+    pub channel: Option<Channel>,
+    /// Blocks per launch, 1 to 1,024 (`WCCL_BLOCKS`).
+    pub blocks: Option<u32>,
+    /// Threads per block, 32 to 512 in whole wavefronts (`WCCL_THREADS`).
+    pub threads: Option<u32>,
+    /// The unroll factor: 1, 2 or 4 (`WCCL_UNROLL`).
+    pub unroll: Option<u32>,
+    /// How long a call, or joining, may wait for a live peer (`WCCL_TIMEOUT`).
+    pub timeout: Option<Duration>,
+    /// How much the whole process logs from now on (`WCCL_LOG`).
+    pub log: Option<LogLevel>,
+    /// What ranks that join by address prove to each other (`WCCL_SECRET`).
+    pub secret: Option<String>,
+    /// Lets another thread give up joining, splitting or shrinking.
+    pub cancel: Option<Cancel>,
+}
+
+/// The names that [`Config::set`] takes.
+const NAMES: &str =
+    "backend, device, transport, algo, channel, blocks, threads, unroll, timeout, log or secret";
+
+impl Config {
+    /// Sets a field from text, as the environment does. `name` is the field's or the variable's, in
+    /// any letter case. An empty value or `auto` unsets the field.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let name = name.trim();
+        let lower = name.to_ascii_lowercase();
+        let field = lower.strip_prefix("wccl_").unwrap_or(&lower);
+        match self.parse(field, value) {
+            Some(outcome) => outcome.map_err(|expected| text::refusal(name, value, &expected)),
+            None => Err(Error::invalid(format_args!("unknown setting `{name}`: expected {NAMES}"))),
+        }
+    }
+
+    /// This config with its unset fields filled from the environment and the configuration files.
+    pub fn resolved(&self) -> Result<Self> {
+        Ok(Self::clone(&*Settings::resolve(self)?))
+    }
+
+    /// `None` if there is no such field. The error says what was expected.
+    fn parse(&mut self, field: &str, value: &str) -> Option<text::Parsed<()>> {
+        fn store<T>(
+            field: &mut Option<T>,
+            value: &str,
+            parse: impl Fn(&str) -> text::Parsed<T>,
+        ) -> text::Parsed<()> {
+            let unset = value.is_empty() || value.eq_ignore_ascii_case("auto");
+            *field = if unset { None } else { Some(parse(value)?) };
+            Ok(())
+        }
+        let value = text::clean(value);
+        Some(match field {
+            "backend" => store(&mut self.backend, value, Backend::parse),
+            "device" => store(&mut self.device, value, |v| text::integer(v, 0..=1023)),
+            "transport" => store(&mut self.transport, value, Transport::parse),
+            "algo" | "algorithm" => store(&mut self.algorithm, value, Algorithm::parse),
+            "channel" => store(&mut self.channel, value, Channel::parse),
+            "blocks" => store(&mut self.blocks, value, |v| text::integer(v, 1..=1024)),
+            "threads" => store(&mut self.threads, value, text::threads),
+            "unroll" => store(&mut self.unroll, value, text::unroll),
+            "timeout" => store(&mut self.timeout, value, text::duration),
+            "log" => store(&mut self.log, value, LogLevel::parse),
+            "secret" => {
+                self.secret = (!value.is_empty()).then(|| value.to_owned());
+                Ok(())
+            }
+            _ => return None,
+        })
+    }
+
+    /// Holds fields that were assigned in code to the ranges that text is held to.
+    fn check(&self) -> Result<()> {
+        let numbers = [("blocks", self.blocks), ("threads", self.threads), ("unroll", self.unroll)];
+        for (name, number) in numbers {
+            if let Some(number) = number {
+                Self::default().set(name, &number.to_string())?;
+            }
+        }
+        match self.timeout {
+            Some(timeout) => Self::default().set("timeout", &timeout.as_secs_f64().to_string()),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("backend", &self.backend)
+            .field("device", &self.device)
+            .field("transport", &self.transport)
+            .field("algorithm", &self.algorithm)
+            .field("channel", &self.channel)
+            .field("blocks", &self.blocks)
+            .field("threads", &self.threads)
+            .field("unroll", &self.unroll)
+            .field("timeout", &self.timeout)
+            .field("log", &self.log)
+            .field("secret", &self.secret.as_ref().map(|_| "hidden"))
+            .finish_non_exhaustive()
+    }
+}

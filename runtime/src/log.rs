@@ -1,0 +1,69 @@
+//! Lines on stderr, or in `NCCL_DEBUG_FILE`. A level that is off costs one load.
+
+use std::{
+    fmt,
+    fs::OpenOptions,
+    io::{self, Write},
+    process,
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicU8, Ordering},
+    },
+};
+
+use crate::LogLevel;
+
+static LEVEL: AtomicU8 = AtomicU8::new(LogLevel::Warn as u8);
+/// The file is opened for each line, so that we hold no descriptor of our own.
+static FILE: Mutex<Option<String>> = Mutex::new(None);
+
+/// Applies to the whole process. What is `None` stays as it is.
+pub(crate) fn configure(level: Option<LogLevel>, file: Option<&str>) {
+    if let Some(level) = level {
+        LEVEL.store(level as u8, Ordering::Relaxed);
+    }
+    if let Some(pattern) = file.filter(|&path| path != "/dev/stderr") {
+        *FILE.lock().unwrap_or_else(PoisonError::into_inner) = Some(pattern.to_owned());
+    }
+}
+
+#[inline]
+pub(crate) fn enabled(level: LogLevel) -> bool {
+    level as u8 <= LEVEL.load(Ordering::Relaxed)
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Writes the line in one piece, so that ranks do not interleave. Errors always reach stderr.
+#[cold]
+pub(crate) fn write(level: LogLevel, message: fmt::Arguments<'_>) {
+    let (host, pid) = (host_name(), process::id().to_string());
+    let line = format!("wccl {level} [{host}:{pid}] {message}\n");
+    let pattern = FILE.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let filed = pattern.is_some_and(|pattern| {
+        let path = pattern.replace("%h", &host).replace("%p", &pid);
+        let file = OpenOptions::new().create(true).append(true).open(path);
+        file.and_then(|mut file| file.write_all(line.as_bytes())).is_ok()
+    });
+    if !filed || level == LogLevel::Error {
+        // There is nowhere left to report a failure to log.
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+}
+
+macro_rules! at {
+    ($level:ident, $($message:tt)*) => {
+        if $crate::log::enabled($crate::LogLevel::$level) {
+            $crate::log::write($crate::LogLevel::$level, format_args!($($message)*));
+        }
+    };
+}
+macro_rules! error { ($($message:tt)*) => { $crate::log::at!(Error, $($message)*) }; }
+macro_rules! warning { ($($message:tt)*) => { $crate::log::at!(Warn, $($message)*) }; }
+macro_rules! info { ($($message:tt)*) => { $crate::log::at!(Info, $($message)*) }; }
+macro_rules! debug { ($($message:tt)*) => { $crate::log::at!(Debug, $($message)*) }; }
+
+// A macro defined as `warn` could not be imported: the name is a built-in attribute's.
+pub(crate) use {at, debug, error, info, warning as warn};
