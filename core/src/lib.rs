@@ -6,5 +6,7 @@
 
 pub mod fold;
 pub mod kinds;
+pub mod number;
 
 pub use kinds::{DataType, Operation, Operator};
+pub use number::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};

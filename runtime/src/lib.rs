@@ -6,4 +6,5 @@ mod log;
 
 pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};
 pub use error::{Error, ErrorKind, Result};
+pub use wccl_core::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 pub use wccl_core::{DataType, Operation, Operator};

@@ -1,0 +1,234 @@
+// The rules for numbers: what each type accumulates in, how it rounds, and how values combine.
+// `wccl_core::number` states the same rules for the host.
+#pragma once
+
+#include "number/conversion.h"
+#include "platform.h"
+
+namespace wccl {
+
+/// IEEE 754 half precision.
+struct F16 {
+  u16 bits;
+};
+/// bfloat16.
+struct Bf16 {
+  u16 bits;
+};
+/// Any of the four fp8 formats; its `Number` says which.
+struct Fp8 {
+  u8 bits;
+};
+
+/// Two accumulators that came from, or go to, the halves of one word.
+struct Float2 {
+  float low, high;
+};
+
+/// How an `Element` becomes the `Wide` value that it is folded as, and back. `narrow` rounds to
+/// nearest even.
+template <class T> struct Number {
+  using Element = T;
+  using Wide = T;
+  WCCL_DEVICE static T widen(T value) { return value; }
+  WCCL_DEVICE static T narrow(T value) { return value; }
+};
+
+template <> struct Number<F16> {
+  using Element = F16;
+  using Wide = float;
+  WCCL_DEVICE static float widen(F16 value) { return detail::widen_half(value.bits); }
+  WCCL_DEVICE static F16 narrow(float value) { return {detail::narrow_half(value)}; }
+  WCCL_DEVICE static Float2 widen2(u32 word) {
+    return {widen({u16(word)}), widen({u16(word >> 16)})};
+  }
+  WCCL_DEVICE static u32 narrow2(float low, float high) { return detail::narrow_halves(low, high); }
+};
+
+template <> struct Number<Bf16> {
+  using Element = Bf16;
+  using Wide = float;
+  WCCL_DEVICE static float widen(Bf16 value) { return detail::as_float(u32(value.bits) << 16); }
+  WCCL_DEVICE static Bf16 narrow(float value) { return {u16(narrow2(value, 0))}; }
+  WCCL_DEVICE static Float2 widen2(u32 word) {
+    return {detail::as_float(word << 16), detail::as_float(word & 0xffff0000)};
+  }
+  WCCL_DEVICE static u32 narrow2(float low, float high) { return detail::narrow_brains(low, high); }
+};
+
+/// The format is a run-time value, so that one copy of a loop serves all four. `narrow` keeps NaN
+/// and clamps everything else to the largest finite value.
+template <> struct Number<Fp8> {
+  using Element = Fp8;
+  using Wide = float;
+  detail::FloatFormat format;
+
+  WCCL_DEVICE Number(bool e5m2, bool fnuz) : format(detail::FloatFormat::fp8(e5m2, fnuz)) {}
+  WCCL_DEVICE float widen(Fp8 value) const { return format.widen(value.bits); }
+  WCCL_DEVICE Fp8 narrow(float value) const { return {u8(format.narrow(value))}; }
+};
+
+/// Widens the elements packed in `words`, lowest address first.
+template <class T, int Words>
+WCCL_DEVICE void unpack(const Number<T>& number, const u32 (&words)[Words],
+                        typename Number<T>::Wide* values) {
+#pragma unroll
+  for (int word = 0; word < Words; word += (sizeof(T) + 3) / 4) {
+    if constexpr (sizeof(T) == 8) {
+      values[word / 2] = detail::bit_cast<T>(words[word] | u64(words[word + 1]) << 32);
+    } else if constexpr (sizeof(T) == 4) {
+      values[word] = detail::bit_cast<T>(words[word]);
+    } else if constexpr (sizeof(T) == 2) {
+      const Float2 two = number.widen2(words[word]);
+      values[2 * word] = two.low;
+      values[2 * word + 1] = two.high;
+    } else {
+#pragma unroll
+      for (int byte = 0; byte < 4; ++byte)
+        values[4 * word + byte] = number.widen(detail::bit_cast<T>(u8(words[word] >> 8 * byte)));
+    }
+  }
+}
+
+/// Narrows as many values as fill `words`.
+template <class T, int Words>
+WCCL_DEVICE void pack(const Number<T>& number, const typename Number<T>::Wide* values,
+                      u32 (&words)[Words]) {
+#pragma unroll
+  for (int word = 0; word < Words; ++word) {
+    if constexpr (sizeof(T) == 8) {
+      words[word] = u32(detail::bit_cast<u64>(values[word / 2]) >> word % 2 * 32);
+    } else if constexpr (sizeof(T) == 4) {
+      words[word] = detail::bit_cast<u32>(values[word]);
+    } else if constexpr (sizeof(T) == 2) {
+      words[word] = number.narrow2(values[2 * word], values[2 * word + 1]);
+    } else {
+      words[word] = 0;
+#pragma unroll
+      for (int byte = 0; byte < 4; ++byte)
+        words[word] |= u32(detail::bit_cast<u8>(number.narrow(values[4 * word + byte])))
+                       << 8 * byte;
+    }
+  }
+}
+
+namespace detail {
+
+template <class T> constexpr bool kIsFloat = T(0.5) != T(0);
+template <class T> constexpr bool kIsSigned = T(-1) < T(1);
+
+/// The unsigned type that `T`'s arithmetic wraps in.
+template <class T> using Wrapping = Bits<(sizeof(T) < 4 ? 4 : sizeof(T))>;
+
+template <class T> WCCL_DEVICE T quiet_nan() { return T(as_float(0x7fc00000)); }
+
+template <class T> WCCL_DEVICE T largest_integer() {
+  return T(~u64(0) >> (64 - 8 * sizeof(T) + kIsSigned<T>));
+}
+
+} // namespace detail
+
+// The operators. Each has `identity<T>()`, which changes no value, and takes the earlier value
+// first.
+
+/// Integers wrap.
+struct Sum {
+  /// For floats this is -0, since +0 would turn -0 into +0.
+  template <class T> WCCL_DEVICE static T identity() { return T(-T(0)); }
+  template <class T> WCCL_DEVICE T operator()(T a, T b) const {
+    if constexpr (detail::kIsFloat<T>)
+      return a + b;
+    else
+      return T(detail::Wrapping<T>(a) + detail::Wrapping<T>(b));
+  }
+};
+
+/// Integers wrap. A float product is rounded, never fused with a later sum.
+struct Prod {
+  template <class T> WCCL_DEVICE static T identity() { return T(1); }
+  template <class T> WCCL_DEVICE T operator()(T a, T b) const {
+    if constexpr (detail::kIsFloat<T>)
+      return detail::rounded_product(a, b);
+    else
+      return T(detail::Wrapping<T>(a) * detail::Wrapping<T>(b));
+  }
+};
+
+/// -0 is below +0, and the result is NaN only if both values are.
+struct Min {
+  template <class T> WCCL_DEVICE static T identity() {
+    if constexpr (detail::kIsFloat<T>)
+      return detail::quiet_nan<T>();
+    else
+      return detail::largest_integer<T>();
+  }
+  template <class T> WCCL_DEVICE T operator()(T a, T b) const {
+    if constexpr (detail::kIsFloat<T>) {
+      const T either_sign = detail::bit_cast<T>(detail::to_bits(a) | detail::to_bits(b));
+      return a == b ? either_sign : (a < b) | (b != b) ? a : b;
+    } else {
+      return a < b ? a : b;
+    }
+  }
+};
+
+/// +0 is above -0, and the result is NaN only if both values are.
+struct Max {
+  template <class T> WCCL_DEVICE static T identity() {
+    if constexpr (detail::kIsFloat<T>)
+      return detail::quiet_nan<T>();
+    else
+      return T(~detail::largest_integer<T>());
+  }
+  template <class T> WCCL_DEVICE T operator()(T a, T b) const {
+    if constexpr (detail::kIsFloat<T>) {
+      const T both_signs = detail::bit_cast<T>(detail::to_bits(a) & detail::to_bits(b));
+      return a == b ? both_signs : (a > b) | (b != b) ? a : b;
+    } else {
+      return a > b ? a : b;
+    }
+  }
+};
+
+/// The quotient by a positive count. Integers truncate.
+template <class T> WCCL_DEVICE T divide(T value, u32 count) {
+  if constexpr (sizeof(T) >= 4)
+    return value / T(count);
+  else
+    return T(int(value) / int(count));
+}
+
+/// Calls `body` with the operator that has this `wccl_core::Operator` code. Avg and premultiplied
+/// sum combine as `Sum`.
+template <class Body> WCCL_DEVICE void with_operator(u32 code, Body&& body) {
+  switch (code) {
+  case 1: return body(Prod{});
+  case 2: return body(Max{});
+  case 3: return body(Min{});
+  default: return body(Sum{});
+  }
+}
+
+/// Combines two values by the operator with this code.
+template <class T> WCCL_DEVICE T combine(u32 code, T a, T b) {
+  return code == 1 ? Prod{}(a, b) : code == 2 ? Max{}(a, b) : code == 3 ? Min{}(a, b) : Sum{}(a, b);
+}
+
+/// Calls `body` with the `Number` of the type that has this `wccl_core::DataType` code.
+template <class Body> WCCL_DEVICE void with_number(u32 code, Body&& body) {
+  switch (code) {
+  case 0: return body(Number<signed char>{});
+  case 1: return body(Number<u8>{});
+  case 2: return body(Number<int>{});
+  case 3: return body(Number<u32>{});
+  case 4: return body(Number<long long>{});
+  case 5: return body(Number<u64>{});
+  case 6: return body(Number<F16>{});
+  case 7: return body(Number<float>{});
+  case 8: return body(Number<double>{});
+  case 9: return body(Number<Bf16>{});
+  default: return body(Number<Fp8>(code % 2 == 1, code >= 12));
+  }
+}
+
+} // namespace wccl
