@@ -1,6 +1,7 @@
 //! Collective communication for inference on AMD and NVIDIA GPUs and on CPUs.
 
 mod config;
+mod cpu;
 mod error;
 mod log;
 

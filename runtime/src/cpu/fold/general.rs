@@ -1,0 +1,145 @@
+//! Any fold, a piece at a time through accumulators that stay in the first-level cache.
+
+use std::mem::MaybeUninit;
+use std::{ptr, slice};
+
+use wccl_core::fold::{Fold, Source};
+use wccl_core::number::{Accumulator, Combine};
+use wccl_core::{Element, Operator, with_combine};
+
+use super::{Simd, at};
+
+/// Elements in a piece.
+const PIECE: usize = 512;
+
+/// Room for a piece. It is left uninitialised, since small folds use little of it.
+#[repr(align(64))]
+struct Scratch<T>([MaybeUninit<T>; PIECE]);
+
+impl<T: Element> Scratch<T> {
+    #[inline(always)]
+    fn new() -> Self {
+        Self([MaybeUninit::uninit(); PIECE])
+    }
+
+    /// Holds `each` of every value.
+    fn map<U: Copy>(&mut self, simd: Simd, values: &[U], each: impl Fn(U) -> T) -> &mut [T] {
+        let room = &mut self.0[..values.len()];
+        simd.run(
+            #[inline(always)]
+            |_| {
+                for (slot, &value) in room.iter_mut().zip(values) {
+                    slot.write(each(value));
+                }
+            },
+        );
+        // SAFETY: the loop wrote every slot.
+        unsafe { room.assume_init_mut() }
+    }
+}
+
+/// # Safety
+/// As for [`super::fold`], with elements of type `T`.
+#[inline(never)]
+pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold) {
+    let (mut sums, mut terms, mut results) = (Scratch::new(), Scratch::new(), Scratch::new());
+    let count = fold.bytes / size_of::<T>();
+    for start in (0..count).step_by(PIECE) {
+        let length = PIECE.min(count - start);
+        // SAFETY: the piece is within every buffer, and no slice is used once the output is written.
+        let read = |address| unsafe { slice::from_raw_parts(at::<T>(address, start), length) };
+        // SAFETY: as above. `copy` allows the output to be the source.
+        let write = |address, values: &[T]| unsafe {
+            ptr::copy(values.as_ptr(), at::<T>(address, start), length);
+        };
+        let rounded = match fold.sources {
+            [] => &[T::default(); PIECE][..length],
+            [only] if fold.is_copy() => read(only.address),
+            [first, rest @ ..] => {
+                let sum = load(simd, read(first.address), first.scalar, &mut sums);
+                for &Source { address, scalar } in rest {
+                    let term = operand(simd, read(address), scalar, &mut terms);
+                    combine(simd, fold.operator, sum, term);
+                }
+                if let Some(divisor) = fold.divisor {
+                    divide(simd, sum, divisor);
+                }
+                narrow(simd, sum, &mut results)
+            }
+        };
+        fold.copies.iter().for_each(|&copy| write(copy, rounded));
+        match (fold.output, fold.bias) {
+            (Some(output), Some(bias)) => {
+                let (mut sums, mut results) = (Scratch::new(), Scratch::new());
+                let sum = load(simd, rounded, None, &mut sums);
+                combine(simd, fold.operator, sum, operand(simd, read(bias), None, &mut terms));
+                write(output, narrow(simd, sum, &mut results));
+            }
+            (Some(output), None) => write(output, rounded),
+            (None, _) => {}
+        }
+    }
+}
+
+/// The same slice, if `A` and `B` are one type.
+#[inline(always)]
+fn same_type<A: Element, B: Element>(values: &[A]) -> Option<&[B]> {
+    // SAFETY: each element type has a `DataType` of its own.
+    (A::DATA_TYPE == B::DATA_TYPE).then(|| unsafe { &*(ptr::from_ref(values) as *const [B]) })
+}
+
+fn load<'a, T: Element>(
+    simd: Simd,
+    values: &[T],
+    scalar: Option<u64>,
+    scratch: &'a mut Scratch<T::Accumulator>,
+) -> &'a mut [T::Accumulator] {
+    let wide = scratch.map(simd, values, T::widen);
+    if let Some(scalar) = scalar {
+        combine(simd, Operator::Prod, wide, &[T::from_word(scalar).widen(); PIECE]);
+    }
+    wide
+}
+
+/// Like [`load`], but leaves values that need no change where they are.
+fn operand<'a, T: Element>(
+    simd: Simd,
+    values: &'a [T],
+    scalar: Option<u64>,
+    scratch: &'a mut Scratch<T::Accumulator>,
+) -> &'a [T::Accumulator] {
+    match (same_type(values), scalar) {
+        (Some(unchanged), None) => unchanged,
+        _ => load(simd, values, scalar, scratch),
+    }
+}
+
+fn narrow<'a, T: Element>(
+    simd: Simd,
+    values: &'a [T::Accumulator],
+    scratch: &'a mut Scratch<T>,
+) -> &'a [T] {
+    match const { T::DATA_TYPE as u8 == T::Accumulator::DATA_TYPE as u8 } {
+        true => same_type(values).unwrap_or_default(),
+        false => scratch.map(simd, values, T::narrow),
+    }
+}
+
+fn combine<A: Accumulator>(simd: Simd, operator: Operator, sums: &mut [A], terms: &[A]) {
+    with_combine!(operator, C => simd.run(#[inline(always)] |_| {
+        for (sum, &term) in sums.iter_mut().zip(terms) {
+            *sum = C::combine(*sum, term);
+        }
+    }));
+}
+
+fn divide<A: Accumulator>(simd: Simd, sums: &mut [A], divisor: u32) {
+    simd.run(
+        #[inline(always)]
+        |_| {
+            for sum in sums {
+                *sum = sum.divide(divisor);
+            }
+        },
+    );
+}

@@ -1,0 +1,6 @@
+//! The loops of the CPU backend.
+
+mod fold;
+mod simd;
+
+pub use fold::fold;
