@@ -72,20 +72,20 @@ template <> struct Number<Fp8> {
 template <class T, int Words>
 WCCL_DEVICE void unpack(const Number<T>& number, const u32 (&words)[Words],
                         typename Number<T>::Wide* values) {
-#pragma unroll
+  WCCL_UNROLL
   for (int word = 0; word < Words; word += (sizeof(T) + 3) / 4) {
     if constexpr (sizeof(T) == 8) {
-      values[word / 2] = detail::bit_cast<T>(words[word] | u64(words[word + 1]) << 32);
+      values[word / 2] = bit_cast<T>(words[word] | u64(words[word + 1]) << 32);
     } else if constexpr (sizeof(T) == 4) {
-      values[word] = detail::bit_cast<T>(words[word]);
+      values[word] = bit_cast<T>(words[word]);
     } else if constexpr (sizeof(T) == 2) {
       const Float2 two = number.widen2(words[word]);
       values[2 * word] = two.low;
       values[2 * word + 1] = two.high;
     } else {
-#pragma unroll
+      WCCL_UNROLL
       for (int byte = 0; byte < 4; ++byte)
-        values[4 * word + byte] = number.widen(detail::bit_cast<T>(u8(words[word] >> 8 * byte)));
+        values[4 * word + byte] = number.widen(bit_cast<T>(u8(words[word] >> 8 * byte)));
     }
   }
 }
@@ -94,20 +94,19 @@ WCCL_DEVICE void unpack(const Number<T>& number, const u32 (&words)[Words],
 template <class T, int Words>
 WCCL_DEVICE void pack(const Number<T>& number, const typename Number<T>::Wide* values,
                       u32 (&words)[Words]) {
-#pragma unroll
+  WCCL_UNROLL
   for (int word = 0; word < Words; ++word) {
     if constexpr (sizeof(T) == 8) {
-      words[word] = u32(detail::bit_cast<u64>(values[word / 2]) >> word % 2 * 32);
+      words[word] = u32(bit_cast<u64>(values[word / 2]) >> word % 2 * 32);
     } else if constexpr (sizeof(T) == 4) {
-      words[word] = detail::bit_cast<u32>(values[word]);
+      words[word] = bit_cast<u32>(values[word]);
     } else if constexpr (sizeof(T) == 2) {
       words[word] = number.narrow2(values[2 * word], values[2 * word + 1]);
     } else {
       words[word] = 0;
-#pragma unroll
+      WCCL_UNROLL
       for (int byte = 0; byte < 4; ++byte)
-        words[word] |= u32(detail::bit_cast<u8>(number.narrow(values[4 * word + byte])))
-                       << 8 * byte;
+        words[word] |= u32(bit_cast<u8>(number.narrow(values[4 * word + byte]))) << 8 * byte;
     }
   }
 }
@@ -164,8 +163,8 @@ struct Min {
   }
   template <class T> WCCL_DEVICE T operator()(T a, T b) const {
     if constexpr (detail::kIsFloat<T>) {
-      const T either_sign = detail::bit_cast<T>(detail::to_bits(a) | detail::to_bits(b));
-      return a == b ? either_sign : (a < b) | (b != b) ? a : b;
+      const T either_sign = bit_cast<T>(detail::to_bits(a) | detail::to_bits(b));
+      return a == b ? either_sign : a < b || b != b ? a : b;
     } else {
       return a < b ? a : b;
     }
@@ -182,8 +181,8 @@ struct Max {
   }
   template <class T> WCCL_DEVICE T operator()(T a, T b) const {
     if constexpr (detail::kIsFloat<T>) {
-      const T both_signs = detail::bit_cast<T>(detail::to_bits(a) & detail::to_bits(b));
-      return a == b ? both_signs : (a > b) | (b != b) ? a : b;
+      const T both_signs = bit_cast<T>(detail::to_bits(a) & detail::to_bits(b));
+      return a == b ? both_signs : a > b || b != b ? a : b;
     } else {
       return a > b ? a : b;
     }
@@ -217,11 +216,11 @@ template <class T> WCCL_DEVICE T combine(u32 code, T a, T b) {
 /// Calls `body` with the `Number` of the type that has this `wccl_core::DataType` code.
 template <class Body> WCCL_DEVICE void with_number(u32 code, Body&& body) {
   switch (code) {
-  case 0: return body(Number<signed char>{});
+  case 0: return body(Number<i8>{});
   case 1: return body(Number<u8>{});
-  case 2: return body(Number<int>{});
+  case 2: return body(Number<i32>{});
   case 3: return body(Number<u32>{});
-  case 4: return body(Number<long long>{});
+  case 4: return body(Number<i64>{});
   case 5: return body(Number<u64>{});
   case 6: return body(Number<F16>{});
   case 7: return body(Number<float>{});

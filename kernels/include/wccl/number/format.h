@@ -5,28 +5,8 @@
 
 namespace wccl::detail {
 
-template <int Size> struct BitsOfSize;
-template <> struct BitsOfSize<1> {
-  using Type = u8;
-};
-template <> struct BitsOfSize<2> {
-  using Type = u16;
-};
-template <> struct BitsOfSize<4> {
-  using Type = u32;
-};
-template <> struct BitsOfSize<8> {
-  using Type = u64;
-};
 /// The unsigned integer of this many bytes.
-template <int Size> using Bits = typename BitsOfSize<Size>::Type;
-
-template <class To, class From> WCCL_DEVICE To bit_cast(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  __builtin_memcpy(&to, &from, sizeof(To));
-  return to;
-}
+template <unsigned Size> using Bits = typename platform::Bits<Size>::Type;
 
 template <class T> WCCL_DEVICE Bits<sizeof(T)> to_bits(T value) {
   return bit_cast<Bits<sizeof(T)>>(value);
@@ -83,7 +63,7 @@ struct FloatFormat {
     const u32 subnormal = to_bits(as_float(magnitude) + as_float(anchor())) - anchor();
     const u32 rounded = shift_to_nearest_even(magnitude - normal(0), 23 - mantissa);
     const u32 code = magnitude < normal(1u << mantissa) ? subnormal : rounded;
-    const u32 negative = unsigned_zero & (code == 0) ? 0 : to_bits(value) >> (32 - width) & sign;
+    const u32 negative = unsigned_zero && code == 0 ? 0 : to_bits(value) >> (32 - width) & sign;
     return value != value ? sign - !unsigned_zero : code | negative;
   }
 };
