@@ -1,1 +1,4 @@
 //! One matrix of cases, an independent oracle, and the rigs that run them against a library.
+pub mod matrix;
+pub mod oracle;
+pub mod random;

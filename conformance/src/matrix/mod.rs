@@ -1,0 +1,5 @@
+//! The one matrix of cases.
+
+mod values;
+
+pub use values::Values;
