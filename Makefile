@@ -4,3 +4,6 @@ test:
 	cargo fmt --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	cargo test --workspace
+
+bundle:
+	cargo run --quiet -p wccl-kernel-builder -- write

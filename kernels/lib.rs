@@ -1,0 +1,104 @@
+//! The prebuilt kernels. Each module is compressed on its own for each target, so a device pays
+//! only for the images it loads.
+#![forbid(unsafe_code)]
+
+use std::io::Read;
+
+use wccl_core::arch::Architecture;
+
+/// The kind of file an image unpacks to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// An AMD code object.
+    Hsaco,
+    /// NVIDIA machine code.
+    Cubin,
+    /// NVIDIA assembly text, which the driver compiles.
+    Ptx,
+}
+
+impl Format {
+    /// The usual file name extension.
+    pub const fn extension(self) -> &'static str {
+        match self {
+            Self::Hsaco => "hsaco",
+            Self::Cubin => "cubin",
+            Self::Ptx => "ptx",
+        }
+    }
+}
+
+/// One module compiled for one target.
+pub struct Image {
+    /// The stem of the source file.
+    pub module: &'static str,
+    /// Such as `gfx1151`, `gfx11-generic`, `sm_90` or `compute_75`.
+    pub target: &'static str,
+    /// What `unpack` gives.
+    pub format: Format,
+    packed: &'static [u8],
+}
+
+impl Image {
+    /// The bytes that this image adds to the library.
+    pub fn packed_size(&self) -> usize {
+        self.packed.len()
+    }
+
+    /// The bytes to hand to the driver. PTX ends with a NUL.
+    pub fn unpack(&self) -> Vec<u8> {
+        const INTACT: &str = "the embedded images were made by zstd";
+        let mut decoder = ruzstd::decoding::StreamingDecoder::new(self.packed).expect(INTACT);
+        let mut bytes = Vec::with_capacity(decoder.decoder.content_size() as usize + 1);
+        decoder.read_to_end(&mut bytes).expect(INTACT);
+        if self.format == Format::Ptx {
+            bytes.push(0);
+        }
+        bytes
+    }
+}
+
+include!(concat!(env!("OUT_DIR"), "/images.rs"));
+
+/// The name of every module.
+pub fn modules() -> &'static [&'static str] {
+    MODULES
+}
+
+/// Every image.
+pub fn all() -> &'static [Image] {
+    IMAGES
+}
+
+/// The images of a module that a GPU may run, best first. Try the next if the driver refuses one.
+pub fn images_for(module: &str, gpu: &Architecture) -> impl Iterator<Item = &'static Image> {
+    gpu.targets().filter_map(move |target| {
+        IMAGES.iter().find(|image| image.module == module && image.target == target)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_image_unpacks_to_its_format() {
+        assert!(!all().is_empty());
+        for image in all() {
+            let bytes = image.unpack();
+            match image.format {
+                Format::Ptx => assert!(bytes.starts_with(b"//") && bytes.ends_with(b"\n\0")),
+                Format::Hsaco | Format::Cubin => assert!(bytes.starts_with(b"\x7fELF")),
+            }
+        }
+    }
+
+    #[test]
+    fn every_gpu_has_every_module() {
+        for gpu in wccl_core::arch::ARCHITECTURES {
+            for module in modules() {
+                assert!(images_for(module, gpu).next().is_some(), "{module} for {}", gpu.name);
+            }
+        }
+    }
+}
