@@ -5,9 +5,14 @@
 #![forbid(unsafe_code)]
 
 pub mod arch;
+pub mod descriptor;
 pub mod fold;
 pub mod kinds;
+pub mod layout;
 pub mod number;
+pub mod signature;
+pub mod status;
+pub mod tuning;
 
 pub use kinds::{DataType, Operation, Operator};
 pub use number::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};

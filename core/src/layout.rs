@@ -1,0 +1,163 @@
+//! The FIFO protocol.
+//!
+//! A *mailbox* is one direction of one pair of ranks. It starts zeroed and has one writer. It holds
+//! a bank of FIFOs for sends and receives, then one for collectives. A FIFO's steps are numbered
+//! from [`FIRST_STEP`], and each takes the next slot: a header, and a payload of either protocol.
+//!
+//! - Headers and *lines* are 8-byte words with the step's [`flag`] above 4 bytes of data. They may
+//!   land in any order, and need no fence.
+//! - A *bulk* payload is plain bytes. Its header is stored after a release.
+//! - The reader frees a slot by storing its count of steps read as a *credit*, in the same channel
+//!   of the mailbox that goes the other way.
+//!
+//! So a proxy can mirror a mailbox from its headers and credits alone. Offers and done counts are
+//! used only between ranks that map each other's memory.
+
+use crate::descriptor::{
+    Bank, CREDIT_OFFSET, DONE_OFFSET, FIRST_STEP, FLAG_BIT, HEADER_BYTES, HEADER_WORDS,
+    HEADERS_OFFSET, OFFER_OFFSET, SCRUB_PERIOD, Track, WHAT_LINES,
+};
+
+/// The most memory that one rank's mailboxes take together.
+pub const ARENA_BYTES: usize = 64 << 20;
+/// A header counts the payload in 16 bits, in units of 8 bytes.
+pub const MAX_BULK_BYTES: u32 = 256 << 10;
+pub const MAX_LINE_BYTES: u32 = 8 << 10;
+
+const PAGE: u32 = 4096;
+
+/// The flag of this step.
+pub const fn flag(step: u32) -> u32 {
+    step | FLAG_BIT
+}
+
+/// The word that carries `value` in this step.
+pub const fn flagged(step: u32, value: u32) -> u64 {
+    (flag(step) as u64) << 32 | value as u64
+}
+
+/// The value in `word`, if it was written in this step.
+pub const fn unflagged(step: u32, word: u64) -> Option<u32> {
+    if (word >> 32) as u32 == flag(step) { Some(word as u32) } else { None }
+}
+
+/// The number of the step that follows `done` earlier ones.
+pub const fn step_after(done: u32) -> u32 {
+    FIRST_STEP.wrapping_add(done)
+}
+
+/// What follows a header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Payload {
+    pub lines: bool,
+    /// Of data, rounded up to 8. Lines take twice as much memory.
+    pub bytes: u32,
+}
+
+impl Payload {
+    /// Reads a header, once all of it was written in this step.
+    pub fn announced(header: &[u64; HEADER_WORDS as usize], step: u32) -> Option<Self> {
+        header.iter().all(|&word| unflagged(step, word).is_some()).then(|| Self {
+            lines: header[1] as u32 & WHAT_LINES != 0,
+            bytes: (header[3] as u32 >> 16) * 8,
+        })
+    }
+}
+
+impl Bank {
+    fn control(&self, channel: u32) -> u64 {
+        (self.control_offset + channel * (HEADERS_OFFSET + self.slots * HEADER_BYTES)).into()
+    }
+
+    /// Slot-major, so that the channels of one call use adjacent memory.
+    fn slot(&self, channel: u32, step: u32) -> u32 {
+        (step & (self.slots - 1)) * self.channels + channel
+    }
+
+    /// The offset of the credit word.
+    pub fn credit(&self, channel: u32) -> u64 {
+        self.control(channel) + u64::from(CREDIT_OFFSET)
+    }
+
+    pub fn done(&self, channel: u32) -> u64 {
+        self.control(channel) + u64::from(DONE_OFFSET)
+    }
+
+    pub fn offer(&self, channel: u32) -> u64 {
+        self.control(channel) + u64::from(OFFER_OFFSET)
+    }
+
+    pub fn header(&self, channel: u32, step: u32) -> u64 {
+        self.control(channel) + u64::from(HEADERS_OFFSET + (step & (self.slots - 1)) * HEADER_BYTES)
+    }
+
+    pub fn lines(&self, channel: u32, step: u32) -> u64 {
+        (self.lines_offset + self.slot(channel, step) * 2 * self.line_bytes).into()
+    }
+
+    pub fn bulk(&self, channel: u32, step: u32) -> u64 {
+        (self.bulk_offset + self.slot(channel, step) * self.bulk_bytes).into()
+    }
+
+    /// The offset among a link's tracks of the outgoing one. The incoming one follows it.
+    pub fn track(&self, channel: u32) -> u64 {
+        u64::from(self.tracks_offset) + u64::from(channel) * 2 * size_of::<Track>() as u64
+    }
+
+    /// Whether this step's writer first zeroes its line slot, whatever the step's protocol, so
+    /// that no word outlives the period of the flags.
+    pub fn scrubs(&self, step: u32) -> bool {
+        step % SCRUB_PERIOD >= SCRUB_PERIOD - self.slots
+    }
+
+    /// Fills in the offsets, from the end of the bank before.
+    fn after(self, earlier: &Self) -> Self {
+        let slots = self.channels * self.slots;
+        let control_offset = earlier.end();
+        let control_bytes = self.channels * HEADERS_OFFSET + slots * HEADER_BYTES;
+        let lines_offset = (control_offset + control_bytes).next_multiple_of(PAGE);
+        let bulk_offset = lines_offset + slots * 2 * self.line_bytes;
+        let tracks_offset = earlier.track(earlier.channels) as u32;
+        Self { control_offset, lines_offset, bulk_offset, tracks_offset, ..self }
+    }
+
+    fn end(&self) -> u32 {
+        (self.bulk_offset + self.channels * self.slots * self.bulk_bytes).next_multiple_of(PAGE)
+    }
+}
+
+/// The shape of every mailbox of a communicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub transfers: Bank,
+    pub collectives: Bank,
+}
+
+impl Geometry {
+    /// Lays out two banks, whose offsets are ignored.
+    pub fn new(transfers: Bank, collectives: Bank) -> Self {
+        for bank in [transfers, collectives] {
+            assert!(bank.slots >= 2 && bank.slots.is_power_of_two());
+            assert!(bank.line_bytes <= MAX_LINE_BYTES && bank.line_bytes.is_multiple_of(16));
+            assert!(bank.bulk_bytes <= MAX_BULK_BYTES && bank.bulk_bytes.is_multiple_of(16));
+        }
+        let transfers = transfers.after(&Bank::default());
+        Self { transfers, collectives: collectives.after(&transfers) }
+    }
+
+    /// The size of a mailbox, in whole pages.
+    pub fn bytes(&self) -> usize {
+        self.collectives.end() as usize
+    }
+
+    /// The size of a mailbox between ranks that only send and receive: past 16 ranks, all but
+    /// neighbours on the ring.
+    pub fn transfer_bytes(&self) -> usize {
+        self.transfers.end() as usize
+    }
+
+    /// The size of one link's tracks.
+    pub fn track_bytes(&self) -> usize {
+        self.collectives.track(self.collectives.channels) as usize
+    }
+}

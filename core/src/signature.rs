@@ -1,0 +1,87 @@
+//! What names a call, and must be equal on every rank.
+
+use core::fmt;
+
+use crate::{
+    DataType, Operation, Operator,
+    descriptor::{WHAT_OPERATOR_SHIFT, WHAT_ROOT_SHIFT, WHAT_TYPE_SHIFT},
+};
+
+/// A signature has 20 bits for the root.
+pub const MAX_RANKS: usize = 1 << 20;
+/// A signature has 48 bits for the count.
+pub const MAX_COUNT: u64 = (1 << 48) - 1;
+
+/// Parts that an operation does not have are zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signature {
+    /// Calls before this one: collectives on the channel, or transfers between the pair.
+    pub sequence: u32,
+    pub operation: Operation,
+    pub data_type: DataType,
+    pub operator: Operator,
+    pub root: u32,
+    pub count: u64,
+}
+
+/// The first four values of a header, without the payload's length.
+pub const fn words(sequence: u32, what: u32, count: u64) -> [u32; 4] {
+    [sequence, what, count as u32, (count >> 32) as u32]
+}
+
+impl Signature {
+    /// All but the sequence number and the count, packed.
+    pub const fn what(&self) -> u32 {
+        self.operation as u32
+            | (self.data_type as u32) << WHAT_TYPE_SHIFT
+            | (self.operator as u32) << WHAT_OPERATOR_SHIFT
+            | self.root << WHAT_ROOT_SHIFT
+    }
+
+    pub const fn to_words(&self) -> [u32; 4] {
+        words(self.sequence, self.what(), self.count)
+    }
+
+    /// Reads a header's values, skipping its protocol and length.
+    pub fn from_words([sequence, what, low, high]: [u32; 4]) -> Option<Self> {
+        Some(Self {
+            sequence,
+            operation: Operation::from_code(what & 15)?,
+            data_type: DataType::from_code(what >> WHAT_TYPE_SHIFT & 15)?,
+            operator: Operator::from_code(what >> WHAT_OPERATOR_SHIFT & 7)?,
+            root: what >> WHAT_ROOT_SHIFT,
+            count: (u64::from(high) << 32 | u64::from(low)) & MAX_COUNT,
+        })
+    }
+}
+
+impl Operation {
+    /// Whether the operation has an operator.
+    pub const fn reduces(self) -> bool {
+        use Operation::*;
+        matches!(self, AllReduce | AllReduceBias | ReduceScatter | Reduce | Scan | ExclusiveScan)
+    }
+
+    /// Whether the operation has a root.
+    pub const fn is_rooted(self) -> bool {
+        matches!(self, Self::Broadcast | Self::Reduce | Self::Gather | Self::Scatter)
+    }
+}
+
+/// As in `call 7: reduce(1024 x f32, sum, root 2)`.
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "call {}: {}", self.sequence, self.operation)?;
+        if self.operation == Operation::Barrier {
+            return Ok(());
+        }
+        write!(f, "({} x {}", self.count, self.data_type)?;
+        if self.operation.reduces() {
+            write!(f, ", {}", self.operator)?;
+        }
+        if self.operation.is_rooted() {
+            write!(f, ", root {}", self.root)?;
+        }
+        f.write_str(")")
+    }
+}

@@ -1,0 +1,223 @@
+//! What ranks agree on when they join, and the choices that follow from it for each call.
+
+use crate::{
+    descriptor::{Bank, MAX_CHANNELS, MAX_PORTS},
+    layout::{ARENA_BYTES, Geometry},
+};
+
+const KIB: u32 = 1 << 10;
+const MIB: u64 = 1 << 20;
+
+/// What a communicator's slowest link is like, from the fastest kind to the slowest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// GPUs that write to each other's memory.
+    Device,
+    /// CPU ranks only, on one host.
+    Cpu,
+    /// At least one GPU that talks through host memory.
+    Host,
+    /// A proxy moves the FIFOs, so each link takes two mailboxes.
+    Network,
+}
+
+/// How a collective is spread over the ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    OneShot,
+    TwoShot,
+    Ring,
+}
+
+/// The thresholds and FIFO sizes for one kind of link. Sizes on the wire are what one rank sends
+/// to all its peers in one step of the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tuning {
+    /// One-shot is used up to this size on the wire.
+    pub one_shot_bytes: u64,
+    /// The same for two ranks, where it sends no more than two-shot.
+    pub pair_one_shot_bytes: u64,
+    /// Lines are used up to this size on the wire.
+    pub lines_bytes: u64,
+    /// Registered buffers are used in place from this size on the wire.
+    pub in_place_bytes: u64,
+    /// The smallest tiles that are worth a channel of their own.
+    pub line_tile: u32,
+    pub bulk_tile: u32,
+    /// The largest slots. The arena may make them smaller.
+    pub line_slot: u32,
+    pub bulk_slot: u32,
+    pub slots: u32,
+    pub channels: u32,
+}
+
+impl Tuning {
+    pub const fn of(reach: Reach) -> Self {
+        match reach {
+            Reach::Device => Self {
+                one_shot_bytes: MIB / 2,
+                pair_one_shot_bytes: 2 * MIB,
+                lines_bytes: 2 * MIB,
+                in_place_bytes: MIB / 2,
+                line_tile: 256,
+                bulk_tile: 2 * KIB,
+                line_slot: 2 * KIB,
+                bulk_slot: 128 * KIB,
+                slots: 2,
+                channels: MAX_CHANNELS as u32,
+            },
+            Reach::Cpu => Self {
+                one_shot_bytes: 16 << 10,
+                pair_one_shot_bytes: 16 << 10,
+                lines_bytes: 32,
+                in_place_bytes: 16 << 10,
+                line_tile: 256,
+                bulk_tile: 16 * KIB,
+                line_slot: 256,
+                bulk_slot: 64 * KIB,
+                slots: 4,
+                channels: 2,
+            },
+            Reach::Host => Self {
+                one_shot_bytes: 64 << 10,
+                pair_one_shot_bytes: u64::MAX,
+                lines_bytes: 32 << 10,
+                in_place_bytes: u64::MAX,
+                line_tile: 512,
+                bulk_tile: 4 * KIB,
+                line_slot: 2 * KIB,
+                bulk_slot: 64 * KIB,
+                slots: 2,
+                channels: 64,
+            },
+            Reach::Network => Self {
+                one_shot_bytes: 64 << 10,
+                pair_one_shot_bytes: u64::MAX,
+                lines_bytes: 8 << 10,
+                in_place_bytes: u64::MAX,
+                line_tile: 8 * KIB,
+                bulk_tile: 64 * KIB,
+                line_slot: 8 * KIB,
+                bulk_slot: 256 * KIB,
+                slots: 4,
+                channels: 8,
+            },
+        }
+    }
+
+    /// A bank of at most `channels` channels in at most `budget` bytes.
+    fn bank(&self, channels: u32, budget: u32) -> Bank {
+        const CONTROL: u32 = 128;
+        let smallest_slot = self.bulk_tile.min(4 * KIB) * 2;
+        let channels = channels.min(budget / (self.slots * smallest_slot)).max(1);
+        let share = (budget / (channels * self.slots)).saturating_sub(CONTROL);
+        let fit = |most: u32, room: u32| most.min((1 << room.max(1).ilog2()).max(256));
+        let line_bytes = fit(self.line_slot, share / 4);
+        let bulk_bytes = fit(self.bulk_slot, share.saturating_sub(2 * line_bytes));
+        Bank { channels, slots: self.slots, line_bytes, bulk_bytes, ..Bank::default() }
+    }
+}
+
+/// Equal on every rank. Each choice is a pure function of this and of the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Agreement {
+    pub ranks: u32,
+    pub tuning: Tuning,
+    pub geometry: Geometry,
+    /// Set if the user chose one.
+    pub algorithm: Option<Algorithm>,
+}
+
+/// How a chunk is cut and sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tiling {
+    pub lines: bool,
+    pub tile_bytes: u32,
+    pub tiles: u64,
+    pub channels: u32,
+}
+
+impl Agreement {
+    /// For ranks of which the widest can drive `workers` channels at once.
+    pub fn new(ranks: u32, reach: Reach, workers: u32, algorithm: Option<Algorithm>) -> Self {
+        Self::tuned(ranks, reach, workers, algorithm, Tuning::of(reach))
+    }
+
+    pub fn tuned(
+        ranks: u32,
+        reach: Reach,
+        workers: u32,
+        algorithm: Option<Algorithm>,
+        tuning: Tuning,
+    ) -> Self {
+        let peers = (ranks - 1).max(1);
+        let neighbours = if ranks as usize > MAX_PORTS { 2 } else { peers };
+        // A sixteenth is left for tracks and page padding.
+        let sixteenth = ARENA_BYTES as u32 / 16 / if reach == Reach::Network { 2 } else { 1 };
+        let channels = workers.clamp(1, tuning.channels);
+        // A rank often sends and receives at once, with a worker for each.
+        let transfers = tuning.bank(channels.min(workers.div_ceil(2)), 5 * sixteenth / peers);
+        let collectives = tuning.bank(channels, 10 * sixteenth / neighbours);
+        Self { ranks, tuning, geometry: Geometry::new(transfers, collectives), algorithm }
+    }
+
+    /// Whether plans can name every rank. If not, they use the ring.
+    pub fn all_pairs(&self) -> bool {
+        self.ranks as usize <= MAX_PORTS
+    }
+
+    /// For an operation that has all three, on a buffer of this size.
+    pub fn algorithm_for(&self, bytes: u64) -> Algorithm {
+        let Tuning { one_shot_bytes, pair_one_shot_bytes, .. } = self.tuning;
+        let most = if self.ranks == 2 { pair_one_shot_bytes } else { one_shot_bytes };
+        match self.algorithm {
+            _ if !self.all_pairs() => Algorithm::Ring,
+            Some(chosen) => chosen,
+            None if bytes.saturating_mul(u64::from(self.ranks - 1)) <= most => Algorithm::OneShot,
+            None => Algorithm::TwoShot,
+        }
+    }
+
+    /// Cuts a chunk that goes to `fan_out` peers at once, so that every channel gets as much.
+    pub fn tiling(&self, bank: &Bank, chunk_bytes: u64, fan_out: u32) -> Tiling {
+        let lines = chunk_bytes.saturating_mul(fan_out.into()) <= self.tuning.lines_bytes
+            && chunk_bytes <= u64::from(bank.channels * bank.line_bytes);
+        let (least, slot) = match lines {
+            true => (self.tuning.line_tile, bank.line_bytes),
+            false => (self.tuning.bulk_tile, bank.bulk_bytes),
+        };
+        let least = least.min(slot);
+        if chunk_bytes <= least.into() {
+            return Tiling { lines, tile_bytes: least, tiles: 1, channels: 1 };
+        }
+        let channels = u64::from(bank.channels);
+        let rounds = chunk_bytes.div_ceil(channels * u64::from(slot));
+        let even = chunk_bytes.div_ceil(channels * rounds) as u32;
+        let tile_bytes = even.next_multiple_of(least.min(512)).clamp(least, slot);
+        let tiles = chunk_bytes.div_ceil(tile_bytes.into());
+        Tiling { lines, tile_bytes, tiles, channels: tiles.min(channels) as u32 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mailboxes_and_tracks_fit_the_arena() {
+        for reach in [Reach::Device, Reach::Cpu, Reach::Host, Reach::Network] {
+            for ranks in (2..=40).chain([256, 1024]) {
+                for workers in [1, 7, 64, 448, 1024] {
+                    let agreed = Agreement::new(ranks, reach, workers, None);
+                    let (geometry, peers) = (agreed.geometry, ranks as usize - 1);
+                    let whole = if agreed.all_pairs() { peers } else { 2 };
+                    let mailboxes =
+                        whole * geometry.bytes() + (peers - whole) * geometry.transfer_bytes();
+                    let copies = if reach == Reach::Network { 2 } else { 1 };
+                    let tracks = (whole + 1) * geometry.track_bytes();
+                    assert!(copies * mailboxes + tracks <= ARENA_BYTES, "{agreed:?}");
+                }
+            }
+        }
+    }
+}
