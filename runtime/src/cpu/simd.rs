@@ -37,11 +37,14 @@ impl Simd {
         *WIDEST
     }
 
-    /// Whether the processor converts `f16` itself.
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    pub fn has_f16c(self) -> bool {
-        self.0 != Level::Portable
+    pub fn register_bytes(self) -> usize {
+        match self.0 {
+            Level::Portable => 16,
+            Level::Avx2 => 32,
+            Level::Avx512 => 64,
+        }
     }
 
     /// Runs `body`, which must be `#[inline(always)]` to gain anything, with these instructions.

@@ -1,138 +1,145 @@
 //! Sums of f32, f16 and bf16, the folds that inference lives on, held in registers throughout.
 
-use wccl_core::fold::Fold;
-use wccl_core::number::Accumulator;
-use wccl_core::{Bf16, Element, F16};
+use std::arch::x86_64::{__m128, __m256, __m512};
 
+use wccl_core::fold::Fold;
+use wccl_core::{Bf16, DataType, Element, F16, Operator};
+
+use super::register::Register;
 use super::{Simd, at};
 
-/// A type that converts to and from `f32` several values at a time.
-pub trait Lanes: Element<Accumulator = f32> {
-    #[inline(always)]
-    fn widen_all<const N: usize>(_: Simd, values: [Self; N]) -> [f32; N] {
-        convert(values, Self::widen)
-    }
-
-    #[inline(always)]
-    fn narrow_all<const N: usize>(_: Simd, values: [f32; N]) -> [Self; N] {
-        convert(values, Self::narrow)
-    }
-}
-
-/// `array::map`, which cannot be relied on to inline into a function with other target features.
-#[inline(always)]
-fn convert<A: Copy, B: Element, const N: usize>(from: [A; N], each: impl Fn(A) -> B) -> [B; N] {
-    let mut to = [B::default(); N];
-    for lane in 0..N {
-        to[lane] = each(from[lane]);
-    }
-    to
-}
-
-impl Lanes for f32 {}
-impl Lanes for Bf16 {}
-
-#[cfg(not(target_arch = "x86_64"))]
-impl Lanes for F16 {}
-
-#[cfg(target_arch = "x86_64")]
-impl Lanes for F16 {
-    #[inline(always)]
-    fn widen_all<const N: usize>(simd: Simd, values: [Self; N]) -> [f32; N] {
-        use std::arch::x86_64::{_mm_loadu_si128, _mm256_cvtph_ps, _mm256_storeu_ps};
-        if !simd.has_f16c() || !N.is_multiple_of(8) {
-            return convert(values, Self::widen);
-        }
-        let mut wide = [0.0; N];
-        for group in 0..N / 8 {
-            // SAFETY: the processor has F16C, and both arrays hold this group of eight.
-            unsafe {
-                let halves = _mm_loadu_si128(values.as_ptr().add(8 * group).cast());
-                _mm256_storeu_ps(wide.as_mut_ptr().add(8 * group), _mm256_cvtph_ps(halves));
-            }
-        }
-        wide
-    }
-
-    #[inline(always)]
-    fn narrow_all<const N: usize>(simd: Simd, values: [f32; N]) -> [Self; N] {
-        use std::arch::x86_64::{
-            _MM_FROUND_TO_NEAREST_INT, _mm_storeu_si128, _mm256_cvtps_ph, _mm256_loadu_ps,
-        };
-        if !simd.has_f16c() || !N.is_multiple_of(8) {
-            return convert(values, Self::narrow);
-        }
-        let mut narrow = [Self::default(); N];
-        for group in 0..N / 8 {
-            // SAFETY: the processor has F16C, and both arrays hold this group of eight.
-            unsafe {
-                let floats = _mm256_loadu_ps(values.as_ptr().add(8 * group));
-                let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats);
-                _mm_storeu_si128(narrow.as_mut_ptr().add(8 * group).cast(), halves);
-            }
-        }
-        narrow
-    }
-}
-
-/// # Safety
-/// As for [`super::fold`], with elements of type `T` and at least one source. Scalars are ignored.
-pub unsafe fn run<T: Lanes>(simd: Simd, fold: &Fold) {
-    simd.run(
-        #[inline(always)]
-        |simd| {
-            // SAFETY: the caller's promise.
-            unsafe {
-                let done = blocks::<T, 32>(simd, fold, 0);
-                let done = match size_of::<T>() {
-                    4 => blocks::<T, 4>(simd, fold, done),
-                    _ => blocks::<T, 8>(simd, fold, done),
-                };
-                blocks::<T, 1>(simd, fold, done);
-            }
-        },
-    );
-}
-
-/// Folds as many whole blocks of `N` elements as follow `index`, and returns where it stopped.
+/// Folds all whole groups of 16 bytes if this is such a sum. Returns how many bytes that was.
 ///
 /// # Safety
-/// As for [`run`].
+/// As for [`super::fold`].
+#[inline]
+pub unsafe fn run(simd: Simd, fold: &Fold) -> usize {
+    let plain_sum = matches!(fold.operator, Operator::Sum | Operator::Avg)
+        && fold.sources.len() > 1
+        && fold.sources.iter().all(|source| source.scalar.is_none());
+    // SAFETY: the caller's promise, and each arm names the fold's own type.
+    unsafe {
+        match fold.data_type {
+            DataType::F32 if plain_sum => run_as::<f32>(simd, fold),
+            DataType::Bf16 if plain_sum => run_as::<Bf16>(simd, fold),
+            DataType::F16 if plain_sum => run_as::<F16>(simd, fold),
+            _ => 0,
+        }
+    }
+}
+
 #[inline(always)]
-unsafe fn blocks<T: Lanes, const N: usize>(simd: Simd, fold: &Fold, mut index: usize) -> usize {
+unsafe fn run_as<T: Element>(simd: Simd, fold: &Fold) -> usize {
+    // SAFETY: the caller's promise, and `simd` has each width that is used.
+    unsafe {
+        let mut done = 0;
+        if fold.bytes >= 256 {
+            done = simd.run(
+                #[inline(always)]
+                |simd| match simd.register_bytes() {
+                    64 => blocks::<T, __m512, 4>(fold, 0),
+                    32 => blocks::<T, __m256, 4>(fold, 0),
+                    _ => 0,
+                },
+            );
+        }
+        if fold.bytes - done >= 16 {
+            done = simd.run(
+                #[inline(always)]
+                |simd| match simd.register_bytes() {
+                    32.. => blocks::<T, __m128, 1>(fold, done),
+                    _ => 0,
+                },
+            );
+        }
+        done
+    }
+}
+
+/// The `f32` values of `N` registers of `T`. For `f32` itself the second of each pair is unused.
+struct Sums<R, const N: usize>([[R; 2]; N]);
+
+// Each `unsafe` below needs only what `Register` does. Closures and `array::map` are avoided: they
+// cannot be relied on to inline into a function with other target features.
+#[allow(clippy::undocumented_unsafe_blocks, clippy::needless_range_loop)]
+impl<R: Register, const N: usize> Sums<R, N> {
+    #[inline(always)]
+    unsafe fn widen<T: Element>(packed: [R; N]) -> Self {
+        let mut wide = [[packed[0]; 2]; N];
+        for i in 0..N {
+            wide[i] = match T::DATA_TYPE {
+                DataType::F16 => unsafe { packed[i].widen_f16() },
+                DataType::Bf16 => unsafe { packed[i].widen_bf16() },
+                _ => [packed[i]; 2],
+            };
+        }
+        Self(wide)
+    }
+
+    #[inline(always)]
+    unsafe fn narrow<T: Element>(&self) -> [R; N] {
+        let mut packed = [self.0[0][0]; N];
+        for i in 0..N {
+            packed[i] = match T::DATA_TYPE {
+                DataType::F16 => unsafe { R::narrow_f16(self.0[i]) },
+                DataType::Bf16 => unsafe { R::narrow_bf16(self.0[i]) },
+                _ => self.0[i][0],
+            };
+        }
+        packed
+    }
+
+    #[inline(always)]
+    unsafe fn add<T: Element>(&mut self, packed: [R; N]) {
+        let terms = unsafe { Self::widen::<T>(packed) };
+        for i in 0..N {
+            let ([a, b], [c, d]) = (self.0[i], terms.0[i]);
+            self.0[i] = unsafe { [a.add(c), b.add(d)] };
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn divide(&mut self, divisor: u32) {
+        let divisor = unsafe { R::splat(divisor as f32) };
+        for i in 0..N {
+            self.0[i] = unsafe { [self.0[i][0].divide(divisor), self.0[i][1].divide(divisor)] };
+        }
+    }
+}
+
+/// Folds as many whole blocks of `N` registers as follow byte `done`, and returns where it stopped.
+///
+/// # Safety
+/// As for [`super::fold`] and [`Register`], with elements of type `T`.
+#[inline(always)]
+unsafe fn blocks<T: Element, R: Register, const N: usize>(fold: &Fold, mut done: usize) -> usize {
     let Fold { sources, divisor, copies, output, bias, bytes, .. } = *fold;
-    while index + N <= bytes / size_of::<T>() {
-        let block = |address| at::<T>(address, index).cast::<[T; N]>();
-        // SAFETY: the block is within every buffer, and is read before an output overwrites it.
+    let [first, rest @ ..] = sources else { return done };
+    while done + size_of::<[R; N]>() <= bytes {
+        let block = |address| at::<u8>(address, done).cast::<[R; N]>();
+        // SAFETY: the block is within every buffer, and is read before the output overwrites it.
         unsafe {
-            let mut sum = T::widen_all(simd, block(sources[0].address).read());
-            for source in &sources[1..] {
-                add(&mut sum, T::widen_all(simd, block(source.address).read()));
+            let mut sums = Sums::widen::<T>(block(first.address).read_unaligned());
+            for source in rest {
+                sums.add::<T>(block(source.address).read_unaligned());
             }
             if let Some(divisor) = divisor {
-                sum = convert(sum, |value| value.divide(divisor));
+                sums.divide(divisor);
             }
-            let mut rounded = T::narrow_all(simd, sum);
+            let mut rounded = sums.narrow::<T>();
             for &copy in copies {
-                block(copy).write(rounded);
+                block(copy).write_unaligned(rounded);
             }
             if let Some(output) = output {
                 if let Some(bias) = bias {
-                    let mut sum = T::widen_all(simd, rounded);
-                    add(&mut sum, T::widen_all(simd, block(bias).read()));
-                    rounded = T::narrow_all(simd, sum);
+                    sums = Sums::widen::<T>(rounded);
+                    sums.add::<T>(block(bias).read_unaligned());
+                    rounded = sums.narrow::<T>();
                 }
-                block(output).write(rounded);
+                block(output).write_unaligned(rounded);
             }
         }
-        index += N;
+        done += size_of::<[R; N]>();
     }
-    index
-}
-
-#[inline(always)]
-fn add<const N: usize>(sum: &mut [f32; N], terms: [f32; N]) {
-    for lane in 0..N {
-        sum[lane] += terms[lane];
-    }
+    done
 }

@@ -38,13 +38,15 @@ impl<T: Element> Scratch<T> {
     }
 }
 
+/// Folds all but the first `done` bytes.
+///
 /// # Safety
 /// As for [`super::fold`], with elements of type `T`.
 #[inline(never)]
-pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold) {
+pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold, done: usize) {
     let (mut sums, mut terms, mut results) = (Scratch::new(), Scratch::new(), Scratch::new());
     let count = fold.bytes / size_of::<T>();
-    for start in (0..count).step_by(PIECE) {
+    for start in (done / size_of::<T>()..count).step_by(PIECE) {
         let length = PIECE.min(count - start);
         // SAFETY: the piece is within every buffer, and no slice is used once the output is written.
         let read = |address| unsafe { slice::from_raw_parts(at::<T>(address, start), length) };
@@ -53,7 +55,7 @@ pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold) {
             ptr::copy(values.as_ptr(), at::<T>(address, start), length);
         };
         let rounded = match fold.sources {
-            [] => &[T::default(); PIECE][..length],
+            [] => results.map(simd, &[(); PIECE][..length], |()| T::default()),
             [only] if fold.is_copy() => read(only.address),
             [first, rest @ ..] => {
                 let sum = load(simd, read(first.address), first.scalar, &mut sums);
@@ -62,7 +64,7 @@ pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold) {
                     combine(simd, fold.operator, sum, term);
                 }
                 if let Some(divisor) = fold.divisor {
-                    divide(simd, sum, divisor);
+                    update(simd, sum, move |value| value.divide(divisor));
                 }
                 narrow(simd, sum, &mut results)
             }
@@ -96,7 +98,8 @@ fn load<'a, T: Element>(
 ) -> &'a mut [T::Accumulator] {
     let wide = scratch.map(simd, values, T::widen);
     if let Some(scalar) = scalar {
-        combine(simd, Operator::Prod, wide, &[T::from_word(scalar).widen(); PIECE]);
+        let scalar = T::from_word(scalar).widen();
+        update(simd, wide, move |value| value.times(scalar));
     }
     wide
 }
@@ -133,12 +136,12 @@ fn combine<A: Accumulator>(simd: Simd, operator: Operator, sums: &mut [A], terms
     }));
 }
 
-fn divide<A: Accumulator>(simd: Simd, sums: &mut [A], divisor: u32) {
+fn update<A: Accumulator>(simd: Simd, values: &mut [A], each: impl Fn(A) -> A) {
     simd.run(
         #[inline(always)]
         |_| {
-            for sum in sums {
-                *sum = sum.divide(divisor);
+            for value in values {
+                *value = each(*value);
             }
         },
     );

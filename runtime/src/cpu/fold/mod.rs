@@ -1,12 +1,15 @@
 //! [`Fold`] on host memory. Every path reads and writes each byte once.
 
+#[cfg(target_arch = "x86_64")]
 mod float_sum;
 mod general;
+#[cfg(target_arch = "x86_64")]
+mod register;
 
 use std::ptr;
 
 use wccl_core::fold::Fold;
-use wccl_core::{Bf16, DataType, F16, Operator, with_element};
+use wccl_core::with_element;
 
 use super::simd::Simd;
 
@@ -28,17 +31,17 @@ pub unsafe fn fold(fold: &Fold) {
 /// As for [`fold`].
 #[inline]
 unsafe fn fold_with(simd: Simd, fold: &Fold) {
-    let plain_sum = matches!(fold.operator, Operator::Sum | Operator::Avg)
-        && fold.sources.len() > 1
-        && fold.sources.iter().all(|source| source.scalar.is_none());
-    // SAFETY: the caller's promise, and each arm names the fold's own type.
+    // SAFETY: the caller's promise, and `T` is the fold's own type.
     unsafe {
-        match fold.data_type {
-            _ if fold.is_copy() && fold.bias.is_none() => copy(fold),
-            DataType::F32 if plain_sum => float_sum::run::<f32>(simd, fold),
-            DataType::Bf16 if plain_sum => float_sum::run::<Bf16>(simd, fold),
-            DataType::F16 if plain_sum => float_sum::run::<F16>(simd, fold),
-            other => with_element!(other, T => general::run::<T>(simd, fold)),
+        if fold.is_copy() && fold.bias.is_none() {
+            return copy(fold);
+        }
+        #[cfg(target_arch = "x86_64")]
+        let done = float_sum::run(simd, fold);
+        #[cfg(not(target_arch = "x86_64"))]
+        let done = 0;
+        if done < fold.bytes {
+            with_element!(fold.data_type, T => general::run::<T>(simd, fold, done));
         }
     }
 }

@@ -1,5 +1,5 @@
 use wccl_core::fold::{ElementMemory, Source};
-use wccl_core::{Element, with_element};
+use wccl_core::{DataType, Element, Operator};
 
 use super::*;
 
