@@ -7,3 +7,7 @@ test:
 
 bundle:
 	cargo run --quiet -p wccl-kernel-builder -- write
+
+generate:
+	cargo run --quiet -p wccl-descriptor-header >target/descriptor.h
+	cmp -s target/descriptor.h kernels/src/descriptor.h || cp target/descriptor.h kernels/src/

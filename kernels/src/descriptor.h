@@ -1,0 +1,416 @@
+// Generated from core/src/descriptor by cbindgen. Edit that, and run `make generate`.
+// clang-format off
+#pragma once
+
+#include <wccl/platform.h>
+
+namespace wccl {
+
+/// The width of a [`ChannelMask`].
+constexpr static const u64 MAX_CHANNELS = 1024;
+
+/// The most warps or blocks that one launch puts to work.
+constexpr static const u64 MAX_WORKERS = 1024;
+
+/// The most threads in a block of a communication kernel.
+constexpr static const u32 MAX_BLOCK_THREADS = 512;
+
+/// Bytes of a header: one cache line, of which [`HEADER_WORDS`] words are used.
+constexpr static const u32 HEADER_BYTES = 64;
+
+/// Four words of signature and length, then two of the sender's premultiplier.
+constexpr static const u32 HEADER_WORDS = 6;
+
+/// Offset in a channel's control block of the count of steps that the mailbox's writer has read.
+constexpr static const u32 CREDIT_OFFSET = 0;
+
+/// Offset of the count of in-place calls that the writer has finished.
+constexpr static const u32 DONE_OFFSET = 8;
+
+/// Offset of the writer's offer of registered buffers: four words of signature, four of addresses.
+constexpr static const u32 OFFER_OFFSET = 64;
+
+/// Offset of the first slot's header.
+constexpr static const u32 HEADERS_OFFSET = 128;
+
+/// The number of a FIFO's first step. It is just below the wrap, so that every run crosses it.
+constexpr static const u32 FIRST_STEP = 4294967232;
+
+/// Set in every flag, so that zeroed memory holds none.
+constexpr static const u32 FLAG_BIT = 2147483648;
+
+/// Line slots are zeroed once in this many steps, which is half the period of a flag.
+constexpr static const u32 SCRUB_PERIOD = 1073741824;
+
+/// Collectives that the journal remembers.
+constexpr static const u64 JOURNAL_ENTRIES = 1024;
+
+/// A [`Report`] of a worker that has waited for a while.
+constexpr static const u32 REPORT_WAITING = 1;
+
+/// A [`Report`] of a header from another call.
+constexpr static const u32 REPORT_MISMATCH = 2;
+
+/// Set with either when the call reads from that peer, rather than waiting for room.
+constexpr static const u32 REPORT_READING = 4;
+
+/// Routes, and transfers, that fit in the kernel's arguments.
+constexpr static const u64 INLINE_TRANSFERS = 16;
+
+constexpr static const u32 ROUTE_SEND = 0;
+
+constexpr static const u32 ROUTE_RECEIVE = 1;
+
+/// Sends to the rank itself, each paired with its receive.
+constexpr static const u32 ROUTE_LOCAL = 2;
+
+/// Links that one plan can name, counting the rank's own.
+constexpr static const u64 MAX_PORTS = 16;
+
+constexpr static const u64 MAX_STEPS = 6;
+
+/// Each port has a copy of its own, of the chunk with its number: from the input to the ports in
+/// `dests`, from the ports in `sources` to the output, from input to output for the own port.
+constexpr static const u32 STEP_EACH = 1;
+
+/// The sources are folded in port order. Without this, or `STEP_EACH`, one source is copied.
+constexpr static const u32 STEP_REDUCE = 2;
+
+/// The fold is the last one, so an average divides.
+constexpr static const u32 STEP_FINISH = 4;
+
+/// What peers sent is premultiplied already.
+constexpr static const u32 STEP_PARTIAL = 8;
+
+/// The output, but no peer, gets the result combined with the bias.
+constexpr static const u32 STEP_BIAS = 16;
+
+/// The source is the port with the chunk's number.
+constexpr static const u32 STEP_FOLLOW = 32;
+
+/// The next step reads the same slots again.
+constexpr static const u32 STEP_KEEP = 64;
+
+/// Where the parts of [`Task::what`] start: the operation is at bit 0.
+constexpr static const u32 WHAT_TYPE_SHIFT = 4;
+
+constexpr static const u32 WHAT_OPERATOR_SHIFT = 8;
+
+/// Set when data travels as flagged lines, and not in bulk slots.
+constexpr static const u32 WHAT_LINES = 2048;
+
+constexpr static const u32 WHAT_ROOT_SHIFT = 12;
+
+/// A set of channels. Job `k` of a call runs on the `k`-th of them.
+struct ChannelMask {
+  u32 count;
+  /// The channels below this are all in the set, so jobs below it need no search.
+  u32 dense;
+  u64 words[16];
+};
+
+/// A set of FIFOs of one shape, one per channel. Offsets count from the start of a mailbox.
+struct Bank {
+  u32 control_offset;
+  u32 lines_offset;
+  u32 bulk_offset;
+  /// Where this bank starts among a link's tracks.
+  u32 tracks_offset;
+  u32 channels;
+  /// Steps that a FIFO holds: a power of two, at least 2.
+  u32 slots;
+  /// Payload of a line slot, which takes twice as much memory.
+  u32 line_bytes;
+  u32 bulk_bytes;
+};
+
+/// A peer, as this rank's executor addresses it.
+struct Link {
+  /// The mailbox that the peer writes.
+  u64 inbox;
+  /// The mailbox that this rank writes.
+  u64 outbox;
+  /// Private zeroed memory: an outgoing and an incoming [`Track`] for each FIFO.
+  u64 tracks;
+  u64 rank;
+};
+
+/// How far one end of a FIFO has come. Executors advance it, so a replayed graph stays in step.
+///
+/// A rank has no FIFO to itself. The outgoing tracks of its own link count collectives in
+/// `calls`, and those done in place in `steps`.
+struct alignas(16) Track {
+  /// Steps done since [`FIRST_STEP`].
+  u32 steps;
+  u32 calls;
+  /// The step or transfer at which a job that was set aside goes on.
+  u32 position;
+  /// How many of its tiles that job has finished.
+  u32 round;
+};
+
+/// What one worker is stuck on.
+struct Report {
+  /// Zero, or the peer's rank above 32 `REPORT_` bits. Stored last, after a release.
+  u64 state;
+  /// The words of this rank's signature.
+  u64 ours[4];
+  /// The words of the peer's signature, after a mismatch.
+  u64 theirs[4];
+};
+
+/// Starts zeroed.
+struct Status {
+  /// Set by the host to end every wait.
+  u64 abort;
+  /// Set by an executor whose call failed.
+  u64 faulted;
+  u64 reserved[6];
+  /// The flagged signature of collective `n`, written as it starts, at `n % JOURNAL_ENTRIES`.
+  u64 journal[JOURNAL_ENTRIES][4];
+  Report reports[MAX_WORKERS];
+};
+
+/// One message. Channel `k` of `channels` moves tiles `k`, `k + channels` and so on.
+struct Transfer {
+  u64 input;
+  u64 output;
+  u64 count;
+  u64 bytes;
+  /// As in [`super::Task`].
+  u32 what;
+  u32 tile_bytes;
+  u32 channels;
+  u32 reserved;
+};
+
+/// The transfers to or from one peer, which keep their order.
+struct Route {
+  Link link;
+  u32 direction;
+  /// This route's range among the batch's transfers.
+  u32 first;
+  u32 end;
+  /// The most that any of them uses.
+  u32 channels;
+};
+
+/// What every launch of one rank shares, and how this one is spread over threads.
+struct Executor {
+  /// The rank's [`super::Status`].
+  u64 status;
+  /// Private zeroed words: one set for good when a call fails, then one for each worker.
+  u64 marks;
+  /// Where kernels write their trace, or 0.
+  u64 trace;
+  /// 1 if a block owns a channel, 0 if a warp does.
+  u16 wide;
+  /// 1, 2 or 4: scales how many loads a thread keeps in flight.
+  u16 unroll;
+  u32 workers;
+};
+
+/// Job `k` is channel `k / route_count` of route `k % route_count`. All progress together.
+struct Batch {
+  Executor executor;
+  Bank bank;
+  u32 route_count;
+  u32 transfer_count;
+  /// The most that any route uses.
+  u32 channels;
+  /// With `count`, the signature of the collective that these transfers carry out.
+  u32 what;
+  u64 count;
+  /// The track that numbers collectives, or 0 for plain sends and receives.
+  u64 collectives;
+  /// If not 0, the routes and then the transfers lie here, and not below.
+  u64 staged;
+  Route routes[INLINE_TRANSFERS];
+  Transfer transfers[INLINE_TRANSFERS];
+};
+
+/// Fold these sources in this order, and write the result to these destinations.
+///
+/// Both are sets of ports. The rank's own port stands for its input and its output.
+struct Step {
+  u16 sources;
+  u16 dests;
+  u32 flags;
+  u32 chunk;
+  /// The step runs this often, each time on the chunk below, wrapping around.
+  u32 repeat;
+};
+
+/// A call's signature and buffers. The data is cut into chunks, and each chunk into tiles.
+struct Task {
+  u64 input;
+  u64 output;
+  /// The call's count of elements, for its signature.
+  u64 count;
+  /// Operation, type, operator, protocol and root.
+  u32 what;
+  u32 tile_bytes;
+  u64 chunk_bytes;
+  /// All chunks together. The last ones may be short or empty.
+  u64 total_bytes;
+  /// From one chunk to the next: `chunk_bytes`, or 0 where the buffer holds just one.
+  u64 input_stride;
+  u64 output_stride;
+  u64 bias;
+  /// The bits of this rank's premultiplier.
+  u64 scalar;
+  /// If not 0, the executor reads the premultiplier here instead.
+  u64 scalar_address;
+  /// The number of ranks, by which an average divides.
+  u32 ranks;
+  u32 chunks;
+};
+
+/// This rank's registered buffers, as one peer addresses them.
+struct Offer {
+  u64 input;
+  u64 output;
+};
+
+/// Job `k` of `n` runs all the steps on tiles `k`, `k + n` and so on.
+struct Work {
+  Executor executor;
+  Bank bank;
+  Task task;
+  /// How much is filled with ones if the call fails.
+  u64 output_bytes;
+  /// The port that stands for this rank.
+  u16 own;
+  /// The peers' ports that any step reads, and that any step writes.
+  u16 reads;
+  u16 writes;
+  u16 step_count;
+  /// Tiles in a chunk, at least 1.
+  u64 tiles;
+  ChannelMask channels;
+  Link links[MAX_PORTS];
+  Step steps[MAX_STEPS];
+  /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
+  /// others, and its ports stand for the peers' own buffers.
+  Step in_place;
+  Offer offers[MAX_PORTS];
+};
+
+static_assert(sizeof(ChannelMask) == 136 && alignof(ChannelMask) == 8);
+
+static_assert(sizeof(Bank) == 32 && alignof(Bank) == 4);
+static_assert(__builtin_offsetof(Bank, control_offset) == 0);
+static_assert(__builtin_offsetof(Bank, lines_offset) == 4);
+static_assert(__builtin_offsetof(Bank, bulk_offset) == 8);
+static_assert(__builtin_offsetof(Bank, tracks_offset) == 12);
+static_assert(__builtin_offsetof(Bank, channels) == 16);
+static_assert(__builtin_offsetof(Bank, slots) == 20);
+static_assert(__builtin_offsetof(Bank, line_bytes) == 24);
+static_assert(__builtin_offsetof(Bank, bulk_bytes) == 28);
+
+static_assert(sizeof(Link) == 32 && alignof(Link) == 8);
+static_assert(__builtin_offsetof(Link, inbox) == 0);
+static_assert(__builtin_offsetof(Link, outbox) == 8);
+static_assert(__builtin_offsetof(Link, tracks) == 16);
+static_assert(__builtin_offsetof(Link, rank) == 24);
+
+static_assert(sizeof(Track) == 16 && alignof(Track) == 16);
+static_assert(__builtin_offsetof(Track, steps) == 0);
+static_assert(__builtin_offsetof(Track, calls) == 4);
+static_assert(__builtin_offsetof(Track, position) == 8);
+static_assert(__builtin_offsetof(Track, round) == 12);
+
+static_assert(sizeof(Report) == 72 && alignof(Report) == 8);
+static_assert(__builtin_offsetof(Report, state) == 0);
+static_assert(__builtin_offsetof(Report, ours) == 8);
+static_assert(__builtin_offsetof(Report, theirs) == 40);
+
+static_assert(sizeof(Status) == 106560 && alignof(Status) == 8);
+static_assert(__builtin_offsetof(Status, abort) == 0);
+static_assert(__builtin_offsetof(Status, faulted) == 8);
+static_assert(__builtin_offsetof(Status, reserved) == 16);
+static_assert(__builtin_offsetof(Status, journal) == 64);
+static_assert(__builtin_offsetof(Status, reports) == 32832);
+
+static_assert(sizeof(Transfer) == 48 && alignof(Transfer) == 8);
+static_assert(__builtin_offsetof(Transfer, input) == 0);
+static_assert(__builtin_offsetof(Transfer, output) == 8);
+static_assert(__builtin_offsetof(Transfer, count) == 16);
+static_assert(__builtin_offsetof(Transfer, bytes) == 24);
+static_assert(__builtin_offsetof(Transfer, what) == 32);
+static_assert(__builtin_offsetof(Transfer, tile_bytes) == 36);
+static_assert(__builtin_offsetof(Transfer, channels) == 40);
+static_assert(__builtin_offsetof(Transfer, reserved) == 44);
+
+static_assert(sizeof(Route) == 48 && alignof(Route) == 8);
+static_assert(__builtin_offsetof(Route, link) == 0);
+static_assert(__builtin_offsetof(Route, direction) == 32);
+static_assert(__builtin_offsetof(Route, first) == 36);
+static_assert(__builtin_offsetof(Route, end) == 40);
+static_assert(__builtin_offsetof(Route, channels) == 44);
+
+static_assert(sizeof(Batch) == 1640 && alignof(Batch) == 8);
+static_assert(__builtin_offsetof(Batch, executor) == 0);
+static_assert(__builtin_offsetof(Batch, bank) == 32);
+static_assert(__builtin_offsetof(Batch, route_count) == 64);
+static_assert(__builtin_offsetof(Batch, transfer_count) == 68);
+static_assert(__builtin_offsetof(Batch, channels) == 72);
+static_assert(__builtin_offsetof(Batch, what) == 76);
+static_assert(__builtin_offsetof(Batch, count) == 80);
+static_assert(__builtin_offsetof(Batch, collectives) == 88);
+static_assert(__builtin_offsetof(Batch, staged) == 96);
+static_assert(__builtin_offsetof(Batch, routes) == 104);
+static_assert(__builtin_offsetof(Batch, transfers) == 872);
+
+static_assert(sizeof(Step) == 16 && alignof(Step) == 4);
+static_assert(__builtin_offsetof(Step, sources) == 0);
+static_assert(__builtin_offsetof(Step, dests) == 2);
+static_assert(__builtin_offsetof(Step, flags) == 4);
+static_assert(__builtin_offsetof(Step, chunk) == 8);
+static_assert(__builtin_offsetof(Step, repeat) == 12);
+
+static_assert(sizeof(Task) == 96 && alignof(Task) == 8);
+static_assert(__builtin_offsetof(Task, input) == 0);
+static_assert(__builtin_offsetof(Task, output) == 8);
+static_assert(__builtin_offsetof(Task, count) == 16);
+static_assert(__builtin_offsetof(Task, what) == 24);
+static_assert(__builtin_offsetof(Task, tile_bytes) == 28);
+static_assert(__builtin_offsetof(Task, chunk_bytes) == 32);
+static_assert(__builtin_offsetof(Task, total_bytes) == 40);
+static_assert(__builtin_offsetof(Task, input_stride) == 48);
+static_assert(__builtin_offsetof(Task, output_stride) == 56);
+static_assert(__builtin_offsetof(Task, bias) == 64);
+static_assert(__builtin_offsetof(Task, scalar) == 72);
+static_assert(__builtin_offsetof(Task, scalar_address) == 80);
+static_assert(__builtin_offsetof(Task, ranks) == 88);
+static_assert(__builtin_offsetof(Task, chunks) == 92);
+
+static_assert(sizeof(Executor) == 32 && alignof(Executor) == 8);
+static_assert(__builtin_offsetof(Executor, status) == 0);
+static_assert(__builtin_offsetof(Executor, marks) == 8);
+static_assert(__builtin_offsetof(Executor, trace) == 16);
+static_assert(__builtin_offsetof(Executor, wide) == 24);
+static_assert(__builtin_offsetof(Executor, unroll) == 26);
+static_assert(__builtin_offsetof(Executor, workers) == 28);
+
+static_assert(sizeof(Offer) == 16 && alignof(Offer) == 8);
+static_assert(__builtin_offsetof(Offer, input) == 0);
+static_assert(__builtin_offsetof(Offer, output) == 8);
+
+static_assert(sizeof(Work) == 1200 && alignof(Work) == 8);
+static_assert(__builtin_offsetof(Work, executor) == 0);
+static_assert(__builtin_offsetof(Work, bank) == 32);
+static_assert(__builtin_offsetof(Work, task) == 64);
+static_assert(__builtin_offsetof(Work, output_bytes) == 160);
+static_assert(__builtin_offsetof(Work, own) == 168);
+static_assert(__builtin_offsetof(Work, reads) == 170);
+static_assert(__builtin_offsetof(Work, writes) == 172);
+static_assert(__builtin_offsetof(Work, step_count) == 174);
+static_assert(__builtin_offsetof(Work, tiles) == 176);
+static_assert(__builtin_offsetof(Work, channels) == 184);
+static_assert(__builtin_offsetof(Work, links) == 320);
+static_assert(__builtin_offsetof(Work, steps) == 832);
+static_assert(__builtin_offsetof(Work, in_place) == 928);
+static_assert(__builtin_offsetof(Work, offers) == 944);
+
+} // namespace wccl
