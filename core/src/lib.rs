@@ -6,10 +6,12 @@
 
 pub mod arch;
 pub mod descriptor;
+pub mod executor;
 pub mod fold;
 pub mod kinds;
 pub mod layout;
 pub mod number;
+pub mod plan;
 pub mod signature;
 pub mod status;
 pub mod tuning;

@@ -51,6 +51,14 @@ pub struct Link {
     pub rank: u64,
 }
 
+/// A collective's [`Track::position`] is its step, plus this for each repeat done.
+pub const POSITION_REPEAT: u32 = 8;
+/// The job has made its offer and waits for the peers'.
+pub const POSITION_OFFERED: u32 = 0xFFFF_FFFD;
+/// The job has done its part in place and waits until the peers have.
+pub const POSITION_LEAVING: u32 = 0xFFFF_FFFE;
+pub const POSITION_DONE: u32 = 0xFFFF_FFFF;
+
 /// How far one end of a FIFO has come. Executors advance it, so a replayed graph stays in step.
 ///
 /// A rank has no FIFO to itself. The outgoing tracks of its own link count collectives in

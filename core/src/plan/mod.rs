@@ -1,0 +1,262 @@
+//! Algorithms, written once as steps that every executor runs.
+
+mod one_shot;
+mod ring;
+mod two_shot;
+
+use crate::{
+    DataType, Operation, Operator,
+    descriptor::{
+        ChannelMask, STEP_BIAS, STEP_EACH, STEP_FINISH, STEP_FOLLOW, STEP_PARTIAL, STEP_REDUCE,
+        Step, Task, Transfer, WHAT_LINES, Work,
+    },
+    signature::Signature,
+    tuning::{Agreement, Algorithm, Tiling},
+};
+
+/// Shares of a buffer start at multiples of this, to keep whole cache lines together.
+const CHUNK_ALIGNMENT: u64 = 128;
+
+/// One rank's call. Its arguments have been checked.
+#[derive(Clone, Copy, Debug)]
+pub struct Collective {
+    /// The sequence number is the executor's to fill in.
+    pub signature: Signature,
+    pub input: u64,
+    pub output: u64,
+    pub bias: u64,
+    pub scalar: u64,
+    pub scalar_address: u64,
+}
+
+impl Operation {
+    /// How many times `count` elements this rank's input and output hold.
+    pub const fn extents(self, ranks: u32, is_root: bool) -> (u32, u32) {
+        let at_root = is_root as u32;
+        match self {
+            Self::AllReduce | Self::AllReduceBias | Self::Scan | Self::ExclusiveScan => (1, 1),
+            Self::AllGather => (1, ranks),
+            Self::ReduceScatter => (ranks, 1),
+            Self::AllToAll => (ranks, ranks),
+            Self::Broadcast => (at_root, 1),
+            Self::Reduce => (1, at_root),
+            Self::Gather => (1, at_root * ranks),
+            Self::Scatter => (at_root * ranks, 1),
+            Self::Send => (1, 0),
+            Self::Recv => (0, 1),
+            Self::Barrier | Self::AllToAllV => (0, 0),
+        }
+    }
+}
+
+impl Agreement {
+    /// The rank behind each port: every rank, or past 16 the previous, this and the next one.
+    pub fn ports(&self, rank: u32) -> impl Iterator<Item = u32> + use<> {
+        let ranks = self.ranks;
+        let (first, count) = if self.all_pairs() { (0, ranks) } else { (rank + ranks - 1, 3) };
+        (first..first + count).map(move |rank| rank % ranks)
+    }
+
+    /// Whether this operation has a plan. The others are made of transfers.
+    pub fn plans(&self, operation: Operation) -> bool {
+        match operation {
+            Operation::AllToAll | Operation::Gather | Operation::Scatter => self.all_pairs(),
+            Operation::AllToAllV | Operation::Send | Operation::Recv => false,
+            _ => true,
+        }
+    }
+
+    /// Writes this rank's plan into `work`, all but its executor, links and offers.
+    pub fn plan(&self, rank: u32, call: &Collective, work: &mut Work) {
+        use Operation::*;
+        let Signature { operation, data_type, count, root, .. } = call.signature;
+        debug_assert!(self.plans(operation));
+        let bytes = count * data_type.size() as u64;
+        let algorithm = match (operation, self.algorithm_for(bytes)) {
+            _ if self.ranks == 1 => Algorithm::OneShot,
+            (AllToAll | Gather | Scatter, _) => Algorithm::OneShot,
+            (_, Algorithm::Ring) => Algorithm::Ring,
+            (AllReduce | AllReduceBias, chosen) => chosen,
+            (Broadcast | Reduce, chosen) if self.ranks > 2 => chosen,
+            _ => Algorithm::OneShot,
+        };
+        let (inputs, outputs) = operation.extents(self.ranks, rank == root);
+        let shared = match operation {
+            AllReduce | AllReduceBias => algorithm != Algorithm::OneShot,
+            Broadcast | Reduce => algorithm == Algorithm::TwoShot,
+            _ => false,
+        };
+        let ranks = u64::from(self.ranks);
+        let (chunks, chunk_bytes, total_bytes) = match operation {
+            AllGather | ReduceScatter | AllToAll | Gather | Scatter => {
+                (ranks, bytes, bytes * ranks)
+            }
+            _ if shared => (ranks, bytes.div_ceil(ranks).next_multiple_of(CHUNK_ALIGNMENT), bytes),
+            _ => (1, bytes, bytes),
+        };
+        let stride = |extent: u32| if shared || extent > 1 { chunk_bytes } else { 0 };
+        let fan_out = if algorithm == Algorithm::Ring { 1 } else { self.ranks - 1 };
+        let tiling = self.tiling(&self.geometry.collectives, chunk_bytes, fan_out);
+
+        work.bank = self.geometry.collectives;
+        work.task = Task {
+            input: call.input,
+            output: call.output,
+            count,
+            what: what(&call.signature, &tiling),
+            tile_bytes: tiling.tile_bytes,
+            chunk_bytes,
+            total_bytes,
+            input_stride: stride(inputs),
+            output_stride: stride(outputs),
+            bias: call.bias,
+            scalar: call.scalar,
+            scalar_address: call.scalar_address,
+            ranks: self.ranks,
+            chunks: chunks as u32,
+        };
+        work.output_bytes = bytes * u64::from(outputs);
+        work.tiles = tiling.tiles;
+        work.channels = ChannelMask::first(tiling.channels);
+
+        let mut plan = Plan::new(self, rank, call.signature, work);
+        match algorithm {
+            Algorithm::OneShot => one_shot::plan(&mut plan),
+            Algorithm::TwoShot => two_shot::plan(&mut plan),
+            Algorithm::Ring => ring::plan(&mut plan),
+        }
+        // An offer carries no premultiplier, and a rank knows only its own bias.
+        if chunk_bytes.saturating_mul(fan_out.into()) < self.tuning.in_place_bytes
+            || call.signature.operator == Operator::PreMulSum
+            || operation == AllReduceBias
+            || (operation == AllToAll && call.input == call.output)
+        {
+            work.in_place.repeat = 0;
+        }
+    }
+
+    /// One message of `operation`, which is `Send` at both ends of a plain transfer.
+    pub fn transfer(&self, operation: Operation, data_type: DataType, count: u64) -> Transfer {
+        let bytes = count * data_type.size() as u64;
+        let tiling = self.tiling(&self.geometry.transfers, bytes, 1);
+        let signature = Signature {
+            sequence: 0,
+            operation,
+            data_type,
+            operator: Operator::Sum,
+            root: 0,
+            count,
+        };
+        let Tiling { tile_bytes, channels, .. } = tiling;
+        let what = what(&signature, &tiling);
+        Transfer { count, bytes, what, tile_bytes, channels, ..Transfer::default() }
+    }
+}
+
+fn what(signature: &Signature, tiling: &Tiling) -> u32 {
+    signature.what() | if tiling.lines { WHAT_LINES } else { 0 }
+}
+
+/// What an algorithm sees: ranks, sets of ports, and a list of steps to add to.
+struct Plan<'a> {
+    signature: Signature,
+    rank: u32,
+    ranks: u32,
+    own: u16,
+    previous: u16,
+    next: u16,
+    /// With `peers` and `root`, only for plans that name every rank.
+    all: u16,
+    peers: u16,
+    root: u16,
+    work: &'a mut Work,
+}
+
+impl<'a> Plan<'a> {
+    fn new(agreed: &Agreement, rank: u32, signature: Signature, work: &'a mut Work) -> Self {
+        let ranks = agreed.ranks;
+        let (port, ports) = if agreed.all_pairs() { (rank, ranks) } else { (1, 3) };
+        let (own, all) = (1 << port, u16::MAX >> (16 - ports));
+        work.own = port as u16;
+        (work.reads, work.writes, work.step_count) = (0, 0, 0);
+        work.in_place = Step::default();
+        Self {
+            signature,
+            rank,
+            ranks,
+            own,
+            previous: 1 << (if port == 0 { ports } else { port } - 1),
+            next: 1 << (if port + 1 == ports { 0 } else { port + 1 }),
+            all,
+            peers: all & !own,
+            root: 1 << (signature.root % 16),
+            work,
+        }
+    }
+
+    fn is_root(&self) -> bool {
+        self.rank == self.signature.root
+    }
+
+    /// The rank, and so the chunk, this many places back on the ring.
+    fn behind(&self, places: u32) -> u32 {
+        (self.rank + self.ranks - places % self.ranks) % self.ranks
+    }
+
+    fn step(&mut self, sources: u16, dests: u16, chunk: u32, flags: u32) {
+        self.repeat(1, sources, dests, chunk, flags);
+    }
+
+    /// Sends each port the chunk with its number.
+    fn scatter(&mut self, dests: u16) {
+        self.step(0, dests, 0, STEP_EACH);
+    }
+
+    /// Receives from each port the chunk with its number.
+    fn gather(&mut self, sources: u16) {
+        self.step(sources, 0, 0, STEP_EACH);
+    }
+
+    fn repeat(&mut self, repeat: u32, sources: u16, dests: u16, chunk: u32, flags: u32) {
+        let idle = if flags & STEP_EACH != 0 { sources | dests == 0 } else { dests == 0 };
+        if repeat == 0 || idle {
+            return;
+        }
+        let step = self.simplified(Step { sources, dests, flags, chunk, repeat });
+        let work = &mut *self.work;
+        work.steps[usize::from(work.step_count)] = step;
+        work.step_count += 1;
+        work.reads |= if flags & STEP_FOLLOW != 0 { self.peers } else { sources & !self.own };
+        work.writes |= dests & !self.own;
+    }
+
+    /// The step that replaces the others when every rank's buffers are registered.
+    fn in_place(&mut self, sources: u16, dests: u16, flags: u32) {
+        let repeat = u32::from(self.ranks > 1);
+        self.work.in_place =
+            self.simplified(Step { sources, dests, flags, chunk: self.rank, repeat });
+    }
+
+    /// Drops the flags that mean nothing in this call, so that a fold of one source is a copy.
+    fn simplified(&self, mut step: Step) -> Step {
+        let Signature { operation, operator, .. } = self.signature;
+        if operation != Operation::AllReduceBias {
+            step.flags &= !STEP_BIAS;
+        }
+        if operator != Operator::Avg {
+            step.flags &= !STEP_FINISH;
+        }
+        let scaled = operator == Operator::PreMulSum
+            && (step.sources == self.own || step.flags & STEP_PARTIAL == 0);
+        if step.sources.is_power_of_two() && !scaled && step.flags & (STEP_BIAS | STEP_FINISH) == 0
+        {
+            step.flags &= !STEP_REDUCE;
+        }
+        step
+    }
+}
+
+/// The last fold of a reduction.
+const COMPLETE: u32 = STEP_REDUCE | STEP_FINISH | STEP_BIAS;
+/// Passes on a finished value, of which the output gets a biased copy.
+const DELIVER: u32 = STEP_REDUCE | STEP_PARTIAL | STEP_BIAS;
