@@ -3,9 +3,12 @@
 mod config;
 mod cpu;
 mod error;
+#[doc(hidden)]
+pub mod gpu;
 mod log;
 
 pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};
 pub use error::{Error, ErrorKind, Result};
+pub use gpu::{Buffer, Device, GpuInfo, Graph, Slice, SliceMut, Stream};
 pub use wccl_core::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 pub use wccl_core::{DataType, Operation, Operator};

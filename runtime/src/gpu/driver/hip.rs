@@ -1,0 +1,174 @@
+//! What is particular to the HIP runtime. Numbers and layouts hold for ROCm 6 and 7.
+
+use super::{Constants, Context, Driver, Library, Vendor, abi::*, text_of};
+use crate::{Backend, Result};
+use std::{
+    ffi::{c_char, c_int, c_void},
+    path::PathBuf,
+    ptr::{null, null_mut},
+};
+
+pub const FINE_GRAIN_SUPPORT: Attribute = Attribute(10016);
+const WALL_CLOCK_RATE: Attribute = Attribute(10017);
+pub const COPY_BY_ADDRESS: CopyKind = CopyKind(4);
+pub const HOST_COHERENT: u32 = 0x4000_0000;
+pub const FINE_GRAINED: u32 = 1;
+const UNCACHED: u32 = 3;
+
+pub const CONSTANTS: Constants = Constants {
+    wave_width: Attribute(87),
+    compute_units: Attribute(63),
+    integrated: Attribute(16),
+    host_atomics: Attribute(15),
+    // Without the coherent flag HIP hands out coarse memory.
+    coherent_host: HOST_PORTABLE_MAPPED | HOST_COHERENT,
+    launch_list_end: 3,
+    queue_setting: "GPU_MAX_HW_QUEUES",
+};
+
+/// `hipDeviceProp_tR0600`, of which only the architecture's name is read.
+#[repr(C, align(8))]
+struct Properties {
+    before: [u8; 1160],
+    architecture: [u8; 256],
+    after: [u8; 56],
+}
+const _: () = assert!(size_of::<Properties>() == 1472);
+
+function_table!(Calls {
+    last_error: hip hipGetLastError();
+    get_device: hip hipGetDevice(*mut c_int);
+    set_device: hip hipSetDevice(c_int);
+    enable_peer_access: hip hipDeviceEnablePeerAccess(c_int, u32);
+    allocate_with_flags: hip hipExtMallocWithFlags(*mut *mut c_void, usize, u32);
+    copy: hip hipMemcpyAsync(*mut c_void, *const c_void, usize, CopyKind, RawStream);
+    add_wait_node: hip hipGraphAddEventWaitNode
+        (*mut RawNode, RawGraph, *const RawNode, usize, RawEvent);
+});
+
+struct Hip {
+    calls: Calls,
+    error_string: unsafe extern "C" fn(Code) -> *const c_char,
+    properties: unsafe extern "C" fn(*mut Properties, c_int) -> Code,
+}
+
+pub fn paths() -> Vec<PathBuf> {
+    let root = std::env::var_os("ROCM_PATH").map_or_else(|| "/opt/rocm".into(), PathBuf::from);
+    let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"];
+    names.map(PathBuf::from).into_iter().chain([root.join("lib/libamdhip64.so")]).collect()
+}
+
+pub fn load(library: &Library) -> Result<Box<dyn Vendor>> {
+    // SAFETY: the fields have the signatures in hip_runtime_api.h.
+    let (error_string, properties) = unsafe {
+        (
+            library.function(&[(Backend::Hip, "hipGetErrorString")])?,
+            library.function(&[(Backend::Hip, "hipGetDevicePropertiesR0600")])?,
+        )
+    };
+    Ok(Box::new(Hip { calls: Calls::load(library)?, error_string, properties }))
+}
+
+impl Vendor for Hip {
+    fn constants(&self) -> &'static Constants {
+        &CONSTANTS
+    }
+
+    fn take_error(&self, code: Code) -> *const c_char {
+        // SAFETY: neither call takes a pointer.
+        unsafe {
+            (self.calls.last_error)();
+            (self.error_string)(code)
+        }
+    }
+
+    fn architecture(&self, driver: &Driver, device: c_int) -> Result<String> {
+        let mut properties =
+            Properties { before: [0; 1160], architecture: [0; 256], after: [0; 56] };
+        // SAFETY: the R0600 entry point fills exactly this layout in every release.
+        let code = unsafe { (self.properties)(&mut properties, device) };
+        driver.check(code, "read the device's properties")?;
+        // Features follow the name, as in gfx90a:sramecc+:xnack-.
+        Ok(text_of(&properties.architecture).split(':').next().unwrap_or_default().to_owned())
+    }
+
+    fn has_shareable_memory(&self, driver: &Driver, device: c_int) -> bool {
+        // Asking is the only way: without the pool, allocation succeeds and gives coarse memory.
+        driver.attribute(FINE_GRAIN_SUPPORT, device).is_ok_and(|supported| supported != 0)
+    }
+
+    fn clock_khz(&self, driver: &Driver, device: c_int) -> Result<u32> {
+        driver.attribute(WALL_CLOCK_RATE, device)
+    }
+
+    fn context(&self, device: c_int, context: &mut Context) -> Code {
+        *context = Context(device as usize);
+        SUCCESS
+    }
+
+    fn current_context(&self, context: &mut Context) -> Code {
+        let mut device = 0;
+        // SAFETY: the only pointer is to a local.
+        let code = unsafe { (self.calls.get_device)(&mut device) };
+        *context = Context(device as usize);
+        code
+    }
+
+    fn set_context(&self, context: Context) -> Code {
+        // SAFETY: takes no pointer.
+        unsafe { (self.calls.set_device)(context.0 as c_int) }
+    }
+
+    fn current_index(&self) -> Option<usize> {
+        let mut context = Context(0);
+        (self.current_context(&mut context) == SUCCESS).then_some(context.0)
+    }
+
+    fn enable_peer_access(&self, peer: Context) -> Code {
+        // SAFETY: takes no pointer.
+        unsafe { (self.calls.enable_peer_access)(peer.0 as c_int, 0) }
+    }
+
+    fn allocate_shareable(&self, _: &Driver, address: &mut *mut c_void, bytes: usize) -> Code {
+        // SAFETY: the only pointer is a reference.
+        let mut allocate =
+            |flags| unsafe { (self.calls.allocate_with_flags)(address, bytes, flags) };
+        match allocate(UNCACHED) {
+            SUCCESS => SUCCESS,
+            refusal => {
+                self.take_error(refusal);
+                allocate(FINE_GRAINED)
+            }
+        }
+    }
+
+    unsafe fn copy(&self, to: *mut u8, from: *const u8, bytes: usize, stream: RawStream) -> Code {
+        // SAFETY: the caller's promise.
+        unsafe { (self.calls.copy)(to.cast(), from.cast(), bytes, COPY_BY_ADDRESS, stream) }
+    }
+
+    // ROCm 6 refuses the flag that does this in CUDA, so the node is added by hand.
+    unsafe fn capture_wait(&self, driver: &Driver, stream: RawStream, event: RawEvent) -> Code {
+        let (mut status, mut graph, mut node) = Default::default();
+        let (mut tips, mut count) = (null(), 0);
+        let api = &driver.api;
+        // SAFETY: the caller's promise; the list of tips lasts until the stream next changes.
+        unsafe {
+            let mut code = (api.capture_info)(
+                stream,
+                &mut status,
+                null_mut(),
+                &mut graph,
+                &mut tips,
+                &mut count,
+            );
+            if code == SUCCESS {
+                code = (self.calls.add_wait_node)(&mut node, graph, tips, count, event);
+            }
+            if code == SUCCESS {
+                code = (api.update_capture)(stream, &mut node, 1, SET_CAPTURE_DEPENDENCIES);
+            }
+            code
+        }
+    }
+}

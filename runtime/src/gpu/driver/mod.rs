@@ -1,0 +1,225 @@
+//! The CUDA driver and the HIP runtime behind one interface, loaded on first use.
+
+pub mod abi;
+mod api;
+mod cuda;
+mod hip;
+#[cfg(feature = "hip-sys")]
+mod hip_check;
+
+use crate::{Backend, Error, ErrorKind, Result};
+use abi::*;
+use std::{
+    ffi::{CStr, c_char, c_int, c_void},
+    path::PathBuf,
+    sync::OnceLock,
+};
+
+/// What makes a device current on a thread: a CUDA context or a HIP device number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Context(usize);
+
+/// The numbers that differ between the vendors.
+pub struct Constants {
+    pub wave_width: Attribute,
+    pub compute_units: Attribute,
+    pub integrated: Attribute,
+    pub host_atomics: Attribute,
+    /// Flags for pinned memory that the host and a running kernel both see at once.
+    pub coherent_host: u32,
+    /// Ends the `extra` list of a launch.
+    pub launch_list_end: usize,
+    /// The variable that sets how many streams can run side by side.
+    pub queue_setting: &'static str,
+}
+
+/// The calls that differ between the vendors. `device` is the runtime's own handle.
+pub trait Vendor: Send + Sync {
+    fn constants(&self) -> &'static Constants;
+    /// The text of a failure. Also keeps it from showing up in the host program's own checks.
+    fn take_error(&self, code: Code) -> *const c_char;
+    /// `gfx1151` or `sm_90`.
+    fn architecture(&self, driver: &Driver, device: c_int) -> Result<String>;
+    /// Whether peers can write this device's memory while its kernels watch it.
+    fn has_shareable_memory(&self, driver: &Driver, device: c_int) -> bool;
+    /// The rate of the kernels' clock, in ticks per millisecond.
+    fn clock_khz(&self, driver: &Driver, device: c_int) -> Result<u32>;
+    fn context(&self, device: c_int, context: &mut Context) -> Code;
+    fn current_context(&self, context: &mut Context) -> Code;
+    fn set_context(&self, context: Context) -> Code;
+    /// The index of the calling thread's device, if it has one.
+    fn current_index(&self) -> Option<usize>;
+    fn enable_peer_access(&self, peer: Context) -> Code;
+    fn allocate_shareable(&self, driver: &Driver, address: &mut *mut c_void, bytes: usize) -> Code;
+
+    /// # Safety
+    /// Both ranges stay valid until the stream has run the copy.
+    unsafe fn copy(&self, to: *mut u8, from: *const u8, bytes: usize, stream: RawStream) -> Code;
+
+    /// Makes every replay of what `stream` captures next wait for the latest record of `event`.
+    ///
+    /// # Safety
+    /// Both are alive, and the stream is capturing.
+    unsafe fn capture_wait(&self, driver: &Driver, stream: RawStream, event: RawEvent) -> Code;
+
+    /// Launches a kernel that may start before the one ahead of it ends, if the vendor can.
+    ///
+    /// # Safety
+    /// As for any launch.
+    unsafe fn launch_early(&self, _launch: &RawLaunch) -> Option<Code> {
+        None
+    }
+}
+
+/// One launch of a kernel with a single argument.
+pub struct RawLaunch {
+    pub function: RawFunction,
+    pub blocks: u32,
+    pub threads: u32,
+    pub stream: RawStream,
+    /// The argument's address and size, in the form of the runtimes' `extra` list.
+    pub extra: *mut *mut c_void,
+}
+
+/// A vendor's shared library.
+pub struct Library {
+    backend: Backend,
+    path: PathBuf,
+    handle: libloading::Library,
+}
+
+impl Library {
+    fn open(backend: Backend, candidates: &[PathBuf]) -> Result<Self> {
+        use libloading::os::unix;
+        const RTLD_NOLOAD: c_int = 4;
+        // A runtime that the host program has loaded wins: its streams mean nothing to another.
+        let mut tries = [RTLD_NOLOAD, 0].into_iter().flat_map(|only_if_loaded| {
+            candidates.iter().map(move |path| (path, unix::RTLD_LAZY | only_if_loaded))
+        });
+        let found = tries.find_map(|(path, flags)| {
+            // SAFETY: the vendor's library, whose initialisers ask nothing of us.
+            let handle = unsafe { unix::Library::open(Some(path.as_os_str()), flags) }.ok()?;
+            Some(Self { backend, path: path.clone(), handle: handle.into() })
+        });
+        found.ok_or_else(|| {
+            let names: Vec<_> = candidates.iter().map(|path| path.to_string_lossy()).collect();
+            let message = format!("no {backend} runtime: cannot load {}", names.join(" or "));
+            Error::new(ErrorKind::Unsupported, message)
+        })
+    }
+
+    /// The function that has one of these names in this vendor's library.
+    ///
+    /// # Safety
+    /// `F` is its type.
+    unsafe fn function<F: Copy>(&self, names: &[(Backend, &str)]) -> Result<F> {
+        let name = names.iter().find(|entry| entry.0 == self.backend).map_or("", |entry| entry.1);
+        // SAFETY: the caller gives the type, and a loaded library is never unloaded.
+        let symbol = unsafe { self.handle.get::<F>(name) };
+        symbol.map(|symbol| *symbol).map_err(|_| {
+            let (path, needed) = (self.path.display(), "ROCm 6 or a CUDA 12 driver");
+            Error::new(ErrorKind::Gpu, format!("{path} lacks {name}: wccl needs {needed}"))
+        })
+    }
+}
+
+/// A loaded and initialised GPU runtime.
+pub struct Driver {
+    pub api: api::Api,
+    pub vendor: Box<dyn Vendor>,
+    pub device_count: usize,
+    library: &'static Library,
+}
+
+impl Driver {
+    /// Fails with [`ErrorKind::Unsupported`] if the runtime is not installed.
+    pub fn get(backend: Backend) -> Result<&'static Self> {
+        static HIP: OnceLock<Result<Driver>> = OnceLock::new();
+        static CUDA: OnceLock<Result<Driver>> = OnceLock::new();
+        let driver = match backend {
+            Backend::Hip => HIP.get_or_init(|| Self::load(backend, &hip::paths(), hip::load)),
+            Backend::Cuda => CUDA.get_or_init(|| Self::load(backend, &cuda::paths(), cuda::load)),
+            Backend::Cpu => return Err(Error::invalid("this needs a GPU, not the cpu backend")),
+        };
+        driver.as_ref().map_err(Error::clone)
+    }
+
+    fn load(
+        backend: Backend,
+        paths: &[PathBuf],
+        load_vendor: fn(&Library) -> Result<Box<dyn Vendor>>,
+    ) -> Result<Self> {
+        let library = Box::leak(Box::new(Library::open(backend, paths)?));
+        let (api, vendor) = (api::Api::load(library)?, load_vendor(library)?);
+        let mut driver = Self { api, vendor, device_count: 0, library };
+        let mut count = 0;
+        // SAFETY: the only pointer is to a local.
+        let code = unsafe {
+            match (driver.api.init)(0) {
+                SUCCESS => (driver.api.device_count)(&mut count),
+                failure => failure,
+            }
+        };
+        // What CUDA's link stub, and HIP without a kernel driver, say on a machine with no GPU.
+        const STUB_LIBRARY: Code = 34;
+        const INVALID_DEVICE: Code = 101;
+        if !matches!(code, NO_DEVICE | STUB_LIBRARY | INVALID_DEVICE) {
+            driver.check(code, "start")?;
+        }
+        driver.device_count = count as usize;
+        Ok(driver)
+    }
+
+    pub fn backend(&self) -> Backend {
+        self.library.backend
+    }
+
+    /// The library and its version, for people.
+    pub fn describe(&self) -> String {
+        let mut version = 0;
+        // SAFETY: the only pointer is to a local.
+        unsafe { (self.api.version)(&mut version) };
+        let (major, minor) = match self.backend() {
+            Backend::Hip => (version / 10_000_000, version / 100_000 % 100),
+            _ => (version / 1000, version / 10 % 100),
+        };
+        format!("{} {major}.{minor}", self.library.path.display())
+    }
+
+    /// Turns a result code into an error that says what we were trying to do.
+    #[inline]
+    pub fn check(&self, code: Code, action: impl std::fmt::Display) -> Result<()> {
+        if code == SUCCESS { Ok(()) } else { Err(self.error(code, &action)) }
+    }
+
+    #[cold]
+    fn error(&self, code: Code, action: &dyn std::fmt::Display) -> Error {
+        let text = self.vendor.take_error(code);
+        // SAFETY: the runtime's own static string.
+        let text = if text.is_null() { c"unknown error" } else { unsafe { CStr::from_ptr(text) } };
+        let kind = if code == OUT_OF_MEMORY { ErrorKind::System } else { ErrorKind::Gpu };
+        let (backend, text) = (self.backend(), text.to_string_lossy());
+        Error::new(kind, format!("{backend} could not {action}: {text} (error {code})"))
+    }
+
+    /// Reads the answer of a query: done, not yet, or failed.
+    pub fn is_done(&self, code: Code) -> Result<bool> {
+        if code == NOT_READY {
+            return Ok(false);
+        }
+        self.check(code, "run the queued work").map(|()| true)
+    }
+
+    pub fn attribute(&self, attribute: Attribute, device: c_int) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: the only pointer is to a local.
+        let code = unsafe { (self.api.attribute)(&mut value, attribute, device) };
+        self.check(code, format_args!("read device attribute {}", attribute.0))?;
+        Ok(value as u32)
+    }
+}
+
+/// The text before the first NUL of a buffer that a runtime filled.
+pub fn text_of(buffer: &[u8]) -> String {
+    String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}

@@ -1,0 +1,39 @@
+//! Devices, their memory and their queues, for HIP, CUDA and the CPU alike.
+//!
+//! What the crate's root does not re-export is public only for the `wccl` command, and may change.
+
+// Until the communicator and the links use all of it.
+#![allow(dead_code, unused_imports)]
+
+mod buffer;
+mod context;
+mod device;
+mod driver;
+mod event;
+mod graph;
+mod kernel;
+mod memory;
+mod order;
+mod release;
+mod sharing;
+mod slice;
+mod stage;
+mod stream;
+
+pub use buffer::Buffer;
+pub use context::GpuInfo;
+pub use device::Device;
+pub(crate) use driver::abi::IpcHandle;
+pub use graph::Graph;
+pub use kernel::{Grid, Kernel};
+pub(crate) use memory::{Memory, MemoryKind};
+pub(crate) use order::{Launches, Order, Turn};
+pub use slice::{Slice, SliceMut};
+pub use stream::Stream;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Nothing here leaves its data half changed, so a panic elsewhere need not spread.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,126 @@
+//! Queues of work on a device.
+
+use super::{Device, Slice, SliceMut, driver::abi::*, slice::same_length};
+use crate::{Element, Error, Result};
+use std::ffi::c_void;
+
+/// A HIP or CUDA stream. On the CPU it is null, and work is complete when a call returns.
+#[derive(Debug)]
+pub struct Stream {
+    pub(super) raw: RawStream,
+    device: Device,
+    owned: bool,
+}
+
+impl Stream {
+    /// A new stream that does not synchronize with the null stream.
+    pub fn new(device: &Device) -> Result<Self> {
+        let Some(gpu) = device.gpu else { return Ok(Self::null(device)) };
+        Ok(Self { raw: gpu.create_stream(0)?, device: device.clone(), owned: true })
+    }
+
+    /// The device's null stream. Ranks that share a GPU need a stream each instead.
+    pub fn null(device: &Device) -> Self {
+        Self { raw: RawStream::default(), device: device.clone(), owned: false }
+    }
+
+    /// Borrows a `hipStream_t` or `cudaStream_t`. On the CPU, `raw` is ignored.
+    ///
+    /// # Safety
+    /// `raw` is null, or a stream of `device` that outlives the result.
+    pub unsafe fn from_raw(device: &Device, raw: *mut c_void) -> Self {
+        let raw = if device.is_cpu() { RawStream::default() } else { RawStream(raw) };
+        Self { raw, device: device.clone(), owned: false }
+    }
+
+    /// The `hipStream_t` or `cudaStream_t`.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.raw.0
+    }
+
+    /// The device it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Waits for everything queued so far.
+    pub fn synchronize(&self) -> Result<()> {
+        let Some(gpu) = self.device.gpu else { return Ok(()) };
+        // SAFETY: the stream is alive.
+        gpu.call("run the queued work", |driver| unsafe {
+            (driver.api.synchronize_stream)(self.raw)
+        })
+    }
+
+    /// Whether everything queued so far has run.
+    pub fn is_idle(&self) -> Result<bool> {
+        let Some(gpu) = self.device.gpu else { return Ok(true) };
+        // SAFETY: the stream is alive.
+        gpu.query(|driver| unsafe { (driver.api.query_stream)(self.raw) })
+    }
+
+    /// Queues a copy within this stream's device.
+    pub fn copy<'a, T: Element>(
+        &self,
+        from: impl Into<Slice<'a, T>>,
+        to: impl Into<SliceMut<'a, T>>,
+    ) -> Result<()> {
+        let (from, to) = (from.into(), to.into());
+        same_length(from.len(), to.len())?;
+        self.check_device("from", from.device())?;
+        self.check_device("to", to.device())?;
+        let bytes = from.len() * size_of::<T>();
+        // SAFETY: both are slices of this size on this device, and one is borrowed exclusively.
+        unsafe { self.copy_raw(to.as_mut_ptr() as u64, from.as_ptr() as u64, bytes) }
+    }
+
+    /// Refuses an argument that lives on another device.
+    pub(crate) fn check_device(&self, argument: &str, device: &Device) -> Result<()> {
+        if *device == self.device {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "{argument} is on {device}, but the stream is on {}",
+            self.device
+        )))
+    }
+
+    /// # Safety
+    /// Both ranges are valid until the copy has run, and do not overlap.
+    pub(crate) unsafe fn copy_raw(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.device.gpu.filter(|_| bytes > 0) {
+                None => self.device.copy(to, from, bytes),
+                Some(gpu) => gpu.call("queue a copy", |driver| {
+                    driver.vendor.copy(to as _, from as _, bytes, self.raw)
+                }),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The range is valid until the fill has run.
+    pub(crate) unsafe fn fill_raw(&self, address: u64, value: u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.device.gpu.filter(|_| bytes > 0) {
+                None => self.device.fill(address, value, bytes),
+                Some(gpu) => gpu.call("queue a fill", |driver| {
+                    (driver.api.fill)(address as _, value, bytes, self.raw)
+                }),
+            }
+        }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if let Some(gpu) = self.device.gpu.filter(|_| self.owned) {
+            // SAFETY: we created it. The runtime lets its queued work finish.
+            let _ = gpu.call("destroy a stream", |driver| unsafe {
+                (driver.api.destroy_stream)(self.raw)
+            });
+        }
+    }
+}
