@@ -1,0 +1,90 @@
+//! Builds the rigs' C++ and the host form of the kernels into the kernel cache.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use wccl_kernel_builder::{COMMON_FLAGS, Cache, Hash, Result, Tree, in_parallel, run, tool};
+
+const RIGS: &str = env!("CARGO_MANIFEST_DIR");
+const FLAGS: &[&str] = &["-fPIC", "-shared", "-fvisibility=hidden", "-gline-tables-only"];
+
+pub struct Compiler {
+    cache: Cache,
+    tree: Tree,
+}
+
+impl Compiler {
+    pub fn new() -> Result<Self> {
+        let root = Path::new(RIGS).join("../..").canonicalize()?;
+        Ok(Self {
+            cache: Cache::open(&root.join("target"))?,
+            tree: Tree::new(root.join("kernels")),
+        })
+    }
+
+    /// The folder of `libwccl_machine.so`.
+    pub fn machine(&self) -> Result<PathBuf> {
+        self.library("machine", "libwccl_machine.so", &["-O2", "-Wextra"], None)
+    }
+
+    /// The folder of the stand-in `libcuda.so.1`.
+    pub fn cuda(&self) -> Result<PathBuf> {
+        self.library("cuda", "libcuda.so.1", &["-O0", "-Wextra"], Some(&self.machine()?))
+    }
+
+    /// A shared library for each of these sources, or else for each of wccl's modules.
+    pub fn modules(&self, sources: Option<&[PathBuf]>, wave: u32) -> Result<Vec<PathBuf>> {
+        let own: Vec<PathBuf> = self.tree.modules()?.into_iter().map(|m| m.source).collect();
+        let machine = self.machine()?;
+        let width = format!("-DWCCL_HOST_WAVE={wave}");
+        in_parallel(sources.unwrap_or(&own), |source| {
+            let name =
+                format!("{}-host{wave}.so", source.file_stem().unwrap_or_default().display());
+            let flags = ["-O1", &width, "-x", "c++"];
+            Ok(self.link(&name, std::slice::from_ref(source), &flags, Some(&machine))?.join(name))
+        })
+    }
+
+    fn library(
+        &self,
+        folder: &str,
+        name: &str,
+        flags: &[&str],
+        machine: Option<&Path>,
+    ) -> Result<PathBuf> {
+        let mut sources = Vec::new();
+        for entry in fs::read_dir(Path::new(RIGS).join(folder))? {
+            sources.push(entry?.path());
+        }
+        sources.retain(|path| path.extension().is_some_and(|extension| extension == "cc"));
+        sources.sort();
+        self.link(name, &sources, flags, machine)
+    }
+
+    /// Gives a folder that holds just the library, so that it can go on the search path.
+    fn link(
+        &self,
+        name: &str,
+        sources: &[PathBuf],
+        flags: &[&str],
+        machine: Option<&Path>,
+    ) -> Result<PathBuf> {
+        let flags = [COMMON_FLAGS, FLAGS, flags].concat();
+        let mut hash = flags.iter().fold(Hash::default(), Hash::and);
+        let mut seen = BTreeSet::new();
+        for source in sources {
+            hash = self.tree.hash(hash, source, &mut seen)?;
+        }
+        self.cache.entry(&format!("{name}-{hash}"), |folder| {
+            fs::create_dir_all(folder)?;
+            let mut clang = tool("clang++-22")?;
+            clang.args(&flags).arg("-I").arg(self.tree.include()).args(sources);
+            clang.arg(format!("-Wl,-z,defs,-z,nodelete,-soname,{name}"));
+            if let Some(machine) = machine {
+                clang.arg("-L").arg(machine).arg("-lwccl_machine");
+            }
+            run(clang.arg("-o").arg(folder.join(name)))
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Made-up GPUs that run the host build of the kernels, with lanes as fibers.
+//!
+//! A rig is a set of environment variables. A process that starts with them finds a stand-in
+//! `libcuda.so.1`. Whatever is missing is compiled on first use and cached.
+//!
+//! The process aborts with a message when only some lanes of a wave reach a wait, or when an
+//! access is misaligned. Plain stores stay invisible to other blocks until a release covers them.
+
+mod compile;
+
+use std::ffi::{CString, OsString, c_char, c_void};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, thread};
+
+use compile::Compiler;
+use wccl_kernel_builder::Result;
+
+/// One made-up GPU.
+#[derive(Clone, Debug)]
+struct Gpu {
+    architecture: String,
+    wave: u32,
+    compute_units: u32,
+}
+
+/// Something that a machine may lack.
+#[derive(Clone, Copy, Debug)]
+pub enum Feature {
+    /// Opening another process's GPU memory.
+    Ipc,
+    /// Access to another GPU's memory.
+    PeerAccess,
+    /// The rig's own holding back of stores until a fence.
+    HeldStores,
+}
+
+impl Feature {
+    fn setting(self) -> &'static str {
+        match self {
+            Self::Ipc => "WCCL_RIG_IPC",
+            Self::PeerAccess => "WCCL_RIG_PEER_ACCESS",
+            Self::HeldStores => "WCCL_RIG_HOLD_STORES",
+        }
+    }
+}
+
+/// A machine to run on.
+#[derive(Clone, Debug)]
+pub struct Rig {
+    gpus: Vec<Gpu>,
+    lacks: Vec<Feature>,
+    sources: Option<Vec<PathBuf>>,
+}
+
+impl Rig {
+    /// The stand-in CUDA driver, with an sm_90 device of 16 compute units for each wave width.
+    pub fn cuda(waves: &[u32]) -> Self {
+        let gpu = |&wave| Gpu { architecture: "sm_90".into(), wave, compute_units: 16 };
+        Self { gpus: waves.iter().map(gpu).collect(), lacks: Vec::new(), sources: None }
+    }
+
+    /// Sets each device's compute units, repeating the list. A unit holds 1,024 threads.
+    #[must_use]
+    pub fn compute_units(mut self, units: &[u32]) -> Self {
+        for (gpu, &units) in self.gpus.iter_mut().zip(units.iter().cycle()) {
+            gpu.compute_units = units;
+        }
+        self
+    }
+
+    /// Makes every device claim this architecture.
+    #[must_use]
+    pub fn architecture(mut self, name: &str) -> Self {
+        self.gpus.iter_mut().for_each(|gpu| gpu.architecture = name.into());
+        self
+    }
+
+    /// Takes a feature away.
+    #[must_use]
+    pub fn without(mut self, feature: Feature) -> Self {
+        self.lacks.push(feature);
+        self
+    }
+
+    /// Uses the kernels of this source file instead of wccl's own, for [`launch`].
+    #[must_use]
+    pub fn module(mut self, source: impl AsRef<Path>) -> Self {
+        self.sources.get_or_insert_default().push(source.as_ref().to_owned());
+        self
+    }
+
+    /// The variables that put a process on this machine.
+    ///
+    /// # Panics
+    /// If the rig or a kernel does not compile.
+    pub fn environment(&self) -> Vec<(String, OsString)> {
+        self.try_environment().unwrap_or_else(|error| panic!("cannot build the rig: {error}"))
+    }
+
+    fn try_environment(&self) -> Result<Vec<(String, OsString)>> {
+        let compiler = Compiler::new()?;
+        let mut folders = vec![compiler.cuda()?, compiler.machine()?];
+        folders.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
+        let describe =
+            |gpu: &Gpu| format!("{} {} {}", gpu.architecture, gpu.wave, gpu.compute_units);
+        let gpus: Vec<String> = self.gpus.iter().map(describe).collect();
+        let mut variables = vec![
+            ("LD_LIBRARY_PATH".into(), env::join_paths(folders)?),
+            (GPUS.into(), gpus.join(",").into()),
+        ];
+        for wave in [32, 64].into_iter().filter(|&wave| self.gpus.iter().any(|g| g.wave == wave)) {
+            let modules = compiler.modules(self.sources.as_deref(), wave)?;
+            variables.push((format!("WCCL_RIG_MODULES_{wave}"), env::join_paths(modules)?));
+        }
+        variables.extend(self.lacks.iter().map(|feature| (feature.setting().into(), "0".into())));
+        Ok(variables)
+    }
+
+    /// A command that runs the calling test again, alone, on this machine.
+    pub fn this_test(&self) -> Command {
+        let mut command = Command::new(env::current_exe().expect("a test has an executable"));
+        command.arg(thread::current().name().expect("call this on the test's own thread"));
+        command.args(["--exact", "--include-ignored", "--nocapture"]).envs(self.environment());
+        command
+    }
+
+    /// Runs `body` on this machine, by running the calling test again in a child process. A test
+    /// may do so for several machines.
+    ///
+    /// # Panics
+    /// If the child fails.
+    pub fn run(&self, body: impl FnOnce()) {
+        const CHOSEN: &str = "WCCL_RIG_CHOSEN";
+        let name = format!("{self:?}");
+        match env::var(CHOSEN) {
+            Ok(chosen) if chosen == name => body(),
+            Ok(_) => {}
+            Err(_) => {
+                let output = self.this_test().env(CHOSEN, &name).output().expect("the test starts");
+                let [out, err] =
+                    [&output.stdout, &output.stderr].map(|s| String::from_utf8_lossy(s));
+                let passed = output.status.success() && out.contains("1 passed");
+                assert!(passed, "{} on {name}:\n{out}{err}", output.status);
+            }
+        }
+    }
+}
+
+const GPUS: &str = "WCCL_RIG_GPUS";
+
+/// Whether this process runs on a rig.
+pub fn is_inside() -> bool {
+    env::var_os(GPUS).is_some()
+}
+
+/// Inside a rig, runs a kernel to its end on the calling thread, with no runtime in between.
+///
+/// # Safety
+/// `argument` is what the kernel takes, and the addresses in it are valid for what it does.
+pub unsafe fn launch<T>(kernel: &str, argument: &T, gpu: u32, blocks: u32, threads: u32) {
+    type Launch = unsafe extern "C" fn(*const c_char, *const c_void, u32, u32, u32) -> bool;
+    let name = CString::new(kernel).expect("a kernel's name has no NUL");
+    // SAFETY: machine/grid.cc defines the symbol with this signature; the rest the caller promises.
+    let found = unsafe {
+        let machine = libc::dlopen(c"libwccl_machine.so".as_ptr(), libc::RTLD_NOW);
+        assert!(!machine.is_null(), "this process is not inside a rig");
+        let symbol = libc::dlsym(machine, c"wccl_rig_launch".as_ptr());
+        let launch = std::mem::transmute::<*mut c_void, Launch>(symbol);
+        launch(name.as_ptr(), std::ptr::from_ref(argument).cast(), gpu, blocks, threads)
+    };
+    assert!(found, "no module has a kernel named {kernel}");
+}

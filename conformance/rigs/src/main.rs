@@ -1,0 +1,30 @@
+//! Runs a command on a rig.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use wccl_rigs::Rig;
+
+const USAGE: &str = "\
+usage: wccl-rigs GPUS COMMAND...
+GPUS has an item for each device, with commas between: wave32 or wave64 for the stand-in CUDA
+driver. Add :N to the list for devices of N compute units.";
+
+fn rig(text: &str) -> Option<Rig> {
+    let (gpus, units) = text.split_once(':').unwrap_or((text, "16"));
+    let wave = |gpu| [("wave32", 32), ("wave64", 64)].iter().find(|w| w.0 == gpu).map(|w| w.1);
+    let waves: Vec<u32> = gpus.split(',').map(wave).collect::<Option<_>>()?;
+    Some(Rig::cuda(&waves).compute_units(&[units.parse().ok()?]))
+}
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args().skip(1);
+    match (arguments.next().as_deref().and_then(rig), arguments.next()) {
+        (Some(rig), Some(program)) => {
+            let error = Command::new(&program).args(arguments).envs(rig.environment()).exec();
+            eprintln!("cannot run {program}: {error}");
+        }
+        _ => eprintln!("{USAGE}"),
+    }
+    ExitCode::FAILURE
+}
