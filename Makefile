@@ -1,13 +1,37 @@
-.PHONY: test
+.PHONY: test test-full deps lint fresh generate bundle dist
+.NOTPARALLEL:
 
-test:
-	cargo fmt --check
-	cargo clippy --workspace --all-targets -- -D warnings
-	cargo test --workspace
+export WCCL_TOOLS ?= $(HOME)/.cache/wccl
+export PATH := $(PATH):$(WCCL_TOOLS)/cuda/bin:$(WCCL_TOOLS)/python/bin
 
-bundle:
-	cargo run --quiet -p wccl-kernel-builder -- write
+DESCRIPTOR_HEADER = cargo run --quiet -p wccl-descriptor-header
+
+# Everything that needs no GPU.
+test: deps lint fresh
+	scripts/prove-no-alloc
+	cargo test --workspace --features wccl/hip-sys
+
+# That, and the slow tests.
+test-full: test
+	.ci/install-deps full
+
+deps:
+	.ci/install-deps
+
+lint:
+	scripts/lint
+
+# Fails if the bundle or generated code is older than its source.
+fresh:
+	cargo run --quiet -p wccl-kernel-builder -- check
+	$(DESCRIPTOR_HEADER) | diff -u kernels/src/descriptor.h -
 
 generate:
-	cargo run --quiet -p wccl-descriptor-header >target/descriptor.h
+	mkdir -p target && $(DESCRIPTOR_HEADER) >target/descriptor.h
 	cmp -s target/descriptor.h kernels/src/descriptor.h || cp target/descriptor.h kernels/src/
+
+bundle: deps
+	cargo run --quiet -p wccl-kernel-builder -- write
+
+dist:
+	scripts/dist
