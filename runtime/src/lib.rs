@@ -1,12 +1,15 @@
 //! Collective communication for inference on AMD and NVIDIA GPUs and on CPUs.
 
+mod bootstrap;
 mod config;
 mod cpu;
 mod error;
 #[doc(hidden)]
 pub mod gpu;
 mod log;
+mod watchdog;
 
+pub use bootstrap::{Launcher, UniqueId};
 pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::{Buffer, Device, GpuInfo, Graph, Slice, SliceMut, Stream};

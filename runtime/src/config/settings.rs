@@ -1,6 +1,9 @@
 //! A [`Config`] with its gaps filled from the environment and the configuration files.
 
-use std::{ops::Deref, time::Duration};
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
 
 use super::{Config, Sources, text};
 use crate::{Error, Result, log};
@@ -53,6 +56,10 @@ impl NameFilter {
         Ok(Self { exclude, exact, names })
     }
 
+    pub fn excludes(&self) -> bool {
+        self.exclude
+    }
+
     /// Whether the list lets this interface, or this port of a card, be used.
     pub fn allows(&self, name: &str, port: Option<u32>) -> bool {
         let name = name.to_ascii_lowercase();
@@ -91,6 +98,12 @@ impl Deref for Settings {
 
     fn deref(&self) -> &Config {
         &self.config
+    }
+}
+
+impl DerefMut for Settings {
+    fn deref_mut(&mut self) -> &mut Config {
+        &mut self.config
     }
 }
 

@@ -1,0 +1,141 @@
+//! The rank, size and address that `torchrun`, `mpirun` and `srun` leave in the environment.
+
+use std::env;
+
+use super::net::digest;
+use crate::{Error, Result};
+
+/// This process's place in a job that a launcher started.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Launcher {
+    /// This process's rank.
+    pub rank: usize,
+    /// The number of ranks.
+    pub size: usize,
+    /// The rank among those on this host, which usually picks the GPU.
+    pub local_rank: usize,
+    /// Where rank 0 listens, if the launcher says enough.
+    pub(super) address: Option<String>,
+    /// Keeps jobs apart where `WCCL_SECRET` is unset.
+    pub(super) job: String,
+}
+
+/// The variables of one launcher.
+struct Dialect {
+    rank: &'static str,
+    size: &'static str,
+    local_rank: &'static str,
+    local_size: &'static str,
+    job: &'static [&'static str],
+}
+
+/// Inner launchers first: `srun` may start `mpirun`, and either may start `torchrun`.
+const DIALECTS: &[Dialect] = &[
+    Dialect {
+        rank: "RANK",
+        size: "WORLD_SIZE",
+        local_rank: "LOCAL_RANK",
+        local_size: "LOCAL_WORLD_SIZE",
+        job: &["TORCHELASTIC_RESTART_COUNT"],
+    },
+    Dialect {
+        rank: "OMPI_COMM_WORLD_RANK",
+        size: "OMPI_COMM_WORLD_SIZE",
+        local_rank: "OMPI_COMM_WORLD_LOCAL_RANK",
+        local_size: "OMPI_COMM_WORLD_LOCAL_SIZE",
+        job: &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"],
+    },
+    Dialect {
+        rank: "PMI_RANK",
+        size: "PMI_SIZE",
+        local_rank: "MPI_LOCALRANKID",
+        local_size: "MPI_LOCALNRANKS",
+        job: &["SLURM_JOB_ID", "PMI_JOBID"],
+    },
+    Dialect {
+        rank: "SLURM_PROCID",
+        size: "SLURM_STEP_NUM_TASKS",
+        local_rank: "SLURM_LOCALID",
+        local_size: "SLURM_STEP_TASKS_PER_NODE",
+        job: &["SLURM_JOB_ID", "SLURM_STEP_ID"],
+    },
+];
+
+type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl Launcher {
+    /// `None` if no launcher started this process.
+    pub fn detect() -> Result<Option<Self>> {
+        Self::from_variables(&|name| env::var(name).ok())
+    }
+
+    pub(super) fn from_variables(lookup: Lookup<'_>) -> Result<Option<Self>> {
+        let get = |name: &str| lookup(name).map(|v| v.trim().to_owned()).filter(|v| !v.is_empty());
+        let number = |name: &str| {
+            let refusal = |v| Error::invalid(format_args!("{name} is {v:?}: expected a number"));
+            get(name).map(|value| value.parse::<usize>().map_err(|_| refusal(value))).transpose()
+        };
+        let spoken = |dialect: &&Dialect| get(dialect.rank).and(get(dialect.size)).is_some();
+        let Some(dialect) = DIALECTS.iter().find(spoken) else { return Ok(None) };
+        let rank = number(dialect.rank)?.unwrap_or(0);
+        let size = number(dialect.size)?.unwrap_or(1);
+        if rank >= size {
+            let Dialect { rank: rank_name, size: size_name, .. } = dialect;
+            let message =
+                format_args!("{rank_name} is {rank}: expected less than {size_name} ({size})");
+            return Err(Error::invalid(message));
+        }
+        let local_rank = number(dialect.local_rank)?.or(number("SLURM_LOCALID")?).unwrap_or(0);
+        let job = dialect.job.iter().filter_map(|name| get(name)).collect::<Vec<_>>().join(" ");
+        let port = match number("MASTER_PORT")? {
+            // torchrun's own store has that port.
+            Some(port) if get("TORCHELASTIC_RUN_ID").is_some() => port.saturating_add(1),
+            Some(port) => port,
+            // Below the ports that the system hands out.
+            None => 20_000 + (digest(&[job.as_bytes()]) % 9_000) as usize,
+        };
+        let one_host = size == 1 || number(dialect.local_size).is_ok_and(|n| n == Some(size));
+        let host = if one_host { Some("localhost".into()) } else { first_host(&get) };
+        let address = host.map(|host| match host.contains(':') && !host.starts_with('[') {
+            true => format!("[{host}]:{port}"),
+            false => format!("{host}:{port}"),
+        });
+        Ok(Some(Self { rank, size, local_rank, address, job }))
+    }
+}
+
+/// Open MPI names only the host of `mpirun`, which by default also runs rank 0.
+fn first_host(get: Lookup<'_>) -> Option<String> {
+    let open_mpi_5 = || {
+        let namespace = get("PMIX_NAMESPACE")?;
+        let (_program, rest) = namespace.split_once('-')?;
+        Some(rest.rsplit_once('-')?.0.to_owned())
+    };
+    let open_mpi_4 = || {
+        let uri = get("OMPI_MCA_orte_hnp_uri")?;
+        Some(uri.split_once("tcp://")?.1.split([',', ':']).next()?.to_owned())
+    };
+    let nodes = |name| get(name).map(|list| first_node(&list));
+    let step = || nodes("SLURM_STEP_NODELIST").filter(|_| get("OMPI_COMM_WORLD_RANK").is_none());
+    get("MASTER_ADDR")
+        .or_else(step)
+        .or_else(open_mpi_5)
+        .or_else(open_mpi_4)
+        .or_else(|| nodes("SLURM_JOB_NODELIST"))
+}
+
+/// The first name of a Slurm list: `gpu[03-05,9],big` gives `gpu03`.
+fn first_node(list: &str) -> String {
+    let (mut name, mut inside, mut skipping) = (String::new(), false, false);
+    for c in list.chars() {
+        match c {
+            '[' | ']' => (inside, skipping) = (c == '[', false),
+            ',' | '-' if inside => skipping = true,
+            ',' => break,
+            _ if !skipping => name.push(c),
+            _ => {}
+        }
+    }
+    name
+}

@@ -1,0 +1,252 @@
+//! What a rank has heard from the others, and the messages that say it.
+
+use std::{collections::VecDeque, time::Instant};
+
+use super::ALL_PAIRS;
+use crate::{
+    Error, Result,
+    bootstrap::{
+        net::{Connection, Socket, how_it_ended},
+        wire::{Reader, Writer, malformed},
+    },
+};
+
+/// The first byte of a message.
+pub(super) mod kind {
+    /// A tag and bytes.
+    pub const MAIL: u8 = 0;
+    /// The error that ended the communicator.
+    pub const FAILURE: u8 = 1;
+    /// A rank and how it was lost.
+    pub const LOST: u8 = 2;
+    /// A rank that aborted. It stays connected, and may still shrink.
+    pub const ABORTED: u8 = 3;
+    /// The sender's last message, with its last bulletin.
+    pub const GOODBYE: u8 = 4;
+    /// The sender's watchdog's latest word. The next waits for a receipt.
+    pub const BULLETIN: u8 = 5;
+    pub const RECEIPT: u8 = 6;
+}
+
+/// Sized so that a bulletin never makes its buffer grow.
+const BULLETIN_ROOM: usize = 2048;
+
+/// Why a rank makes no more calls. It becomes an error only for a rank that waits for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Departure {
+    Closed,
+    Aborted,
+    /// As in `died or exited`.
+    Lost(String),
+}
+
+impl Departure {
+    /// What follows the rank's name.
+    pub fn phrase(&self) -> &str {
+        match self {
+            Self::Closed => "closed its communicator",
+            Self::Aborted => "aborted its communicator",
+            Self::Lost(how) => how,
+        }
+    }
+}
+
+/// What is known of one rank.
+#[derive(Default)]
+pub(crate) struct News {
+    pub(super) departure: Option<Departure>,
+    /// The end of a data connection, which counts while nothing better is known.
+    pub(super) suspicion: Option<Departure>,
+    /// Empty until its watchdog has spoken.
+    pub bulletin: Vec<u8>,
+    /// When our bulletin went out, if the rank has yet to confirm it.
+    pub unanswered_since: Option<Instant>,
+    /// Our bulletin has changed since then.
+    outdated: bool,
+    /// It can send nothing more.
+    pub(super) gone: bool,
+}
+
+impl News {
+    pub fn departure(&self) -> Option<&Departure> {
+        self.departure.as_ref().or(self.suspicion.as_ref())
+    }
+}
+
+pub(super) struct Link {
+    pub peer: usize,
+    pub connection: Connection,
+}
+
+pub(super) struct Mail {
+    pub peer: usize,
+    pub tag: u64,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// A pair has two if both dialled at once. Each end writes to the first that it knew of.
+    pub links: Vec<Link>,
+    pub mail: VecDeque<Mail>,
+    /// Data connections that have yet to be accepted, by peer and tag.
+    pub callers: Vec<(usize, u32, Socket)>,
+    pub news: Vec<News>,
+    /// The failure that another rank told us of.
+    pub reported: Option<Error>,
+    /// The message that told the others of our failure.
+    pub notice: Option<Vec<u8>>,
+    /// Why a connection cannot be let in just now.
+    pub starved: Option<Error>,
+    pub left_at: Option<Instant>,
+    bulletin: Vec<u8>,
+}
+
+impl State {
+    pub fn new(size: usize) -> Self {
+        let news = (0..size).map(|_| News::default()).collect();
+        Self { news, bulletin: Vec::with_capacity(BULLETIN_ROOM), ..Self::default() }
+    }
+
+    pub fn link(&mut self, peer: usize) -> Option<&mut Connection> {
+        self.links.iter_mut().find(|link| link.peer == peer).map(|link| &mut link.connection)
+    }
+
+    /// Whether `peer` is connected, or known to be gone.
+    pub fn is_settled(&self, peer: usize) -> bool {
+        self.news[peer].gone || self.links.iter().any(|link| link.peer == peer)
+    }
+
+    pub fn add_link(&mut self, peer: usize, socket: Socket) {
+        let mut connection = Connection::new(socket);
+        if let Some(notice) = &self.notice {
+            connection.send(&[notice]);
+        }
+        self.links.push(Link { peer, connection });
+        self.news[peer].bulletin.reserve(BULLETIN_ROOM);
+        self.news[peer].outdated = !self.bulletin.is_empty();
+    }
+
+    pub fn take_mail(&mut self, wanted: impl Fn(&Mail) -> bool) -> Option<Mail> {
+        self.mail.remove(self.mail.iter().position(wanted)?)
+    }
+
+    pub fn tell_all(&mut self, parts: &[&[u8]]) {
+        self.links.iter_mut().for_each(|link| link.connection.send(parts));
+    }
+
+    pub fn post_bulletin(&mut self, bulletin: &[u8]) {
+        if self.bulletin != bulletin {
+            self.bulletin.clear();
+            self.bulletin.extend_from_slice(bulletin);
+            self.news.iter_mut().for_each(|news| news.outdated = true);
+            self.send_bulletins();
+        }
+    }
+
+    /// At most one is in flight to a rank. More would fill the socket of a stopped process, which
+    /// the kernel would then take for a lost host.
+    pub fn send_bulletins(&mut self) {
+        for link in &mut self.links {
+            let news = &mut self.news[link.peer];
+            if news.outdated && news.unanswered_since.is_none() {
+                link.connection.send(&[&[kind::BULLETIN], &self.bulletin]);
+                (news.outdated, news.unanswered_since) = (false, Some(Instant::now()));
+            }
+        }
+    }
+
+    pub fn say_goodbye(&mut self) {
+        let bulletin = std::mem::take(&mut self.bulletin);
+        self.tell_all(&[&[kind::GOODBYE], &bulletin]);
+        self.left_at = Some(Instant::now());
+    }
+
+    /// Records a loss or an abort, and passes it on if not everyone is connected to that rank.
+    pub fn note(&mut self, rank: usize, departure: Departure) {
+        if self.news[rank].departure.is_some() {
+            return;
+        }
+        if self.news.len() > ALL_PAIRS {
+            let mut message = Writer::default();
+            match &departure {
+                Departure::Lost(how) => message.u8(kind::LOST).u32(rank as u32).text(how),
+                _ => message.u8(kind::ABORTED).u32(rank as u32),
+            };
+            self.tell_all(&[&message.0]);
+        }
+        self.news[rank].departure = Some(departure);
+    }
+
+    /// Reads and writes what can be, and drops the links that have ended.
+    pub fn exchange(&mut self) {
+        let mut index = 0;
+        while index < self.links.len() {
+            let Link { peer, connection } = &mut self.links[index];
+            let (peer, size) = (*peer, self.news.len());
+            let mut post = Post::default();
+            let outcome = connection.exchange(|message| {
+                post.read(message, peer, size, &mut self.news[peer], &mut self.mail)
+            });
+            if post.wants_receipt && !post.goodbye {
+                connection.send(&[&[kind::RECEIPT]]);
+            }
+            self.reported = self.reported.take().or(post.failure);
+            post.departures.into_iter().for_each(|(rank, how)| self.note(rank, how));
+            if outcome.is_ok() && !post.goodbye {
+                index += 1;
+                continue;
+            }
+            self.links.remove(index).connection.hang_up();
+            self.news[peer].gone = self.link(peer).is_none();
+            let departure = &mut self.news[peer].departure;
+            match outcome {
+                _ if *departure == Some(Departure::Aborted) || self.left_at.is_some() => {}
+                Err(error) if !post.goodbye => {
+                    self.note(peer, Departure::Lost(how_it_ended(error).into()));
+                }
+                // A rank that could not dial it may have taken it for lost.
+                _ => *departure = Some(Departure::Closed),
+            }
+        }
+    }
+}
+
+/// What the messages from one link call for.
+#[derive(Default)]
+struct Post {
+    failure: Option<Error>,
+    departures: Vec<(usize, Departure)>,
+    wants_receipt: bool,
+    goodbye: bool,
+}
+
+impl Post {
+    fn read(
+        &mut self,
+        message: &[u8],
+        peer: usize,
+        size: usize,
+        news: &mut News,
+        mail: &mut VecDeque<Mail>,
+    ) -> Result<()> {
+        let mut reader = Reader(message);
+        match reader.u8()? {
+            kind::MAIL => mail.push_back(Mail { peer, tag: reader.u64()?, bytes: reader.0.into() }),
+            kind::FAILURE => _ = self.failure.get_or_insert(reader.error()?),
+            kind::LOST => {
+                self.departures.push((reader.rank(size)?, Departure::Lost(reader.text()?.into())));
+            }
+            kind::ABORTED => self.departures.push((reader.rank(size)?, Departure::Aborted)),
+            kind @ (kind::BULLETIN | kind::GOODBYE) => {
+                news.bulletin.clear();
+                news.bulletin.extend_from_slice(reader.0);
+                self.wants_receipt = true;
+                self.goodbye |= kind == kind::GOODBYE;
+            }
+            kind::RECEIPT => news.unanswered_since = None,
+            _ => return Err(malformed()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! How ranks find each other, and the control messages between them from then on.
+//!
+//! `net` makes authenticated connections. Over them, `rendezvous` gives every rank the [`Peer`]
+//! record of every other, and `mesh` connects the ranks themselves.
+
+mod health;
+mod launcher;
+mod mesh;
+mod net;
+mod patience;
+mod peer;
+mod rendezvous;
+#[cfg(test)]
+mod tests;
+pub(crate) mod wire;
+
+pub(crate) use health::Health;
+pub use launcher::Launcher;
+pub(crate) use mesh::{Control, Departure, Mesh, News};
+pub(crate) use net::system_error;
+pub(crate) use patience::{LATE, timeout};
+pub(crate) use peer::Peer;
+pub use rendezvous::UniqueId;
+
+use std::{
+    fmt::Write,
+    sync::{Mutex, MutexGuard, PoisonError},
+    thread::{self, JoinHandle},
+};
+
+use crate::Result;
+
+/// The most ranks in one communicator.
+const MAX_RANKS: usize = 16384;
+
+/// A panic elsewhere must not keep a failure from being reported.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let thread = thread::Builder::new().name(name.to_owned());
+    thread.spawn(work).map_err(|error| system_error("cannot start a thread", error))
+}
+
+/// `rank 1, rank 4 and rank 5`, cut short if there are many.
+pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
+    const SHOWN: usize = 16;
+    let items: Vec<String> = items.into_iter().collect();
+    let mut text = String::new();
+    for (index, item) in items.iter().enumerate().take(SHOWN) {
+        text += match index {
+            0 => "",
+            _ if index + 1 == items.len() => " and ",
+            _ => ", ",
+        };
+        text += item;
+    }
+    if items.len() > SHOWN {
+        let _ = write!(text, " and {} more", items.len() - SHOWN);
+    }
+    text
+}

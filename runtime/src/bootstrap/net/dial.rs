@@ -1,0 +1,167 @@
+//! Connecting to a listener through whichever of its addresses really reaches it.
+//!
+//! The addresses are tried in order, each with a head start over the next. The first at which the
+//! right listener greets wins, so the listener never lets in more than one.
+
+use std::{
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+use rustix::io::Errno;
+
+use super::{
+    Key, Poller, Purpose, Socket,
+    handshake::{self, GREETING, MAC, Partial, Sender, other_version},
+    out_of_ports, system_error,
+};
+use crate::{Error, ErrorKind, Result, bootstrap::patience::SLICE};
+
+const HEAD_START: Duration = Duration::from_millis(100);
+/// How long silent addresses get, and how long once another has refused.
+const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+const LIMIT_AFTER_REFUSAL: Duration = Duration::from_millis(1200);
+/// How often to come back after a crowded listener has dropped us.
+const TURNS: usize = 50;
+
+pub enum DialError {
+    /// What happened at each address.
+    Unreachable(String),
+    Failed(Error),
+}
+
+impl From<Error> for DialError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Returns an authenticated socket. `listener` is the id to expect, if known. `proceed` is asked
+/// regularly whether to go on.
+pub fn dial(
+    candidates: &[SocketAddr],
+    listener: Option<u64>,
+    key: &Key,
+    purpose: Purpose,
+    proceed: &dyn Fn() -> Result<()>,
+) -> Result<Socket, DialError> {
+    for _ in 0..TURNS {
+        let Attempt { address, socket, greeting } = race(candidates, listener, proceed)?;
+        let request = key.request(&greeting.bytes, purpose)?;
+        let (mut answer, mut poller) = (Partial::<MAC>::new(), Poller::default());
+        let mut progress = socket.write(&request).map(|_| false);
+        while progress == Ok(false) {
+            proceed()?;
+            poller.watch(&socket, false);
+            poller.wait(SLICE);
+            progress = answer.read(&socket);
+        }
+        if progress.is_err() {
+            continue;
+        }
+        if handshake::equal(&answer.bytes, &key.answer(&greeting.bytes, &request)) {
+            return Ok(socket);
+        }
+        let message = format_args!(
+            "the listener at {address} has another secret: give every rank the same unique id or \
+             WCCL_SECRET, and each job a port of its own"
+        );
+        return Err(Error::new(ErrorKind::Mismatch, message).into());
+    }
+    Err(DialError::Unreachable("it keeps dropping the connection".into()))
+}
+
+struct Attempt {
+    address: SocketAddr,
+    socket: Socket,
+    greeting: Partial<GREETING>,
+}
+
+impl Attempt {
+    /// Whether the listener has greeted. The inner error rules out this address alone.
+    fn advance(&mut self, listener: Option<u64>) -> Result<Result<bool, Errno>> {
+        let progress = self.greeting.read(&self.socket);
+        let greeter = handshake::listener_of(self.greeting.so_far());
+        Ok(match handshake::sender(self.greeting.so_far()) {
+            // With a known id, the version was checked when the id was read.
+            Sender::Version(version) if listener.is_none() => {
+                let _ = self.socket.write(&handshake::header().0);
+                return Err(other_version(&format!("the listener at {}", self.address), version));
+            }
+            Sender::Plausible if listener.zip(greeter).is_none_or(|(a, b)| a == b) => progress,
+            _ => Err(Errno::PROTO),
+        })
+    }
+}
+
+fn race(
+    candidates: &[SocketAddr],
+    listener: Option<u64>,
+    proceed: &dyn Fn() -> Result<()>,
+) -> Result<Attempt, DialError> {
+    let mut untried = candidates.iter().copied().peekable();
+    let mut attempts: Vec<Attempt> = Vec::new();
+    let mut failures: Vec<(SocketAddr, Errno)> = Vec::new();
+    let mut poller = Poller::default();
+    let mut latest = Instant::now();
+    loop {
+        proceed()?;
+        while let Some(address) =
+            untried.next_if(|_| attempts.is_empty() || latest.elapsed() >= HEAD_START)
+        {
+            match connect(address)? {
+                Ok(socket) => {
+                    attempts.push(Attempt { address, socket, greeting: Partial::new() });
+                    latest = Instant::now();
+                }
+                Err(error) => failures.push((address, error)),
+            }
+        }
+        let refused = failures.iter().any(|&(_, error)| error == Errno::CONNREFUSED);
+        let overdue = latest.elapsed() > if refused { LIMIT_AFTER_REFUSAL } else { SILENCE_LIMIT };
+        // A stopped process is connected to, but does not greet until it runs again.
+        if attempts.is_empty() || overdue && attempts.iter().all(|a| a.socket.remote().is_err()) {
+            failures.extend(attempts.iter().map(|attempt| (attempt.address, Errno::TIMEDOUT)));
+            return Err(DialError::Unreachable(describe(&failures)));
+        }
+        attempts.iter().for_each(|attempt| poller.watch(&attempt.socket, false));
+        poller.wait(SLICE);
+        let mut index = 0;
+        while let Some(attempt) = attempts.get_mut(index) {
+            match attempt.advance(listener)? {
+                Ok(true) => return Ok(attempts.swap_remove(index)),
+                Ok(false) => index += 1,
+                Err(error) => failures.push((attempts.remove(index).address, error)),
+            }
+        }
+    }
+}
+
+/// The inner error rules out this address alone.
+fn connect(address: SocketAddr) -> Result<Result<Socket, Errno>> {
+    match Socket::connect(address) {
+        Err(error @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS)) => {
+            Err(system_error("cannot open a socket", error))
+        }
+        // For IPv6 this also means that we have no address of that kind.
+        Err(Errno::ADDRNOTAVAIL) if address.is_ipv4() => Err(out_of_ports("cannot connect")),
+        // A port that nobody listens on yet can be picked as our own end, and connect to itself.
+        Ok(socket) if socket.local() == Ok(address) => {
+            socket.reset_on_close();
+            Ok(Err(Errno::CONNREFUSED))
+        }
+        outcome => Ok(outcome.inspect(|socket| socket.watch_host(true))),
+    }
+}
+
+fn describe(failures: &[(SocketAddr, Errno)]) -> String {
+    if failures.is_empty() {
+        return "it has no address that leads out of its own host".into();
+    }
+    let each = failures.iter().map(|&(address, error)| match error {
+        Errno::PROTO => format!("{address}: something else listens there"),
+        Errno::PIPE => format!("{address}: connection closed"),
+        _ => format!("{address}: {}", std::io::Error::from(error).kind()),
+    });
+    each.collect::<Vec<_>>().join(", ")
+}

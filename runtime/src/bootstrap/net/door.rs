@@ -1,0 +1,59 @@
+//! Where a listener can be found.
+
+use std::{
+    fs,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    os::unix::fs::MetadataExt,
+};
+
+use super::{digest, interfaces};
+use crate::{
+    Result,
+    bootstrap::wire::{Reader, Writer},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Door {
+    /// Random, so that whatever else answers at one of the addresses is told apart.
+    pub id: u64,
+    /// See [`network_id`].
+    pub network: u64,
+    pub port: u16,
+    /// The fastest first. Loopback goes without saying.
+    pub addresses: Vec<IpAddr>,
+}
+
+/// Equal for threads that reach each other over loopback.
+pub fn network_id() -> u64 {
+    let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = fs::metadata("/proc/thread-self/ns/net").map_or(0, |file| file.ino());
+    digest(&[&boot, &namespace.to_le_bytes()])
+}
+
+impl Door {
+    /// The addresses to try from here, the most promising first.
+    pub fn candidates(&self) -> Result<Vec<SocketAddr>> {
+        let mut candidates = Vec::new();
+        if self.network == network_id() {
+            let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+            candidates.extend(loopback.map(|host| SocketAddr::new(host, self.port)));
+        }
+        if !self.addresses.is_empty() {
+            candidates.extend(interfaces::routes(&interfaces::list()?, &self.addresses, self.port));
+        }
+        Ok(candidates)
+    }
+
+    pub fn write(&self, writer: &mut Writer) {
+        writer.u64(self.id).u64(self.network).u16(self.port).u8(self.addresses.len() as u8);
+        for &address in &self.addresses {
+            writer.address(address);
+        }
+    }
+
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        let (id, network, port) = (reader.u64()?, reader.u64()?, reader.u16()?);
+        let addresses = (0..reader.u8()?).map(|_| reader.address()).collect::<Result<_>>()?;
+        Ok(Self { id, network, port, addresses })
+    }
+}

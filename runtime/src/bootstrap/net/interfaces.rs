@@ -1,0 +1,142 @@
+//! This host's addresses: which to offer, and which of a peer's to try first.
+
+use std::{
+    cmp::Reverse,
+    ffi::CStr,
+    fs, io, iter,
+    net::{IpAddr, SocketAddr, SocketAddrV6},
+    path::Path,
+    ptr,
+};
+
+use super::system_error;
+use crate::{
+    Error, Result,
+    config::{Family, Settings},
+};
+
+const MAX_OFFERED: usize = 24;
+
+/// One address of an interface that is up.
+pub struct Interface {
+    name: String,
+    address: IpAddr,
+    mask: IpAddr,
+    /// The interface's index, for a link-local IPv6 address.
+    scope: u32,
+    has_carrier: bool,
+}
+
+impl Interface {
+    fn is_on_link(&self, other: IpAddr) -> bool {
+        let bits = |address: IpAddr| match address {
+            IpAddr::V4(v4) => u128::from(v4.to_bits()),
+            IpAddr::V6(v6) => v6.to_bits(),
+        };
+        self.address.is_ipv4() == other.is_ipv4()
+            && (bits(self.address) ^ bits(other)) & bits(self.mask) == 0
+    }
+
+    /// Hardware before bridges and tunnels, then by megabits a second.
+    fn merit(&self) -> (bool, u32) {
+        let folder = Path::new("/sys/class/net").join(&self.name);
+        let speed = fs::read_to_string(folder.join("speed")).ok();
+        let unknown = if self.name.starts_with("thunderbolt") { 10_000 } else { 0 };
+        let hardware = ["device", "bonding"].iter().any(|entry| folder.join(entry).exists());
+        (hardware, speed.and_then(|speed| speed.trim().parse().ok()).unwrap_or(unknown))
+    }
+}
+
+pub fn list() -> Result<Vec<Interface>> {
+    let mut first = ptr::null_mut();
+    // SAFETY: `first` is a valid place for the list's head.
+    if unsafe { libc::getifaddrs(&mut first) } != 0 {
+        let error = io::Error::last_os_error();
+        return Err(system_error("cannot list the network interfaces", error));
+    }
+    // SAFETY: the nodes live until `freeifaddrs`.
+    let nodes = unsafe { iter::successors(first.as_ref(), |node| node.ifa_next.as_ref()) };
+    let up = nodes.filter(|node| node.ifa_flags & libc::IFF_UP as u32 != 0);
+    let interfaces = up.filter_map(|node| {
+        // SAFETY: `getifaddrs` gives a name, and addresses that are null or valid.
+        let (name, (address, scope), (mask, _)) = unsafe {
+            (CStr::from_ptr(node.ifa_name), decode(node.ifa_addr)?, decode(node.ifa_netmask)?)
+        };
+        let has_carrier = node.ifa_flags & libc::IFF_LOWER_UP as u32 != 0;
+        Some(Interface { name: name.to_string_lossy().into(), address, mask, scope, has_carrier })
+    });
+    let interfaces = interfaces.collect();
+    // SAFETY: nothing borrows the list any more.
+    unsafe { libc::freeifaddrs(first) };
+    Ok(interfaces)
+}
+
+/// # Safety
+/// `address` is null, or points to the kind of address that its family names.
+unsafe fn decode(address: *const libc::sockaddr) -> Option<(IpAddr, u32)> {
+    // SAFETY: by this function's contract.
+    unsafe {
+        match i32::from(address.as_ref()?.sa_family) {
+            libc::AF_INET => {
+                let v4 = address.cast::<libc::sockaddr_in>().read_unaligned();
+                Some((v4.sin_addr.s_addr.to_ne_bytes().into(), 0))
+            }
+            libc::AF_INET6 => {
+                let v6 = address.cast::<libc::sockaddr_in6>().read_unaligned();
+                Some((v6.sin6_addr.s6_addr.into(), v6.sin6_scope_id))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn needs_scope(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local())
+}
+
+/// The addresses at which other hosts may reach this one, the fastest first.
+pub fn to_offer(settings: &Settings) -> Result<Vec<IpAddr>> {
+    let mut usable = list()?;
+    if let Some(filter) = &settings.interfaces {
+        let mut names: Vec<_> = usable.iter().map(|interface| interface.name.clone()).collect();
+        usable.retain(|interface| filter.allows(&interface.name, None));
+        if usable.is_empty() && !filter.excludes() {
+            names.sort();
+            names.dedup();
+            return Err(Error::invalid(format_args!(
+                "NCCL_SOCKET_IFNAME matches no interface that is up: this host has {}",
+                names.join(", ")
+            )));
+        }
+    }
+    usable.retain(|interface| {
+        let family = if interface.address.is_ipv4() { Family::V4 } else { Family::V6 };
+        let wanted = settings.family.is_none_or(|wanted| wanted == family);
+        wanted && interface.has_carrier && !interface.address.is_loopback()
+    });
+    usable.sort_by_cached_key(|interface| {
+        (needs_scope(interface.address), Reverse(interface.merit()), interface.address.is_ipv6())
+    });
+    Ok(usable.iter().map(|interface| interface.address).take(MAX_OFFERED).collect())
+}
+
+/// A peer's addresses in the order to try them: on one of our links, routed, link-local.
+pub fn routes(ours: &[Interface], theirs: &[IpAddr], port: u16) -> Vec<SocketAddr> {
+    let live = || ours.iter().filter(|interface| interface.has_carrier);
+    // An address that we have too, such as a container bridge's, would lead back here.
+    let foreign = |address: &IpAddr| ours.iter().all(|interface| interface.address != *address);
+    let mut theirs: Vec<IpAddr> = theirs.iter().copied().filter(foreign).collect();
+    theirs.sort_by_key(|&address| (needs_scope(address), !live().any(|i| i.is_on_link(address))));
+    let mut routes = Vec::new();
+    for address in theirs {
+        match address {
+            IpAddr::V6(v6) if needs_scope(address) => {
+                routes.extend(live().filter(|interface| needs_scope(interface.address)).map(
+                    |interface| SocketAddr::V6(SocketAddrV6::new(v6, port, 0, interface.scope)),
+                ))
+            }
+            _ => routes.push(SocketAddr::new(address, port)),
+        }
+    }
+    routes
+}

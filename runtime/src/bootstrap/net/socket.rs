@@ -1,0 +1,179 @@
+//! Non-blocking sockets, and waiting for them.
+
+use std::{
+    net::{IpAddr, SocketAddr, TcpStream},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd},
+    time::Duration,
+};
+
+use rustix::{
+    event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll},
+    io::{self, Errno},
+    net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt},
+};
+
+use super::{fork, system_error};
+use crate::Result;
+
+/// A host is unreachable once its kernel has not answered for this long. Sending starts the count
+/// anew, so noticing can take twice as long.
+const SILENCE_LIMIT_MS: u32 = 13_000;
+const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+
+struct Withheld(RawFd);
+
+impl Drop for Withheld {
+    fn drop(&mut self) {
+        fork::release(self.0);
+    }
+}
+
+/// A TCP socket that forked children do not inherit.
+pub struct Socket {
+    /// Declared first, so that it is dropped before the descriptor.
+    _withheld: Withheld,
+    descriptor: OwnedFd,
+}
+
+impl Socket {
+    fn own(descriptor: OwnedFd) -> Self {
+        fork::withhold(descriptor.as_raw_fd());
+        Self { _withheld: Withheld(descriptor.as_raw_fd()), descriptor }
+    }
+
+    fn open(address: SocketAddr) -> io::Result<Self> {
+        let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        net::socket_with(family, SocketType::STREAM, FLAGS, None).map(Self::own)
+    }
+
+    pub(super) fn listen(address: SocketAddr) -> io::Result<Self> {
+        let socket = Self::open(address)?;
+        sockopt::set_socket_reuseaddr(&socket, address.port() != 0)?;
+        if address.is_ipv6() {
+            sockopt::set_ipv6_v6only(&socket, false)?;
+        }
+        net::bind(&socket, &address)?;
+        net::listen(&socket, 4096)?;
+        Ok(socket)
+    }
+
+    pub(super) fn accept(&self) -> io::Result<Self> {
+        net::accept_with(self, FLAGS).map(Self::own)
+    }
+
+    /// Starts to connect. A failure shows in the first read.
+    pub(super) fn connect(address: SocketAddr) -> io::Result<Self> {
+        let socket = Self::open(address)?;
+        match net::connect(&socket, &address) {
+            Ok(()) | Err(Errno::INPROGRESS | Errno::INTR) => Ok(socket),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Has the kernel probe the other host. A stopped process still passes: its kernel answers.
+    pub(super) fn watch_host(&self, on: bool) {
+        // Where an option is missing, a lost host is only noticed later.
+        let _ = sockopt::set_tcp_nodelay(self, true);
+        let _ = sockopt::set_tcp_keepidle(self, Duration::from_secs(3));
+        let _ = sockopt::set_tcp_keepintvl(self, Duration::from_secs(1));
+        let _ = sockopt::set_tcp_user_timeout(self, if on { SILENCE_LIMIT_MS } else { 0 });
+        let _ = sockopt::set_socket_keepalive(self, on);
+    }
+
+    /// Makes closing reset the connection, which leaves no port waiting in `TIME_WAIT`.
+    pub(super) fn reset_on_close(&self) {
+        let _ = sockopt::set_socket_linger(self, Some(Duration::ZERO));
+    }
+
+    /// The bytes read, zero if there are none yet. The end of the stream is `Errno::PIPE`.
+    pub(super) fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        match net::recv(self, buffer, RecvFlags::empty()) {
+            Ok((0, _)) => Err(Errno::PIPE),
+            Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+            outcome => outcome.map(|(length, _)| length),
+        }
+    }
+
+    /// The bytes written, zero if there is no room.
+    pub(super) fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        match net::send(self, bytes, SendFlags::NOSIGNAL) {
+            Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+            outcome => outcome,
+        }
+    }
+
+    pub(super) fn is_readable(&self) -> bool {
+        poll(&mut [PollFd::new(self, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    }
+
+    pub(super) fn local(&self) -> io::Result<SocketAddr> {
+        net::getsockname(self)?.try_into()
+    }
+
+    pub fn remote(&self) -> io::Result<SocketAddr> {
+        net::getpeername(self)?.ok_or(Errno::NOTCONN)?.try_into()
+    }
+
+    /// The addresses of this end and the other.
+    pub fn ends(&self) -> Option<(IpAddr, IpAddr)> {
+        Some((self.local().ok()?.ip().to_canonical(), self.remote().ok()?.ip().to_canonical()))
+    }
+
+    /// An ordinary blocking stream, which waits for as long as its peer does not read.
+    pub fn into_stream(self) -> Result<TcpStream> {
+        self.watch_host(false);
+        let stream = TcpStream::from(self.descriptor);
+        stream.set_nonblocking(false).map_err(|e| system_error("cannot set up a socket", e))?;
+        Ok(stream)
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
+/// Ends another thread's [`Poller::wait`].
+pub struct Waker(OwnedFd);
+
+impl Waker {
+    pub fn new() -> Result<Self> {
+        let descriptor = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        descriptor.map(Self).map_err(|error| system_error("cannot open an eventfd", error))
+    }
+
+    pub fn wake(&self) {
+        let _ = io::write(&self.0, &1u64.to_ne_bytes());
+    }
+
+    /// Whether `wake` was called since the last time.
+    pub fn take(&self) -> bool {
+        io::read(&self.0, &mut [0; 8]).is_ok()
+    }
+}
+
+impl AsFd for Waker {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A list of descriptors to wait for. It borrows none, so their owners can be unlocked meanwhile.
+#[derive(Default)]
+pub struct Poller(Vec<libc::pollfd>);
+
+impl Poller {
+    pub fn watch(&mut self, source: &impl AsFd, for_writing_too: bool) {
+        let events = libc::POLLIN | if for_writing_too { libc::POLLOUT } else { 0 };
+        self.0.push(libc::pollfd { fd: source.as_fd().as_raw_fd(), events, revents: 0 });
+    }
+
+    /// Waits until something is ready, and empties the list.
+    pub fn wait(&mut self, limit: Duration) {
+        let milliseconds = limit.as_micros().div_ceil(1000) as i32;
+        // SAFETY: the pointer and the length are those of the vector.
+        unsafe { libc::poll(self.0.as_mut_ptr(), self.0.len() as libc::nfds_t, milliseconds) };
+        self.0.clear();
+    }
+}

@@ -1,0 +1,62 @@
+//! How long ranks wait for each other while a communicator is being made.
+
+use std::time::{Duration, Instant};
+
+use crate::{Cancel, Error, ErrorKind, Result, config::Settings};
+
+/// The longest sleep of a wait that can be cancelled.
+pub(super) const SLICE: Duration = Duration::from_millis(50);
+/// A rank is late after this long.
+pub(crate) const LATE: Duration = Duration::from_secs(60);
+/// What a rank waits beyond its limit for one that knows better who is missing.
+pub(super) const OVERTIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(super) struct Patience {
+    pub limit: Duration,
+    cancel: Option<Cancel>,
+    overtime: Duration,
+    /// Set if several waits share the limit.
+    start: Option<Instant>,
+}
+
+impl Patience {
+    pub fn new(settings: &Settings) -> Self {
+        Self { cancel: settings.cancel.clone(), ..Self::for_calls(Some(settings.join_timeout())) }
+    }
+
+    pub fn for_calls(limit: Option<Duration>) -> Self {
+        let limit = limit.unwrap_or(Duration::MAX);
+        Self { limit, cancel: None, overtime: Duration::ZERO, start: None }
+    }
+
+    pub fn extended(&self) -> Self {
+        Self { overtime: OVERTIME, ..self.clone() }
+    }
+
+    pub fn counted_from(&self, start: Instant) -> Self {
+        Self { start: Some(start), ..self.clone() }
+    }
+
+    /// Whether a wait for `rank` that began at `start` may go on.
+    pub fn check(
+        &self,
+        start: Instant,
+        rank: usize,
+        awaited: impl FnOnce() -> String,
+    ) -> Result<()> {
+        if self.cancel.as_ref().is_some_and(Cancel::is_set) {
+            return Err(Error::new(ErrorKind::Aborted, "joining was cancelled"));
+        }
+        if self.start.unwrap_or(start).elapsed().saturating_sub(self.overtime) < self.limit {
+            return Ok(());
+        }
+        Err(timeout(self.limit, &awaited()).blaming(rank))
+    }
+}
+
+pub(crate) fn timeout(limit: Duration, awaited: &str) -> Error {
+    let seconds = limit.as_secs_f64();
+    let message = format_args!("timed out after {seconds} s (WCCL_TIMEOUT) waiting for {awaited}");
+    Error::new(ErrorKind::Timeout, message)
+}

@@ -1,0 +1,100 @@
+//! Who has checked in, and who is at fault.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::CheckIn;
+use crate::{
+    Error, ErrorKind,
+    bootstrap::{Peer, list},
+};
+
+#[derive(Default)]
+pub struct Roll {
+    /// In order of arrival.
+    arrivals: Vec<CheckIn>,
+    /// Indices into `arrivals`, with how each left.
+    departures: Vec<(usize, &'static str)>,
+}
+
+impl Roll {
+    /// Returns the arrival's number.
+    pub fn arrive(&mut self, check_in: CheckIn) -> usize {
+        self.arrivals.push(check_in);
+        self.arrivals.len() - 1
+    }
+
+    pub fn depart(&mut self, arrival: usize, how: &'static str) {
+        self.departures.push((arrival, how));
+    }
+
+    /// The size that most ranks gave. On a tie, the lowest rank's.
+    fn size(&self) -> usize {
+        let mut votes = BTreeMap::new();
+        for arrival in &self.arrivals {
+            let (count, lowest) = votes.entry(arrival.size).or_insert((0, Reverse(arrival.rank)));
+            *count += 1;
+            *lowest = Reverse(arrival.rank).max(*lowest);
+        }
+        votes.into_iter().max_by_key(|&(_, vote)| vote).map_or(0, |(size, _)| size)
+    }
+
+    pub fn missing(&self) -> Vec<usize> {
+        let mut present = vec![false; self.size()];
+        for arrival in &self.arrivals {
+            if let Some(present) = present.get_mut(arrival.rank) {
+                *present = true;
+            }
+        }
+        (0..present.len()).filter(|&rank| !present[rank]).collect()
+    }
+
+    /// Whether as many have come as any of them expects.
+    pub fn is_full(&self) -> bool {
+        !self.arrivals.is_empty() && self.arrivals.iter().all(|a| a.size <= self.arrivals.len())
+    }
+
+    /// Meaningful once the roll is full and has no fault.
+    pub fn peers(&self) -> Vec<Peer> {
+        self.by_rank().into_iter().map(|arrival| arrival.peer.clone()).collect()
+    }
+
+    fn by_rank(&self) -> Vec<&CheckIn> {
+        let mut sorted: Vec<_> = self.arrivals.iter().collect();
+        sorted.sort_by_key(|arrival| arrival.rank);
+        sorted
+    }
+
+    pub fn fault(&self) -> Option<Error> {
+        let name = |arrival: &CheckIn| arrival.peer.name(arrival.rank);
+        let mut faults = Vec::new();
+        for &(arrival, how) in &self.departures {
+            let arrival = &self.arrivals[arrival];
+            faults.push((arrival.rank, format!("{} {how} while joining", name(arrival))));
+        }
+        let (size, sorted) = (self.size(), self.by_rank());
+        if let Some(witness) = sorted.iter().find(|arrival| arrival.size == size) {
+            for odd in sorted.iter().filter(|arrival| arrival.size != size) {
+                let (odd_name, witness) = (name(odd), name(witness));
+                let text =
+                    format!("{odd_name} gave size {} but {witness} gave size {size}", odd.size);
+                faults.push((odd.rank, text));
+            }
+        }
+        for twins in sorted.chunk_by(|a, b| a.rank == b.rank).filter(|twins| twins.len() > 1) {
+            let (rank, names) = (twins[0].rank, list(twins.iter().map(|twin| name(twin))));
+            faults.push((rank, format!("rank {rank} joined twice, as {names}")));
+        }
+        let culprit = faults.first()?.0;
+        let mut message = list(faults.into_iter().map(|(_, text)| text));
+        let missing = self.missing();
+        if !missing.is_empty() {
+            message += &format!("; {} had not joined", rank_list(&missing));
+        }
+        let kind = if self.departures.is_empty() { ErrorKind::Mismatch } else { ErrorKind::Remote };
+        Some(Error::new(kind, message).blaming(culprit))
+    }
+}
+
+pub fn rank_list(ranks: &[usize]) -> String {
+    list(ranks.iter().map(|rank| format!("rank {rank}")))
+}

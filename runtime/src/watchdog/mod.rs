@@ -1,0 +1,193 @@
+//! The thread that turns a stuck or failed call into an error that names the rank and the call.
+//!
+//! It reads what the executors write to the status block and what the mesh has heard, and posts a
+//! bulletin of this rank's own calls. None of that is on a call's path, and none of it allocates
+//! while all is well.
+
+mod bulletin;
+mod lateness;
+mod verdict;
+mod waits;
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use bulletin::Bulletin;
+use verdict::Scene;
+use waits::Waits;
+use wccl_core::status::{STATUS_WORDS, StatusView};
+
+use crate::{
+    Error, ErrorKind, Result,
+    bootstrap::{Control, LATE, lock, spawn, wire::Writer},
+    config::Settings,
+    log,
+};
+
+const TICK: Duration = Duration::from_millis(100);
+/// After a mismatch, how long to wait for the bulletin that has the peer's side of it.
+const HEARING: Duration = Duration::from_millis(400);
+
+type Status = Arc<dyn AsRef<[AtomicU64; STATUS_WORDS]> + Send + Sync>;
+
+struct Shared {
+    control: Arc<Control>,
+    status: Status,
+    stop: AtomicBool,
+}
+
+/// Watches one rank until it is finished or dropped.
+pub(crate) struct Watchdog {
+    shared: Arc<Shared>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Watchdog {
+    /// The last step of joining. From now on any failure ends the executors' waits.
+    pub fn start(control: Arc<Control>, status: Status, settings: &Settings) -> Result<Self> {
+        control.finish_joining(settings.timeout);
+        let weak = Arc::downgrade(&status);
+        control.health().on_failure(move || {
+            if let Some(status) = weak.upgrade() {
+                StatusView((*status).as_ref()).abort();
+            }
+        });
+        let mut rounds = Rounds {
+            waits: Waits::new(control.size()),
+            writer: Writer(Vec::with_capacity(bulletin::ROOM)),
+            timeout: settings.timeout,
+            warned: false,
+        };
+        let shared = Arc::new(Shared { control, status, stop: AtomicBool::new(false) });
+        let watched = Arc::clone(&shared);
+        let thread = spawn("wccl-watchdog", move || rounds.run(&watched))?;
+        Ok(Self { shared, thread: Mutex::new(Some(thread)) })
+    }
+
+    /// The communicator's error. It is there as soon as a call has failed.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.shared.check()
+    }
+
+    /// Stops watching, and leaves the peers a last word on this rank's calls.
+    pub fn finish(&self) -> Result<()> {
+        let shared = &*self.shared;
+        if shared.control.is_inherited() {
+            return Ok(());
+        }
+        if let Some(thread) = lock(&self.thread).take() {
+            shared.stop.store(true, Ordering::Relaxed);
+            thread.thread().unpark();
+            let _ = thread.join();
+            shared.post(&mut Writer::default(), None);
+            if let Some(error) = shared.survey(|scene| scene.other_calls()) {
+                shared.control.health().fail(error);
+            }
+        }
+        shared.check()
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        let _ = self.finish();
+        // One that is left belongs to the parent of a fork.
+        std::mem::forget(self.thread.get_mut().map(Option::take));
+    }
+}
+
+impl Shared {
+    fn status(&self) -> StatusView<'_> {
+        StatusView((*self.status).as_ref())
+    }
+
+    #[inline]
+    fn check(&self) -> Result<()> {
+        let faulted = self.status().is_faulted();
+        self.control.health().check()?;
+        if faulted { Err(self.control.health().fail(self.explain_fault())) } else { Ok(()) }
+    }
+
+    fn survey<T>(&self, judge: impl FnOnce(&Scene<'_>) -> T) -> T {
+        let (control, status) = (&*self.control, self.status());
+        control.with_news(|news| judge(&Scene { control, status, news }))
+    }
+
+    fn post(&self, writer: &mut Writer, waits: Option<&Waits>) {
+        Bulletin::write(writer, self.status(), waits.into_iter().flat_map(Waits::stuck));
+        self.control.post_bulletin(&writer.0);
+    }
+
+    /// An executor fails on its own only when it reads the header of another call.
+    #[cold]
+    fn explain_fault(&self) -> Error {
+        let start = Instant::now();
+        loop {
+            self.post(&mut Writer::default(), None);
+            let last_chance = start.elapsed() >= HEARING;
+            let explained = self
+                .survey(|scene| scene.other_calls().or_else(|| scene.other_header(last_chance)));
+            match self.control.health().check().err().or(explained) {
+                Some(error) => return error,
+                None if last_chance => {
+                    return Error::new(ErrorKind::Internal, "a call failed without saying why");
+                }
+                None => thread::sleep(TICK / 10),
+            }
+        }
+    }
+}
+
+struct Rounds {
+    waits: Waits,
+    writer: Writer,
+    timeout: Option<Duration>,
+    /// Of the present stall.
+    warned: bool,
+}
+
+impl Rounds {
+    fn run(&mut self, shared: &Shared) {
+        let tick = self.timeout.map_or(TICK, |limit| (limit / 4).clamp(TICK / 10, TICK));
+        let mut last = Instant::now();
+        loop {
+            thread::park_timeout(tick);
+            if shared.stop.load(Ordering::Relaxed) || shared.check().is_err() {
+                return shared.post(&mut self.writer, None);
+            }
+            // Time during which this process was stopped is not held against its peers.
+            let passed = std::mem::replace(&mut last, Instant::now()).elapsed().min(3 * TICK);
+            self.round(shared, passed);
+        }
+    }
+
+    fn round(&mut self, shared: &Shared, passed: Duration) {
+        self.waits.update(shared.status(), passed);
+        shared.post(&mut self.writer, Some(&self.waits));
+        let error = shared.survey(|scene| {
+            self.waits.note_departures(scene.news, passed);
+            let timed_out = || scene.timed_out(&self.waits, self.timeout?);
+            scene.other_calls().or_else(|| scene.departed(&self.waits)).or_else(timed_out)
+        });
+        if let Some(error) = error {
+            shared.control.health().fail(error);
+            return;
+        }
+        let late = self.waits.longest().filter(|wait| wait.duration >= LATE);
+        if let Some(wait) = late.filter(|_| !self.warned) {
+            let report = shared.survey(|scene| scene.lateness(&self.waits, wait).report);
+            log::warn!(
+                "on rank {}: still waiting after {LATE:?} for {report}",
+                shared.control.rank()
+            );
+        }
+        self.warned = late.is_some();
+    }
+}

@@ -1,0 +1,114 @@
+//! Errors for ranks that made another call, or left.
+
+use std::time::Duration;
+
+use wccl_core::{Operation, signature::Signature, status::StatusView};
+
+use super::{bulletin::Bulletin, waits::Waits};
+use crate::{
+    Error, ErrorKind,
+    bootstrap::{Control, Departure, News},
+};
+
+/// How long what a rank sent before it left gets to arrive: if it closed, and otherwise.
+const DELIVERY: Duration = Duration::from_millis(1000);
+const HASTY_DELIVERY: Duration = Duration::from_millis(250);
+
+/// Everything that this rank knows at one moment.
+pub struct Scene<'a> {
+    pub control: &'a Control,
+    pub status: StatusView<'a>,
+    pub news: &'a [News],
+}
+
+fn is_transfer(call: Signature) -> bool {
+    matches!(call.operation, Operation::Send | Operation::Recv)
+}
+
+/// How many collectives `call` comes after `other`, across the wrap.
+fn lead(call: Signature, other: Signature) -> i32 {
+    call.sequence.wrapping_sub(other.sequence) as i32
+}
+
+impl Scene<'_> {
+    pub fn bulletin(&self, rank: usize) -> Option<Bulletin<'_>> {
+        Bulletin::read(&self.news.get(rank)?.bulletin)
+    }
+
+    /// The earliest collective that differs between a peer's bulletin and our journal.
+    pub fn other_calls(&self) -> Option<Error> {
+        (0..self.news.len()).find_map(|peer| {
+            let calls = self.bulletin(peer)?.calls();
+            let pairs =
+                calls.filter_map(|theirs| Some((self.status.collective(theirs.sequence)?, theirs)));
+            let (ours, theirs) = pairs.filter(|(ours, theirs)| ours != theirs).last()?;
+            Some(self.mismatch(ours, peer, theirs))
+        })
+    }
+
+    /// The header that an executor stumbled on. If it belongs to a later call, or to one that
+    /// equals ours, the calls that really differ are still to be heard of.
+    pub fn other_header(&self, last_chance: bool) -> Option<Error> {
+        self.status.obstacles().find_map(|obstacle| {
+            let (ours, theirs) = (obstacle.ours, obstacle.theirs?);
+            let peer = Some(obstacle.peer).filter(|&peer| peer < self.news.len())?;
+            let journalled = self.status.collective(theirs.sequence).filter(|&call| call != theirs);
+            let ours = match journalled {
+                _ if is_transfer(ours) || ours.sequence == theirs.sequence => ours,
+                // Only the first channel counts as the journal does.
+                Some(call) if self.status.collective(ours.sequence) == Some(ours) => call,
+                _ => Some(ours).filter(|_| last_chance)?,
+            };
+            Some(self.mismatch(ours, peer, theirs))
+        })
+    }
+
+    fn mismatch(&self, ours: Signature, peer: usize, theirs: Signature) -> Error {
+        let mut sides = [(self.control.rank(), ours), (peer, theirs)];
+        sides.sort_by_key(|&(rank, _)| rank);
+        let [first, second] =
+            sides.map(|(rank, call)| format!("{} made {call}", self.control.name(rank)));
+        let error =
+            Error::new(ErrorKind::Mismatch, format_args!("ranks disagree: {first}, but {second}"));
+        error.blaming(peer)
+    }
+
+    /// A rank that has left and that a stuck call needs. A loss comes before a close, which may
+    /// have followed from it.
+    pub fn departed(&self, waits: &Waits) -> Option<Error> {
+        let left =
+            self.news.iter().enumerate().filter_map(|(rank, news)| Some((rank, news.departure()?)));
+        let needed = left.filter_map(|(rank, departure)| {
+            Some((rank, departure, self.call_needing(rank, departure, waits)?))
+        });
+        let (rank, departure, call) =
+            needed.min_by_key(|&(_, how, _)| !matches!(how, Departure::Lost(_)))?;
+        let (name, ours) = (self.control.name(rank), self.control.rank());
+        let message = format!("{name} {}, and rank {ours} needs it for {call}", departure.phrase());
+        Some(Error::new(ErrorKind::Remote, message).blaming(rank))
+    }
+
+    fn call_needing(&self, rank: usize, departure: &Departure, waits: &Waits) -> Option<Signature> {
+        let closed = *departure == Departure::Closed;
+        let delivery = if closed { DELIVERY } else { HASTY_DELIVERY };
+        let hopeless =
+            waits.stuck().filter(|wait| wait.duration.min(waits.absence(rank)) >= delivery);
+        hopeless.into_iter().find_map(|wait| {
+            let direct = wait.obstacle.peer == rank;
+            if is_transfer(wait.obstacle.ours) {
+                return direct.then_some(wait.obstacle.ours);
+            }
+            let ours = self.current(wait.obstacle.ours);
+            let theirs = self.bulletin(rank).and_then(|bulletin| bulletin.calls().next());
+            // A rank that closed has finished its last call. Any other may have been inside it.
+            let played = theirs.is_some_and(|theirs| lead(theirs, ours) >= i32::from(!closed));
+            (direct || !played).then_some(ours)
+        })
+    }
+
+    /// A worker's call, numbered as in the journal.
+    pub fn current(&self, call: Signature) -> Signature {
+        let same = |last: &Signature| Signature { sequence: call.sequence, ..*last } == call;
+        self.status.last_collective().filter(same).unwrap_or(call)
+    }
+}

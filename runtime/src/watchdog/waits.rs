@@ -1,0 +1,63 @@
+//! For how long this rank has been waiting for each peer.
+
+use std::time::Duration;
+
+use wccl_core::status::{Obstacle, StatusView};
+
+use crate::bootstrap::News;
+
+/// One worker's wait, unbroken since it was first seen.
+#[derive(Clone, Copy)]
+pub struct Wait {
+    pub obstacle: Obstacle,
+    pub duration: Duration,
+}
+
+#[derive(Clone, Default)]
+struct Record {
+    wait: Option<Wait>,
+    /// The wait as the present round finds it.
+    found: Option<Wait>,
+    /// How long the peer has been known to have left.
+    absence: Duration,
+}
+
+pub struct Waits(Vec<Record>);
+
+impl Waits {
+    pub fn new(size: usize) -> Self {
+        Self(vec![Record::default(); size])
+    }
+
+    pub fn update(&mut self, status: StatusView<'_>, passed: Duration) {
+        for obstacle in status.obstacles() {
+            let Some(record) = self.0.get_mut(obstacle.peer) else { continue };
+            match record.wait.filter(|wait| wait.obstacle == obstacle) {
+                Some(wait) => {
+                    record.found = Some(Wait { obstacle, duration: wait.duration + passed })
+                }
+                None => _ = record.found.get_or_insert(Wait { obstacle, duration: Duration::ZERO }),
+            }
+        }
+        self.0.iter_mut().for_each(|record| record.wait = record.found.take());
+    }
+
+    pub fn note_departures(&mut self, news: &[News], passed: Duration) {
+        for (record, _) in self.0.iter_mut().zip(news).filter(|(_, n)| n.departure().is_some()) {
+            record.absence += passed;
+        }
+    }
+
+    pub fn absence(&self, peer: usize) -> Duration {
+        self.0[peer].absence
+    }
+
+    /// The waits that have lasted from one round to the next.
+    pub fn stuck(&self) -> impl Iterator<Item = Wait> {
+        self.0.iter().filter_map(|record| record.wait).filter(|wait| !wait.duration.is_zero())
+    }
+
+    pub fn longest(&self) -> Option<Wait> {
+        self.stuck().max_by_key(|wait| wait.duration)
+    }
+}
