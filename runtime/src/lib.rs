@@ -6,6 +6,7 @@ mod cpu;
 mod error;
 #[doc(hidden)]
 pub mod gpu;
+mod link;
 mod log;
 mod watchdog;
 
@@ -13,5 +14,8 @@ pub use bootstrap::{Launcher, UniqueId};
 pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::{Buffer, Device, GpuInfo, Graph, Slice, SliceMut, Stream};
+pub use link::Registration;
+#[doc(hidden)]
+pub use link::describe_rdma;
 pub use wccl_core::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 pub use wccl_core::{DataType, Operation, Operator};

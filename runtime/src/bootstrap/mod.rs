@@ -17,7 +17,7 @@ pub(crate) mod wire;
 pub(crate) use health::Health;
 pub use launcher::Launcher;
 pub(crate) use mesh::{Control, Departure, Mesh, News};
-pub(crate) use net::system_error;
+pub(crate) use net::{random, system_error};
 pub(crate) use patience::{LATE, timeout};
 pub(crate) use peer::Peer;
 pub use rendezvous::UniqueId;

@@ -2,11 +2,12 @@
 
 use super::{Device, Memory, MemoryKind, Slice, SliceMut};
 use crate::{Element, Error, Result};
-use std::{fmt, marker::PhantomData, ops::RangeBounds};
+use std::{fmt, marker::PhantomData, ops::RangeBounds, sync::Arc};
 
 /// Elements in a device's memory. Dropping it lets queued work that uses it finish first.
 pub struct Buffer<T> {
-    memory: Memory,
+    /// A registration may outlive the buffer.
+    pub(crate) memory: Arc<Memory>,
     device: Device,
     element: PhantomData<T>,
 }
@@ -14,13 +15,16 @@ pub struct Buffer<T> {
 impl<T: Element> Buffer<T> {
     /// `len` zeros.
     pub fn zeroed(device: &Device, len: usize) -> Result<Self> {
-        let bytes = len.checked_mul(size_of::<T>()).ok_or_else(|| {
+        Ok(Self::over(device, device.allocate(MemoryKind::Device, Self::bytes_for(len)?)?))
+    }
+
+    pub(crate) fn bytes_for(len: usize) -> Result<usize> {
+        len.checked_mul(size_of::<T>()).ok_or_else(|| {
             Error::invalid(format!(
                 "a buffer of {len} {} elements overflows its size",
                 T::DATA_TYPE
             ))
-        })?;
-        Ok(Self::over(device, device.allocate(MemoryKind::Device, bytes)?))
+        })
     }
 
     /// A copy of host elements.
@@ -30,7 +34,7 @@ impl<T: Element> Buffer<T> {
     }
 
     pub(crate) fn over(device: &Device, memory: Memory) -> Self {
-        Self { memory, device: device.clone(), element: PhantomData }
+        Self { memory: Arc::new(memory), device: device.clone(), element: PhantomData }
     }
 
     /// The number of elements.

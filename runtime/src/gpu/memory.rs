@@ -26,7 +26,7 @@ pub(crate) enum MemoryKind {
 enum Origin {
     Heap(Layout),
     Runtime(&'static Gpu, Option<Release>),
-    /// A host range seen by the CPU device, which has nothing to undo.
+    /// A range of memory that something else frees.
     Lent {
         _owner: Arc<dyn Send + Sync>,
     },
@@ -53,6 +53,11 @@ impl Memory {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// GPU memory that `owner` keeps allocated.
+    pub fn within(address: u64, bytes: usize, owner: Arc<dyn Send + Sync>) -> Self {
+        Self { address, host: None, bytes, origin: Origin::Lent { _owner: owner } }
     }
 
     fn on_heap(bytes: usize) -> Result<Self> {

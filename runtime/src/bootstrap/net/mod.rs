@@ -47,7 +47,7 @@ fn out_of_ports(what: &str) -> Error {
 }
 
 /// At most 256 bytes, which the kernel never cuts short.
-pub(super) fn random<const N: usize>() -> Result<[u8; N]> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))
         .map_err(|error| system_error("cannot get random bytes", error))?;

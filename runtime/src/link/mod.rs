@@ -1,0 +1,172 @@
+//! The links of one rank. A link only decides where a FIFO lives: in a peer's GPU memory, in shared
+//! host memory, or in private memory that a proxy mirrors over the network.
+
+mod arena;
+mod join;
+mod mapping;
+mod network;
+mod proxy;
+mod rdma;
+mod registration;
+mod routes;
+mod shared;
+
+use std::{ops::Range, sync::Arc, time::Duration};
+
+use wccl_core::{
+    descriptor::{Link, MAX_PORTS, Offer},
+    tuning::{Agreement, Reach},
+};
+
+use self::{arena::Arena, join::Joining, network::Network, registration::Registry};
+pub use self::{rdma::describe_rdma, registration::Registration};
+use crate::{
+    Device, Result, Transport,
+    bootstrap::{Mesh, lock},
+    config::Settings,
+    log,
+};
+
+/// How much of a bulk slot a test transfer fills: all of the smallest.
+const PROOF_BYTES: usize = 256;
+
+/// One rank's links to all the others.
+pub(crate) struct Fabric {
+    /// Comes first, so that its threads end before the arena goes.
+    network: Option<Network>,
+    arena: Arena,
+    /// Set if the links can use buffers in place.
+    registry: Option<Arc<Registry>>,
+    /// For each rank but this one.
+    transports: Vec<Option<Transport>>,
+}
+
+impl Fabric {
+    /// Collective. `agree` must give every rank the same answer, and is asked again if a link fails
+    /// its test.
+    pub fn connect(
+        mesh: &Mesh,
+        device: &Device,
+        settings: &Settings,
+        agree: &dyn Fn(Reach) -> Agreement,
+    ) -> Result<Self> {
+        Self::try_connect(mesh, device, settings, agree).map_err(|error| mesh.health().fail(error))
+    }
+
+    fn try_connect(
+        mesh: &Mesh,
+        device: &Device,
+        settings: &Settings,
+        agree: &dyn Fn(Reach) -> Agreement,
+    ) -> Result<Self> {
+        let rank = mesh.rank();
+        let (routes, mut arena) = Joining::new(mesh, device, settings)?.finish(agree)?;
+        let route = |peer| routes.between(rank, peer).ok().filter(|_| peer != rank);
+        let transports = (0..mesh.size()).map(route).collect();
+        let mirrored = std::mem::take(&mut arena.mirrored);
+        let network = match mirrored.is_empty() {
+            true => None,
+            false => Some(Network::connect(mesh, device, settings, &routes, mirrored)?),
+        };
+        let direct = routes.reach()? <= Reach::Cpu && arena.agreement.all_pairs();
+        let registry = direct.then(|| Registry::start(mesh, device)).transpose()?;
+        let fabric = Self { network, arena, registry, transports };
+        for &transport in Transport::ALL {
+            let peers = || (0..mesh.size()).filter(|&p| fabric.transport(p) == Some(transport));
+            if peers().next().is_some() {
+                log::info!("rank {rank} uses {transport} to {:?}", peers().collect::<Vec<_>>());
+            }
+        }
+        Ok(fabric)
+    }
+
+    pub fn agreement(&self) -> &Agreement {
+        &self.arena.agreement
+    }
+
+    /// Past 16 ranks, the first use of a network link off the ring connects it. This rank's own
+    /// link has only tracks.
+    #[inline]
+    pub fn link(&self, peer: usize) -> Result<Link> {
+        if let Some(network) = &self.network {
+            network.open(peer)?;
+        }
+        Ok(self.arena.links[peer])
+    }
+
+    /// `None` for this rank itself, and for one that does not exist.
+    pub fn transport(&self, peer: usize) -> Option<Transport> {
+        let connected = self.network.as_ref().and_then(|network| network.transport(peer));
+        connected.or(*self.transports.get(peer)?)
+    }
+
+    pub fn has_network(&self) -> bool {
+        self.network.is_some()
+    }
+
+    /// To be called after each eager launch, which it wakes the proxy for, and at the end of each
+    /// CPU call, whose last steps it sends.
+    #[inline]
+    pub fn kick(&self) {
+        if let Some(network) = &self.network {
+            network.proxy().kick();
+        }
+    }
+
+    /// Lets a CPU rank do its proxy's work, with no hop between threads. Returns whether any bytes
+    /// moved.
+    #[inline]
+    pub fn pump(&self) -> bool {
+        self.network.as_ref().is_some_and(|network| network.proxy().pump())
+    }
+
+    /// Sleeps for at most `duration`, and less if there is something to [`Self::pump`].
+    pub fn nap(&self, duration: Duration) {
+        match &self.network {
+            Some(network) => network.proxy().nap(duration),
+            None => std::thread::sleep(duration),
+        }
+    }
+
+    /// Fills in how each peer addresses these buffers, if all of them can use them in place.
+    #[inline]
+    pub fn offer(
+        &self,
+        input: Range<u64>,
+        output: Range<u64>,
+        peers_read_input: bool,
+        peers_write_output: bool,
+        offers: &mut [Offer; MAX_PORTS],
+    ) -> bool {
+        let (input, output) =
+            (peers_read_input.then_some(input), peers_write_output.then_some(output));
+        self.registry.as_ref().is_some_and(|registry| registry.offer(input, output, offers))
+    }
+
+    /// Asks the peers to map `range`, which `owner` keeps valid.
+    pub fn register(&self, range: Range<u64>, owner: Option<Arc<dyn Send + Sync>>) -> Registration {
+        let registry = self.registry.as_ref().filter(|_| !range.is_empty());
+        registry.map_or_else(Registration::unused, |registry| registry.add(range, owner))
+    }
+
+    /// Waits until the peers have all that finished calls sent, unless the communicator has failed.
+    pub fn close(&self) -> Result<()> {
+        self.network.as_ref().map_or(Ok(()), Network::close)
+    }
+}
+
+impl Drop for Fabric {
+    fn drop(&mut self) {
+        _ = self.close();
+    }
+}
+
+/// The bytes with which `sender` tests its link to `receiver`.
+fn sample(sender: usize, receiver: usize, bytes: usize) -> Vec<u8> {
+    let mut state = (sender as u64) << 32 | receiver as u64;
+    let next = |_| {
+        state = state.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
+        (state >> 56) as u8
+    };
+    (0..bytes).map(next).collect()
+}

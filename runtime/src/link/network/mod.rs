@@ -1,0 +1,174 @@
+//! Connecting the links that cross a network: those that collectives use while joining, and the
+//! rest when first used.
+
+mod greeting;
+
+use std::{
+    sync::{Arc, Mutex, OnceLock},
+    thread::JoinHandle,
+    time::Duration,
+};
+
+pub(super) use self::greeting::Greeting;
+use super::{
+    lock,
+    proxy::{Mailboxes, Proxy, Tcp, Wire},
+    rdma,
+    routes::{Routes, cannot_use},
+};
+use crate::{
+    Device, ErrorKind, Result, Transport,
+    bootstrap::{Control, Mesh},
+    config::Settings,
+    log,
+};
+
+/// The mesh's tag for the data sockets, and for requests to open one.
+const NETWORK_TAG: u32 = u32::from_le_bytes(*b"link");
+/// How long closing waits for a peer that takes nothing, unless `WCCL_TIMEOUT` is set.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(30);
+
+struct Remote {
+    mailboxes: Mailboxes,
+    wanted: Transport,
+    forced: bool,
+    connecting: Mutex<()>,
+    connected: OnceLock<Transport>,
+}
+
+struct Links {
+    control: Arc<Control>,
+    settings: Settings,
+    /// By rank.
+    remotes: Vec<Option<Remote>>,
+    proxy: Arc<Proxy>,
+}
+
+pub(super) struct Network {
+    links: Arc<Links>,
+    /// Empty once closed.
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Network {
+    pub fn connect(
+        mesh: &Mesh,
+        device: &Device,
+        settings: &Settings,
+        routes: &Routes,
+        mirrored: Vec<(usize, Mailboxes)>,
+    ) -> Result<Self> {
+        let (rank, control) = (mesh.rank(), mesh.handle());
+        let proxy = Arc::new(Proxy::new(control.clone(), mirrored.len(), device.is_cpu())?);
+        let at_once: Vec<_> = mirrored.iter().filter(|(_, m)| m.whole).map(|(p, _)| *p).collect();
+        let on_demand = at_once.len() < mirrored.len();
+        let mut remotes: Vec<_> = (0..mesh.size()).map(|_| None).collect();
+        for (peer, mailboxes) in mirrored {
+            let (wanted, forced) = (routes.between(rank, peer)?, routes.is_forced(rank, peer));
+            let (connecting, connected) = Default::default();
+            remotes[peer] = Some(Remote { mailboxes, wanted, forced, connecting, connected });
+        }
+        let links = Arc::new(Links { control, settings: settings.clone(), remotes, proxy });
+        // Every rank goes in rising order, so the lowest pair that is left can always meet.
+        for peer in at_once {
+            links.connect(peer, false)?;
+        }
+        if on_demand {
+            let links = Arc::downgrade(&links);
+            mesh.serve(NETWORK_TAG, move |control, peer, _| {
+                if let Some(Err(error)) = links.upgrade().map(|links| links.connect(peer, false)) {
+                    control.health().fail(error);
+                }
+            })?;
+        }
+        let threads = Mutex::new(links.proxy.start()?);
+        Ok(Self { links, threads })
+    }
+
+    #[inline]
+    pub fn proxy(&self) -> &Proxy {
+        &self.links.proxy
+    }
+
+    /// Makes sure that the link to `peer` is connected, if it is a network link.
+    #[inline]
+    pub fn open(&self, peer: usize) -> Result<()> {
+        let links = &self.links;
+        match &links.remotes[peer] {
+            Some(remote) if remote.connected.get().is_none() => {
+                links.connect(peer, true).map_err(|error| links.control.health().fail(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// For a link that is still to be connected, the one that will be tried first.
+    pub fn transport(&self, peer: usize) -> Option<Transport> {
+        let remote = self.links.remotes.get(peer)?.as_ref()?;
+        let mut others = self.links.remotes.iter().flatten().filter_map(|r| r.connected.get());
+        let unlikely = !remote.forced && !others.any(|&kind| kind == Transport::Rdma);
+        let expected = if unlikely { Transport::Tcp } else { remote.wanted };
+        Some(*remote.connected.get().unwrap_or(&expected))
+    }
+
+    pub fn close(&self) -> Result<()> {
+        let mut threads = lock(&self.threads);
+        if self.links.control.is_inherited() {
+            threads.drain(..).for_each(std::mem::forget);
+        }
+        if threads.is_empty() {
+            return Ok(());
+        }
+        self.proxy().stop(std::mem::take(&mut threads));
+        self.proxy().deliver(self.links.settings.timeout.unwrap_or(CLOSE_PATIENCE))
+    }
+}
+
+impl Links {
+    /// With `ask`, the peer does not expect it, and its service thread is told to meet us.
+    #[cold]
+    fn connect(&self, peer: usize, ask: bool) -> Result<()> {
+        let (Some(remote), control) = (&self.remotes[peer], &*self.control) else { return Ok(()) };
+        let _connecting = lock(&remote.connecting);
+        if remote.connected.get().is_some() {
+            return Ok(());
+        }
+        if ask {
+            control.send(peer, NETWORK_TAG, &[])?;
+        }
+        let socket = match control.rank() < peer {
+            true => control.dial(peer, NETWORK_TAG)?,
+            false => control.accept(peer, NETWORK_TAG)?,
+        };
+        let greeting = Greeting::new(control, &self.settings, peer, &socket)?;
+        greeting.prove()?;
+        let (transport, wire) = remote.choose_wire(&greeting)?;
+        self.proxy.add(peer, socket, wire, &remote.mailboxes);
+        remote.connected.get_or_init(|| transport);
+        Ok(())
+    }
+}
+
+impl Remote {
+    fn choose_wire(&self, greeting: &Greeting<'_>) -> Result<(Transport, Box<dyn Wire>)> {
+        let (rank, peer) = (greeting.control.rank(), greeting.peer);
+        if self.wanted == Transport::Rdma {
+            let why = match rdma::connect(greeting, &self.mailboxes) {
+                Ok(wire) => return Ok((Transport::Rdma, wire)),
+                Err(why) => why,
+            };
+            greeting.check()?;
+            let fallback = format_args!("rank {rank} uses tcp and not rdma to rank {peer}: {why}");
+            match why.kind() {
+                ErrorKind::Remote => return Err(why),
+                _ if self.forced => {
+                    return Err(cannot_use(Transport::Rdma, rank.min(peer), rank.max(peer), &why));
+                }
+                // Most hosts have no such card, and that is nothing to warn of.
+                ErrorKind::Unsupported => log::info!("{fallback}"),
+                _ => log::warn!("{fallback}"),
+            }
+        }
+        Ok((Transport::Tcp, Box::new(Tcp)))
+    }
+}

@@ -1,0 +1,165 @@
+//! Mirrors outboxes into remote inboxes, driven by their headers and credits alone.
+//!
+//! A GPU rank has a thread for this, since a replayed graph cannot ask for it. A CPU rank pumps
+//! inside its calls, and its thread only looks after the time between them.
+
+mod connection;
+mod frame;
+mod incoming;
+mod mailbox;
+mod outgoing;
+mod tcp;
+mod threads;
+
+use std::{
+    io,
+    net::TcpStream,
+    os::fd::OwnedFd,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering::*},
+    },
+    time::{Duration, Instant},
+};
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+
+use self::connection::Connection;
+pub(super) use self::{
+    incoming::Incoming,
+    mailbox::{Mailbox, Mailboxes},
+    outgoing::{Batch, Part},
+    tcp::Tcp,
+};
+use crate::{
+    Error, ErrorKind, Result,
+    bootstrap::{Control, system_error},
+};
+
+/// Sockets past this many are noticed when a sleep runs out.
+const MAX_WATCHED: usize = 64;
+
+/// What carries a link's frames. No call blocks, and each returns how many bytes it moved.
+pub(super) trait Wire: Send + Sync {
+    /// Whether everything goes through the socket. If not, the wire itself puts bulk payloads at
+    /// the same place in the peer's inbox, before the frames that follow them arrive.
+    fn is_stream(&self) -> bool;
+    fn send(&self, socket: &TcpStream, batch: &mut Batch) -> io::Result<usize>;
+    fn receive(&self, socket: &TcpStream, incoming: &mut Incoming) -> io::Result<usize>;
+}
+
+pub(super) struct Proxy {
+    control: Arc<Control>,
+    /// Filled from the start, and read without a lock.
+    connections: Box<[OnceLock<Connection>]>,
+    added: AtomicUsize,
+    /// Whether the rank's own thread pumps.
+    inline: bool,
+    /// The caller has pumped or launched since the proxy's thread last looked.
+    called: AtomicBool,
+    asleep: AtomicBool,
+    alarm: OwnedFd,
+    /// A second thread is doing the receiving.
+    relieved: AtomicBool,
+    stopping: AtomicBool,
+}
+
+impl Proxy {
+    pub fn new(control: Arc<Control>, peers: usize, inline: bool) -> Result<Self> {
+        let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+            .map_err(|error| system_error("cannot create the proxy's event", error))?;
+        let connections = (0..peers).map(|_| OnceLock::new()).collect();
+        let (added, called, asleep, relieved, stopping) = Default::default();
+        Ok(Self { control, connections, added, inline, called, asleep, alarm, relieved, stopping })
+    }
+
+    pub fn add(&self, peer: usize, socket: TcpStream, wire: Box<dyn Wire>, mailboxes: &Mailboxes) {
+        let place = &self.connections[self.added.fetch_add(1, Relaxed)];
+        place.get_or_init(|| Connection::new(peer, socket, wire, mailboxes));
+        self.wake();
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Connection> {
+        let added = self.connections[..self.added.load(Relaxed)].iter().filter_map(OnceLock::get);
+        added.filter(|connection| !connection.has_ended())
+    }
+
+    fn send(&self) -> usize {
+        self.live().map(Connection::send).sum()
+    }
+
+    fn receive(&self) -> usize {
+        self.live().map(|connection| connection.receive(&self.control)).sum()
+    }
+
+    pub fn pump(&self) -> bool {
+        self.called.store(true, Relaxed);
+        self.send() + self.receive() > 0
+    }
+
+    pub fn kick(&self) {
+        if !self.inline {
+            self.called.store(true, SeqCst);
+            if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
+                self.wake();
+            }
+            return;
+        }
+        self.live().for_each(|connection| _ = connection.flush());
+        if self.live().any(Connection::has_backlog) {
+            self.called.store(false, SeqCst);
+            self.wake();
+        }
+    }
+
+    fn wake(&self) {
+        _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
+    }
+
+    pub fn nap(&self, duration: Duration) {
+        self.sleep(duration, true, false);
+    }
+
+    /// Ends early for the `sockets` and the `alarm`, as chosen.
+    fn sleep(&self, duration: Duration, sockets: bool, alarm: bool) {
+        let mut watched: [_; MAX_WATCHED + 1] =
+            std::array::from_fn(|_| PollFd::new(&self.alarm, PollFlags::IN));
+        let mut count = 1;
+        for connection in self.live().take(if sockets { MAX_WATCHED } else { 0 }) {
+            watched[count] = connection.interest();
+            count += 1;
+        }
+        let timeout = Timespec::try_from(duration).ok();
+        _ = poll(&mut watched[usize::from(!alarm)..count], timeout.as_ref());
+        if !watched[0].revents().is_empty() {
+            _ = rustix::io::read(&self.alarm, &mut [0; 8]);
+        }
+    }
+
+    /// Sends what is left, says goodbye, and waits for each peer to hang up. Closing a socket any
+    /// sooner could reset it, and lose data on the way. The threads must have stopped.
+    pub fn deliver(&self, patience: Duration) -> Result<()> {
+        let mut unflushed: Vec<_> = self.live().collect();
+        let mut last_progress = Instant::now();
+        while self.live().next().is_some() && self.control.health().check().is_ok() {
+            let sent: usize = self.live().map(Connection::flush).sum();
+            let flushed = unflushed.extract_if(.., |c| c.has_ended() || !c.has_backlog());
+            if sent + flushed.map(Connection::say_goodbye).count() + self.receive() > 0 {
+                last_progress = Instant::now();
+            } else if last_progress.elapsed() < patience {
+                self.nap(Duration::from_millis(1));
+            } else {
+                break;
+            }
+        }
+        let failed = self.control.health().check().is_err();
+        match unflushed.first().filter(|_| !failed) {
+            None => Ok(()),
+            Some(&&Connection { peer, .. }) => {
+                let name = self.control.name(peer);
+                let message = format_args!("closed with data that {name} did not take in time");
+                Err(Error::new(ErrorKind::Timeout, message).blaming(peer))
+            }
+        }
+    }
+}

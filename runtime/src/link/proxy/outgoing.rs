@@ -1,0 +1,171 @@
+//! Watches an outbox, and turns new steps and credits into frames.
+//!
+//! Bulk payloads are sent from where they lie: the executor reuses a slot only after the peer's
+//! credit for it, and by then the bytes have left.
+
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    sync::atomic::{Ordering::*, fence},
+};
+
+use wccl_core::{
+    descriptor::HEADER_WORDS,
+    layout::{Payload, flag, step_after},
+};
+
+use super::{
+    frame::{HEADER_BYTES, Kind, MAX_FRAME_BYTES, PREFIX_BYTES, Prefix},
+    mailbox::{Fifo, Mailbox, Mailboxes},
+};
+
+/// The most parts in a batch.
+pub(in crate::link) const MAX_PARTS: usize = 33;
+/// A batch is closed at this size, so that credits do not queue behind much data.
+const BATCH_BYTES: usize = 512 << 10;
+const FRAMES_BYTES: usize = 32 << 10;
+const CREDIT_FRAME_BYTES: usize = PREFIX_BYTES + 8;
+
+/// A run of bytes to send.
+#[derive(Clone, Debug)]
+pub(in crate::link) enum Part {
+    /// Within [`Batch::frames`].
+    Frames(Range<usize>),
+    /// Within the outbox.
+    Bulk(Range<usize>),
+}
+
+/// What a wire is to send next, in order. It never grows past its first capacity.
+pub(in crate::link) struct Batch {
+    pub outbox: Mailbox,
+    pub frames: Vec<u8>,
+    pub parts: VecDeque<Part>,
+    /// Where the frames that are in no part yet begin.
+    sealed: usize,
+}
+
+impl Batch {
+    /// Drops what has been sent.
+    pub fn advance(&mut self, mut bytes: usize) {
+        while let Some(Part::Frames(range) | Part::Bulk(range)) = self.parts.front_mut() {
+            if bytes < range.len() {
+                range.start += bytes;
+                return;
+            }
+            bytes -= range.len();
+            self.parts.pop_front();
+        }
+    }
+
+    fn begin_frame(&mut self, kind: Kind, fifo: usize, body_bytes: usize) {
+        self.frames.extend(Prefix { kind, fifo, body_bytes }.to_bytes());
+    }
+
+    fn seal(&mut self) {
+        if self.sealed < self.frames.len() {
+            self.parts.push_back(Part::Frames(self.sealed..self.frames.len()));
+            self.sealed = self.frames.len();
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.frames.len() < FRAMES_BYTES && self.parts.len() + 3 <= MAX_PARTS
+    }
+}
+
+pub(super) struct Outgoing {
+    pub batch: Batch,
+    fifos: Vec<Fifo>,
+    /// The credit word of each FIFO as it was last sent.
+    credits: Vec<u64>,
+    /// The FIFO to look at first, so that none starves.
+    turn: usize,
+    /// Whether bulk payloads are part of the stream. If not, the wire places them by itself.
+    streams_bulk: bool,
+}
+
+impl Outgoing {
+    pub fn new(mailboxes: &Mailboxes, streams_bulk: bool) -> Self {
+        let fifos: Vec<_> = mailboxes.fifos().collect();
+        let room = FRAMES_BYTES + MAX_FRAME_BYTES + fifos.len() * CREDIT_FRAME_BYTES;
+        let (frames, parts) = (Vec::with_capacity(room), VecDeque::with_capacity(MAX_PARTS));
+        let batch = Batch { outbox: mailboxes.outbox.clone(), frames, parts, sealed: 0 };
+        Self { batch, credits: vec![0; fifos.len()], fifos, turn: 0, streams_bulk }
+    }
+
+    /// Starts a new batch if the last one has left. Returns whether there is anything to send.
+    pub fn gather(&mut self) -> bool {
+        if self.batch.parts.is_empty() {
+            self.batch.frames.clear();
+            self.batch.sealed = 0;
+            let (mut bytes, mut empty_in_a_row) = (0, 0);
+            while empty_in_a_row < self.fifos.len() && bytes < BATCH_BYTES && self.batch.has_room()
+            {
+                match self.add_step(self.turn) {
+                    Some(added) => (bytes, empty_in_a_row) = (bytes + added, 0),
+                    None => empty_in_a_row += 1,
+                }
+                self.turn = if self.turn + 1 == self.fifos.len() { 0 } else { self.turn + 1 };
+            }
+            self.add_credits();
+            self.batch.seal();
+        }
+        !self.batch.parts.is_empty()
+    }
+
+    /// To be called when [`Self::gather`] has found nothing.
+    pub fn say_goodbye(&mut self) {
+        self.batch.begin_frame(Kind::Goodbye, 0, 0);
+        self.batch.seal();
+    }
+
+    /// Adds the FIFO's next step if all of it is written, and returns the size of its payload.
+    fn add_step(&mut self, index: usize) -> Option<usize> {
+        let (Fifo { bank, channel, done }, batch) = (&mut self.fifos[index], &mut self.batch);
+        let step = step_after(*done);
+        let words = batch.outbox.words(bank.header(*channel, step), HEADER_WORDS as usize);
+        let header = std::array::from_fn(|word| words[word].load(Relaxed));
+        let payload = Payload::announced(&header, step)?;
+        fence(Acquire);
+        let bytes = payload.bytes as usize;
+        if !payload.lines && bytes > 0 {
+            if self.streams_bulk {
+                batch.begin_frame(Kind::Bulk, index, bytes);
+                batch.seal();
+            }
+            let start = bank.bulk(*channel, step) as usize;
+            batch.parts.push_back(Part::Bulk(start..start + bytes));
+        }
+        let (frame, line_bytes) = (batch.frames.len(), if payload.lines { bytes } else { 0 });
+        batch.begin_frame(Kind::Step, index, HEADER_BYTES + line_bytes);
+        batch.frames.extend(header.map(u64::to_le_bytes).as_flattened());
+        let packed = batch.frames.len();
+        batch.frames.resize(packed + line_bytes, 0);
+        let lines = batch.outbox.words(bank.lines(*channel, step), line_bytes / 4);
+        for (value, line) in batch.frames[packed..].as_chunks_mut().0.iter_mut().zip(lines) {
+            let word = line.load(Relaxed);
+            if (word >> 32) as u32 != flag(step) {
+                batch.frames.truncate(frame);
+                return None;
+            }
+            *value = (word as u32).to_le_bytes();
+        }
+        *done = done.wrapping_add(1);
+        Some(bytes)
+    }
+
+    /// A credit rides on data, and takes a packet of its own only when half a FIFO is owed. So a
+    /// small exchange is one packet each way.
+    fn add_credits(&mut self) {
+        let riding = !self.batch.frames.is_empty();
+        for (index, (fifo, sent)) in self.fifos.iter().zip(&mut self.credits).enumerate() {
+            let credit = self.batch.outbox.word(fifo.bank.credit(fifo.channel)).load(Acquire);
+            let owed = (credit as u32).wrapping_sub(*sent as u32);
+            if credit != *sent && (riding || owed >= fifo.bank.slots / 2) {
+                self.batch.begin_frame(Kind::Credit, index, 8);
+                self.batch.frames.extend(credit.to_le_bytes());
+                *sent = credit;
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The wire that is the socket itself.
+
+use std::{
+    io::{self, IoSlice, IoSliceMut},
+    net::TcpStream,
+};
+
+use rustix::{
+    io::Errno,
+    net::{self, RecvAncillaryBuffer, RecvFlags, SendAncillaryBuffer, SendFlags},
+};
+
+use super::{Batch, Incoming, Part, Wire, outgoing::MAX_PARTS};
+
+pub(in crate::link) struct Tcp;
+
+/// A call that would block has moved nothing.
+fn moved(outcome: rustix::io::Result<usize>) -> io::Result<usize> {
+    match outcome {
+        Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+        Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+        other => Ok(other?),
+    }
+}
+
+impl Wire for Tcp {
+    fn is_stream(&self) -> bool {
+        true
+    }
+
+    fn send(&self, socket: &TcpStream, batch: &mut Batch) -> io::Result<usize> {
+        let mut slices = [IoSlice::new(&[]); MAX_PARTS];
+        for (slice, part) in slices.iter_mut().zip(&batch.parts) {
+            *slice = IoSlice::new(match part {
+                Part::Frames(range) => &batch.frames[range.clone()],
+                Part::Bulk(range) => {
+                    let start = batch.outbox.at(range.start as u64, range.len());
+                    // SAFETY: the executor leaves a slot alone until the peer has read it.
+                    unsafe { std::slice::from_raw_parts(start, range.len()) }
+                }
+            });
+        }
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        let sent = moved(match &slices[..batch.parts.len()] {
+            [only] => net::send(socket, only, flags),
+            slices => net::sendmsg(socket, slices, &mut SendAncillaryBuffer::default(), flags),
+        })?;
+        batch.advance(sent);
+        Ok(sent)
+    }
+
+    fn receive(&self, socket: &TcpStream, incoming: &mut Incoming) -> io::Result<usize> {
+        let flags = RecvFlags::DONTWAIT;
+        let received = moved(match incoming.space() {
+            [[], frames] => net::recv(socket, frames, flags).map(|(bytes, _)| bytes),
+            space => {
+                let (mut slices, mut none) =
+                    (space.map(IoSliceMut::new), RecvAncillaryBuffer::default());
+                net::recvmsg(socket, &mut slices, &mut none, flags).map(|message| message.bytes)
+            }
+        })?;
+        if received > 0 {
+            incoming.advance(received)?;
+        }
+        Ok(received)
+    }
+}

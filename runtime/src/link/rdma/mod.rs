@@ -1,0 +1,123 @@
+//! The `rdma` link, for RoCE and InfiniBand. Two ranks set it up over their data socket, and take
+//! each step together, so that both fall back to that socket or neither does.
+
+mod abi;
+mod ports;
+mod queue_pair;
+mod verbs;
+mod wire;
+
+use std::time::{Duration, Instant};
+
+use wccl_core::layout::ARENA_BYTES;
+
+use self::{
+    ports::{Port, pairings},
+    queue_pair::{Endpoint, MESSAGE_BYTES, QueuePair},
+    verbs::Card,
+    wire::Rdma,
+};
+use super::{
+    PROOF_BYTES,
+    mapping::Mapping,
+    network::Greeting,
+    proxy::{Mailboxes, Part, Wire},
+    sample,
+};
+use crate::{
+    Config, Error, ErrorKind, Result,
+    bootstrap::{
+        system_error,
+        wire::{Reader, Writer},
+    },
+    config::Settings,
+    log,
+};
+
+/// How many pairs of ports are tried, and how long a test transfer may take on each.
+const ATTEMPTS: usize = 3;
+const PROOF_TIME: Duration = Duration::from_secs(3);
+
+/// The error is the same on both ranks, unless the socket itself has failed.
+pub(super) fn connect(greeting: &Greeting<'_>, mailboxes: &Mailboxes) -> Result<Box<dyn Wire>> {
+    let (rank, peer) = (greeting.control.rank(), greeting.peer);
+    let encode = |ports: &Vec<Port>| {
+        let mut writer = Writer::default();
+        ports.iter().for_each(|port| port.write(&mut writer));
+        writer.0
+    };
+    let (ours, message) = greeting.together(Port::all(greeting.settings), encode)?;
+    let (mut reader, mut theirs) = (Reader(&message), Vec::new());
+    while !reader.0.is_empty() {
+        theirs.push(Port::read(&mut reader)?);
+    }
+    let (low, high) = if rank < peer { (&ours, &theirs) } else { (&theirs, &ours) };
+    let mut first_failure = None;
+    for mut ports in pairings(low, high, rank.min(peer)).into_iter().take(ATTEMPTS) {
+        if rank > peer {
+            ports.reverse();
+        }
+        match attempt(greeting, mailboxes, ports) {
+            Ok(wire) => {
+                log::info!("rank {rank} reaches rank {peer} through {}", ports[0]);
+                return Ok(Box::new(wire));
+            }
+            Err(error) => _ = first_failure.get_or_insert(error),
+        }
+    }
+    let unlike = || Error::new(ErrorKind::System, "their RDMA ports are of different kinds");
+    Err(first_failure.unwrap_or_else(unlike))
+}
+
+fn attempt(greeting: &Greeting<'_>, mailboxes: &Mailboxes, ports: [&Port; 2]) -> Result<Rdma> {
+    let made = QueuePair::new(ports[0], mailboxes);
+    let (mut pair, remote) = greeting.together(made, |pair| pair.local.to_bytes())?;
+    let connected = pair.connect(ports, Endpoint::from_bytes(&remote)?, greeting.settings);
+    greeting.together(connected, |()| Vec::new())?;
+    let wire = Rdma::new(pair);
+    let slot = mailboxes.geometry.transfers.bulk(0, 0);
+    let proven = prove(greeting, &wire, slot).map_err(|error| {
+        system_error(format_args!("a test transfer through {} failed", ports[0]), error)
+    });
+    greeting.together(proven, |()| Vec::new())?;
+    Ok(wire)
+}
+
+/// Each end writes into a bulk slot of the other, then sends a message of the largest size.
+fn prove(greeting: &Greeting<'_>, wire: &Rdma, slot: u64) -> std::io::Result<()> {
+    let (rank, peer) = (greeting.control.rank(), greeting.peer);
+    let (ours, theirs) = (sample(rank, peer, MESSAGE_BYTES), sample(peer, rank, MESSAGE_BYTES));
+    // SAFETY: no call uses this link yet.
+    unsafe { wire.pair.outbox.at(slot, PROOF_BYTES).copy_from(ours.as_ptr(), PROOF_BYTES) };
+    let write = Part::Bulk(slot as usize..slot as usize + PROOF_BYTES);
+    wire.post(&ours, [write, Part::Frames(0..ours.len())].iter())?;
+    let (start, mut arrived) = (Instant::now(), Vec::<u8>::new());
+    while wire.take_messages(|message| Ok(arrived.extend(message)))? == 0 {
+        if start.elapsed() > PROOF_TIME || greeting.check().is_err() {
+            return Err(std::io::ErrorKind::TimedOut.into());
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    // SAFETY: the write has landed, since the message after it has.
+    let written =
+        unsafe { std::slice::from_raw_parts(wire.pair.inbox.at(slot, PROOF_BYTES), PROOF_BYTES) };
+    match arrived == theirs && theirs.starts_with(written) {
+        true => Ok(()),
+        false => Err(std::io::ErrorKind::InvalidData.into()),
+    }
+}
+
+/// For `wccl doctor`: the ports that the `rdma` link may use, or why it would fall back to TCP.
+pub fn describe_rdma(config: &Config) -> Result<String> {
+    let settings = Settings::resolve(config)?;
+    if settings.ib_disabled {
+        return Err(Error::new(ErrorKind::Unsupported, "NCCL_IB_DISABLE is set"));
+    }
+    let ports = Port::all(&settings)?;
+    let memory = Mapping::private(ARENA_BYTES)?;
+    let mut card = Card::open(&ports[0].card)?;
+    let domain = card.protection_domain()?;
+    // SAFETY: the card is dropped before the memory.
+    unsafe { card.register(domain, (memory.start(), memory.bytes()), abi::ACCESS_LOCAL_WRITE) }?;
+    Ok(ports.iter().map(Port::to_string).collect::<Vec<_>>().join("; "))
+}

@@ -1,0 +1,202 @@
+//! Which link joins each pair of ranks. Every rank works out the same answer for every pair.
+
+use std::collections::BTreeMap;
+
+use wccl_core::tuning::Reach;
+
+use crate::{
+    Backend, Device, Error, ErrorKind, Result, Transport,
+    bootstrap::{
+        Control,
+        wire::{Reader, Writer, malformed},
+    },
+    config::Settings,
+};
+
+/// What a rank tells the others about itself.
+#[derive(Clone, Debug)]
+pub(super) struct Card {
+    pub backend: Backend,
+    pub device_index: usize,
+    pub bus_id: String,
+    /// Partitions of one card may share its bus id.
+    pub uuid: [u8; 16],
+    /// The lowest rank on the same host.
+    host: u32,
+    forced: Option<Transport>,
+    /// A bit for each transport that `auto` must not take.
+    disabled: u8,
+}
+
+fn bit(transport: Transport) -> u8 {
+    1 << transport as u8
+}
+
+impl Card {
+    pub fn new(control: &Control, device: &Device, settings: &Settings) -> Self {
+        let switches = [
+            (Transport::P2p, settings.p2p_disabled),
+            (Transport::Shm, settings.shm_disabled),
+            (Transport::Rdma, settings.ib_disabled),
+        ];
+        let first_here = (0..control.rank()).find(|&rank| control.same_host(rank));
+        Self {
+            backend: device.backend(),
+            device_index: device.index(),
+            bus_id: device.info().map(|info| info.bus_id.clone()).unwrap_or_default(),
+            uuid: device.info().map(|info| info.uuid).unwrap_or_default(),
+            host: first_here.unwrap_or(control.rank()) as u32,
+            forced: settings.transport,
+            disabled: switches.iter().filter(|(_, off)| *off).map(|&(kind, _)| bit(kind)).sum(),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut writer = Writer::default();
+        writer.u8(self.backend as u8).u32(self.device_index as u32).text(&self.bus_id);
+        writer
+            .raw(&self.uuid)
+            .u32(self.host)
+            .u8(self.forced.map_or(u8::MAX, |forced| forced as u8));
+        writer.u8(self.disabled).finish()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let mut reader = Reader(bytes);
+        Ok(Self {
+            backend: *Backend::ALL.get(usize::from(reader.u8()?)).ok_or_else(malformed)?,
+            device_index: reader.u32()? as usize,
+            bus_id: reader.text()?.to_owned(),
+            uuid: reader.array()?,
+            host: reader.u32()?,
+            forced: Transport::ALL.get(usize::from(reader.u8()?)).copied(),
+            disabled: reader.u8()?,
+        })
+    }
+
+    fn obstacle(&self, other: &Self, transport: Transport) -> Option<&'static str> {
+        match transport {
+            Transport::Tcp | Transport::Rdma => None,
+            _ if self.host != other.host => Some("they are on different hosts"),
+            Transport::P2p if self.backend == Backend::Cpu || self.backend != other.backend => {
+                Some("it needs two GPUs of one vendor")
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The cards of all ranks, and the links that were tried and failed.
+pub(super) struct Routes {
+    pub cards: Vec<Card>,
+    refused: BTreeMap<(usize, usize, Transport), Error>,
+}
+
+impl Routes {
+    pub fn new(cards: Vec<Card>) -> Self {
+        Self { cards, refused: BTreeMap::new() }
+    }
+
+    pub fn refuse(&mut self, one: usize, other: usize, transport: Transport, why: Error) {
+        self.refused.entry((one.min(other), one.max(other), transport)).or_insert(why);
+    }
+
+    /// Whether the pair may take no other link. One rank's setting binds both.
+    pub fn is_forced(&self, one: usize, other: usize) -> bool {
+        self.cards[one].forced.or(self.cards[other].forced).is_some()
+    }
+
+    /// The best link left. `Rdma` that is not forced may still become `Tcp` when it is tried.
+    pub fn between(&self, one: usize, other: usize) -> Result<Transport> {
+        let (low, high) = (one.min(other), one.max(other));
+        let (first, second) = (&self.cards[low], &self.cards[high]);
+        let refusal = |transport| self.refused.get(&(low, high, transport));
+        let Some(forced) = first.forced.or(second.forced) else {
+            let usable = |&transport: &Transport| {
+                (first.disabled | second.disabled) & bit(transport) == 0
+                    && first.obstacle(second, transport).is_none()
+                    && refusal(transport).is_none()
+            };
+            let preferred = [Transport::P2p, Transport::Shm, Transport::Rdma];
+            return Ok(preferred.into_iter().find(usable).unwrap_or(Transport::Tcp));
+        };
+        if let Some(theirs) = second.forced.filter(|&theirs| theirs != forced) {
+            let message = format_args!(
+                "WCCL_TRANSPORT is {forced} on rank {low} and {theirs} on rank {high}"
+            );
+            return Err(Error::new(ErrorKind::Mismatch, message));
+        }
+        let obstacle = first.obstacle(second, forced);
+        let obstacle = obstacle.map(|why| Error::new(ErrorKind::Unsupported, why));
+        match obstacle.as_ref().or(refusal(forced)) {
+            Some(why) => Err(cannot_use(forced, low, high, why)),
+            None => Ok(forced),
+        }
+    }
+
+    /// What the slowest link is like. Fails if some pair has none.
+    pub fn reach(&self) -> Result<Reach> {
+        let is_cpu = |rank: usize| self.cards[rank].backend == Backend::Cpu;
+        let mut reach = if is_cpu(0) { Reach::Cpu } else { Reach::Device };
+        for high in 0..self.cards.len() {
+            for low in 0..high {
+                reach = reach.max(match self.between(low, high)? {
+                    Transport::P2p => Reach::Device,
+                    Transport::Shm if is_cpu(low) && is_cpu(high) => Reach::Cpu,
+                    Transport::Shm => Reach::Host,
+                    Transport::Tcp | Transport::Rdma => Reach::Network,
+                });
+            }
+        }
+        Ok(reach)
+    }
+}
+
+pub(super) fn cannot_use(forced: Transport, one: usize, other: usize, why: &Error) -> Error {
+    let message = format_args!(
+        "WCCL_TRANSPORT is {forced}, which rank {one} and rank {other} cannot use: {why}"
+    );
+    Error::new(why.kind(), message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Transport::*;
+
+    fn card(backend: Backend, host: u32) -> Card {
+        Card {
+            backend,
+            device_index: 0,
+            bus_id: String::new(),
+            uuid: [0; 16],
+            host,
+            forced: None,
+            disabled: 0,
+        }
+    }
+
+    #[test]
+    fn each_pair_takes_the_best_link_that_has_not_failed() {
+        let (gpu, cpu) = (card(Backend::Hip, 0), card(Backend::Cpu, 0));
+        let mut routes = Routes::new(vec![gpu.clone(), gpu, cpu]);
+        assert_eq!([routes.between(1, 0).unwrap(), routes.between(1, 2).unwrap()], [P2p, Shm]);
+        assert_eq!(routes.reach().unwrap(), Reach::Host);
+        routes.refuse(1, 0, P2p, Error::invalid("no IPC"));
+        assert_eq!(routes.between(0, 1).unwrap(), Shm);
+        routes.cards[0].disabled = bit(Shm) | bit(Rdma);
+        assert_eq!(routes.between(0, 1).unwrap(), Tcp);
+        assert_eq!(routes.reach().unwrap(), Reach::Network);
+    }
+
+    #[test]
+    fn a_forced_link_binds_both_ends_or_is_an_error() {
+        let mut routes = Routes::new(vec![card(Backend::Cpu, 0), card(Backend::Cpu, 1)]);
+        routes.cards[1].forced = Some(Tcp);
+        assert_eq!(routes.between(0, 1).unwrap(), Tcp);
+        routes.cards[0].forced = Some(Shm);
+        assert_eq!(routes.reach().unwrap_err().kind(), ErrorKind::Mismatch);
+        routes.cards[1].forced = None;
+        assert!(routes.reach().unwrap_err().to_string().contains("different hosts"));
+    }
+}
