@@ -66,6 +66,8 @@ functions! {
     get_version = c"ncclGetVersion"(version: *mut c_int);
     get_unique_id = c"ncclGetUniqueId"(id: *mut UniqueId);
     comm_init_rank = c"ncclCommInitRank"(comm: *mut Comm, size: c_int, id: UniqueId, rank: c_int);
+    comm_init_rank_config = c"ncclCommInitRankConfig"(
+        comm: *mut Comm, size: c_int, id: UniqueId, rank: c_int, config: Out);
     comm_split = c"ncclCommSplit"(comm: Comm, color: c_int, key: c_int, new: *mut Comm, config: Out);
     comm_destroy = c"ncclCommDestroy"(comm: Comm);
     comm_abort = c"ncclCommAbort"(comm: Comm);

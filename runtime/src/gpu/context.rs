@@ -16,6 +16,7 @@ use wccl_core::arch::{Architecture, Vendor};
 
 /// What a GPU's runtime says about it.
 #[derive(Clone, Debug)]
+#[cfg_attr(test, derive(Default))]
 #[non_exhaustive]
 pub struct GpuInfo {
     /// The product's name.
@@ -142,7 +143,7 @@ impl Gpu {
             side_by_side,
         };
         // HIP has separate hardware queues for each priority, so no spinning kernel blocks it.
-        gpu.service = gpu.create_stream(-1)?;
+        gpu.service = gpu.create_stream(HIGH_PRIORITY)?;
         let gpu = Box::leak(Box::new(gpu));
         open.push(gpu);
         Ok(gpu)

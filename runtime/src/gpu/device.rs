@@ -2,18 +2,26 @@
 
 use super::{
     context::{Gpu, GpuInfo},
-    driver::{Driver, abi::*},
+    driver::{Driver, Library, abi::*},
 };
 use crate::{Backend, Error, ErrorKind, Result};
-use std::fmt;
+use std::{fmt, sync::OnceLock};
 use wccl_core::arch::Architecture;
 
 impl Backend {
-    /// The first backend that has a device. A runtime that is installed and fails is an error,
-    /// unless the other vendor's works: it never falls to the CPU quietly.
+    /// A backend that has a GPU, preferring a runtime that the program has loaded, or else the CPU.
+    ///
+    /// A runtime that is installed and fails is an error, unless the other vendor's works.
     pub fn detect() -> Result<Self> {
+        static DETECTED: OnceLock<Result<Backend>> = OnceLock::new();
+        DETECTED.get_or_init(Self::search).clone()
+    }
+
+    fn search() -> Result<Self> {
         let mut failure = None;
-        for backend in [Self::Hip, Self::Cuda] {
+        let mut backends = [Self::Hip, Self::Cuda];
+        backends.sort_by_cached_key(|&backend| !Library::is_loaded(backend));
+        for backend in backends {
             match Device::count(backend) {
                 Ok(0) => {}
                 Ok(_) => return Ok(backend),

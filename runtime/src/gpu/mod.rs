@@ -19,6 +19,8 @@ mod sharing;
 mod slice;
 mod stage;
 mod stream;
+mod survey;
+mod topology;
 
 pub use buffer::Buffer;
 pub use context::GpuInfo;
@@ -30,6 +32,8 @@ pub(crate) use memory::{Memory, MemoryKind};
 pub(crate) use order::{Launches, Order, Turn};
 pub use slice::{Slice, SliceMut};
 pub use stream::Stream;
+pub use survey::{FoundGpu, Runtime};
+pub use topology::{Interconnect, Node, Topology};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

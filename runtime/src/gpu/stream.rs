@@ -15,8 +15,18 @@ pub struct Stream {
 impl Stream {
     /// A new stream that does not synchronize with the null stream.
     pub fn new(device: &Device) -> Result<Self> {
+        Self::with_priority(device, 0)
+    }
+
+    /// A new stream whose kernels get free compute units first.
+    #[doc(hidden)]
+    pub fn urgent(device: &Device) -> Result<Self> {
+        Self::with_priority(device, HIGH_PRIORITY)
+    }
+
+    fn with_priority(device: &Device, priority: i32) -> Result<Self> {
         let Some(gpu) = device.gpu else { return Ok(Self::null(device)) };
-        Ok(Self { raw: gpu.create_stream(0)?, device: device.clone(), owned: true })
+        Ok(Self { raw: gpu.create_stream(priority)?, device: device.clone(), owned: true })
     }
 
     /// The device's null stream. Ranks that share a GPU need a stream each instead.

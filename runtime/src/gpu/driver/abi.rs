@@ -10,6 +10,7 @@ pub const NO_DEVICE: Code = 100;
 pub const NOT_READY: Code = 600;
 pub const PEER_ACCESS_ALREADY_ENABLED: Code = 704;
 
+pub const HIGH_PRIORITY: c_int = -1;
 pub const STREAM_NON_BLOCKING: u32 = 1;
 pub const EVENT_DISABLE_TIMING: u32 = 2;
 pub const HOST_PORTABLE_MAPPED: u32 = 1 | 2;

@@ -89,19 +89,30 @@ pub struct Library {
 }
 
 impl Library {
-    fn open(backend: Backend, candidates: &[PathBuf]) -> Result<Self> {
+    fn candidates(backend: Backend) -> Vec<PathBuf> {
+        if backend == Backend::Hip { hip::paths() } else { cuda::paths() }
+    }
+
+    fn find(backend: Backend, flags: c_int) -> Option<Self> {
         use libloading::os::unix;
-        const RTLD_NOLOAD: c_int = 4;
-        // A runtime that the host program has loaded wins: its streams mean nothing to another.
-        let mut tries = [RTLD_NOLOAD, 0].into_iter().flat_map(|only_if_loaded| {
-            candidates.iter().map(move |path| (path, unix::RTLD_LAZY | only_if_loaded))
-        });
-        let found = tries.find_map(|(path, flags)| {
+        Self::candidates(backend).into_iter().find_map(|path| {
             // SAFETY: the vendor's library, whose initialisers ask nothing of us.
-            let handle = unsafe { unix::Library::open(Some(path.as_os_str()), flags) }.ok()?;
-            Some(Self { backend, path: path.clone(), handle: handle.into() })
-        });
+            let opened =
+                unsafe { unix::Library::open(Some(path.as_os_str()), libc::RTLD_LAZY | flags) };
+            Some(Self { backend, handle: opened.ok()?.into(), path })
+        })
+    }
+
+    /// Whether this process has the vendor's library already.
+    pub fn is_loaded(backend: Backend) -> bool {
+        Self::find(backend, libc::RTLD_NOLOAD).is_some()
+    }
+
+    fn open(backend: Backend) -> Result<Self> {
+        // A runtime that the host program has loaded wins: its streams mean nothing to another.
+        let found = Self::find(backend, libc::RTLD_NOLOAD).or_else(|| Self::find(backend, 0));
         found.ok_or_else(|| {
+            let candidates = Self::candidates(backend);
             let names: Vec<_> = candidates.iter().map(|path| path.to_string_lossy()).collect();
             let message = format!("no {backend} runtime: cannot load {}", names.join(" or "));
             Error::new(ErrorKind::Unsupported, message)
@@ -137,8 +148,8 @@ impl Driver {
         static HIP: OnceLock<Result<Driver>> = OnceLock::new();
         static CUDA: OnceLock<Result<Driver>> = OnceLock::new();
         let driver = match backend {
-            Backend::Hip => HIP.get_or_init(|| Self::load(backend, &hip::paths(), hip::load)),
-            Backend::Cuda => CUDA.get_or_init(|| Self::load(backend, &cuda::paths(), cuda::load)),
+            Backend::Hip => HIP.get_or_init(|| Self::load(backend, hip::load)),
+            Backend::Cuda => CUDA.get_or_init(|| Self::load(backend, cuda::load)),
             Backend::Cpu => return Err(Error::invalid("this needs a GPU, not the cpu backend")),
         };
         driver.as_ref().map_err(Error::clone)
@@ -146,10 +157,9 @@ impl Driver {
 
     fn load(
         backend: Backend,
-        paths: &[PathBuf],
         load_vendor: fn(&Library) -> Result<Box<dyn Vendor>>,
     ) -> Result<Self> {
-        let library = Box::leak(Box::new(Library::open(backend, paths)?));
+        let library = Box::leak(Box::new(Library::open(backend)?));
         let (api, vendor) = (api::Api::load(library)?, load_vendor(library)?);
         let mut driver = Self { api, vendor, device_count: 0, library };
         let mut count = 0;
