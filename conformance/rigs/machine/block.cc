@@ -165,6 +165,13 @@ void Block::check_aligned(uint64_t address, uint32_t bytes) const {
          place().block, place().thread, bytes, address);
 }
 
+void Block::check_writable(uint64_t address, uint32_t bytes) const {
+  check_aligned(address, bytes);
+  for (const Allocation& allocation : launch_.incoherent)
+    if (address - reinterpret_cast<uint64_t>(allocation.base) < allocation.bytes)
+      fail("%s writes to coarse memory that is not its own, at %#lx", kernel_name(), address);
+}
+
 const char* Block::kernel_name() const {
   Dl_info symbol;
   return dladdr(reinterpret_cast<void*>(launch_.kernel), &symbol) ? symbol.dli_sname : "a kernel";
@@ -200,13 +207,13 @@ void Block::read(uint64_t address, void* to, uint32_t bytes) {
 }
 
 void Block::write(uint64_t address, const void* from, uint32_t bytes) {
-  check_aligned(address, bytes);
+  check_writable(address, bytes);
   held_.store(address, from, bytes, {place().thread, time_});
   if (!hold_stores) held_.publish_at(address);
 }
 
 void Block::write_shared(uint64_t address, uint64_t value, uint32_t bytes) {
-  check_aligned(address, bytes);
+  check_writable(address, bytes);
   held_.publish_at(address);
   const auto put = [&]<class Word>(Word word) {
     auto& target = *reinterpret_cast<volatile Word*>(address);

@@ -52,6 +52,7 @@ private:
   bool step(unsigned wave);
   void check_together(const Lane* lanes) const;
   void check_aligned(uint64_t address, uint32_t bytes) const;
+  void check_writable(uint64_t address, uint32_t bytes) const;
   const char* kernel_name() const;
 
   const Launch& launch_;

@@ -32,14 +32,6 @@ using Kernel = void (*)(const void* argument);
 /// Looks in the modules built for this wave width. Gives null if none has the kernel.
 Kernel find_kernel(const std::string& name, unsigned wave);
 
-struct Launch {
-  Kernel kernel;
-  const void* argument;
-  unsigned blocks, threads;
-};
-/// Runs a grid on this thread. Blocks start in order, as the GPU has room for them.
-void run(unsigned gpu, const Launch& launch);
-
 /// Memory that other processes can map. A page that faults follows it.
 struct Allocation {
   char* base;
@@ -48,6 +40,17 @@ struct Allocation {
   int file;
   bool imported;
 };
+
+struct Launch {
+  Kernel kernel;
+  const void* argument;
+  unsigned blocks, threads;
+  /// Memory that is not coherent for this GPU, and that the kernel therefore must not write.
+  std::vector<Allocation> incoherent = {};
+};
+/// Runs a grid on this thread. Blocks start in order, as the GPU has room for them.
+void run(unsigned gpu, const Launch& launch);
+
 struct IpcHandle {
   int32_t process, file;
   uint64_t bytes, pool;
@@ -56,6 +59,7 @@ struct IpcHandle {
 void* allocate(size_t bytes, uint64_t pool);
 bool deallocate(void* base);
 size_t allocated_bytes();
+std::vector<Allocation> all_allocations();
 std::optional<Allocation> find_allocation(const void* inside);
 IpcHandle export_allocation(const Allocation& allocation);
 void* import_allocation(const IpcHandle& handle);

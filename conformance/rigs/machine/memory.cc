@@ -58,10 +58,16 @@ bool deallocate(void* base) {
   return true;
 }
 
-size_t allocated_bytes() {
+std::vector<Allocation> all_allocations() {
   const std::lock_guard lock(mutex);
+  std::vector<Allocation> all;
+  for (const auto& [base, allocation] : allocations) all.push_back(allocation);
+  return all;
+}
+
+size_t allocated_bytes() {
   size_t bytes = 0;
-  for (const auto& [base, allocation] : allocations)
+  for (const Allocation& allocation : all_allocations())
     if (!allocation.imported) bytes += allocation.bytes;
   return bytes;
 }

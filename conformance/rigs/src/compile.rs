@@ -1,8 +1,9 @@
 //! Builds the rigs' C++ and the host form of the kernels into the kernel cache.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
 use wccl_kernel_builder::{COMMON_FLAGS, Cache, Hash, Result, Tree, in_parallel, run, tool};
 
@@ -31,6 +32,27 @@ impl Compiler {
     /// The folder of the stand-in `libcuda.so.1`.
     pub fn cuda(&self) -> Result<PathBuf> {
         self.library("cuda", "libcuda.so.1", &["-O0", "-Wextra"], Some(&self.machine()?))
+    }
+
+    /// The folders of the stand-in `libhsa-runtime64.so.1` and of AMD's HIP runtime.
+    pub fn hip(&self) -> Result<Vec<PathBuf>> {
+        const HIP: &str = "libamdhip64.so.6";
+        let home = PathBuf::from(env::var_os("HOME").unwrap_or_default());
+        let tools = env::var_os("WCCL_TOOLS").map_or(home.join(".cache/wccl"), PathBuf::from);
+        let (include, lib) = (tools.join("hip/include"), tools.join("hip/lib"));
+        if !lib.join(HIP).exists() {
+            return Err(format!("{} has no {HIP}: run `make deps`", lib.display()).into());
+        }
+        let headers = format!("-isystem{}", include.display());
+        let versions =
+            format!("-Wl,--version-script={}", Path::new(RIGS).join("hsa/symbols.map").display());
+        let flags = ["-O0", "-Wextra", &headers, &versions];
+        let ours = self.library("hsa", "libhsa-runtime64.so.1", &flags, Some(&self.machine()?))?;
+        // HIP looks for HSA beside itself before anywhere else, so it has to be found here.
+        match symlink(lib.join(HIP), ours.join(HIP)) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
+            _ => Ok(vec![ours, lib]),
+        }
     }
 
     /// A shared library for each of these sources, or else for each of wccl's modules.
@@ -71,7 +93,9 @@ impl Compiler {
         machine: Option<&Path>,
     ) -> Result<PathBuf> {
         let flags = [COMMON_FLAGS, FLAGS, flags].concat();
-        let mut hash = flags.iter().fold(Hash::default(), Hash::and);
+        // Without the checkout's path, so that several checkouts can share a cache.
+        let mut hash =
+            flags.iter().map(|flag| flag.replace(RIGS, "")).fold(Hash::default(), Hash::and);
         let mut seen = BTreeSet::new();
         for source in sources {
             hash = self.tree.hash(hash, source, &mut seen)?;

@@ -1,10 +1,11 @@
 //! Made-up GPUs that run the host build of the kernels, with lanes as fibers.
 //!
 //! A rig is a set of environment variables. A process that starts with them finds a stand-in
-//! `libcuda.so.1`. Whatever is missing is compiled on first use and cached.
+//! `libcuda.so.1`, or AMD's own HIP runtime over a stand-in HSA layer. Whatever is missing is compiled on first use and cached.
 //!
 //! The process aborts with a message when only some lanes of a wave reach a wait, or when an
-//! access is misaligned. Plain stores stay invisible to other blocks until a release covers them.
+//! access is misaligned, or when an AMD GPU writes to coarse memory that is not its own.
+//! Plain stores stay invisible to other blocks until a release covers them.
 
 mod compile;
 
@@ -14,6 +15,7 @@ use std::process::Command;
 use std::{env, thread};
 
 use compile::Compiler;
+use wccl_core::arch::{Architecture, Capabilities, Vendor};
 use wccl_kernel_builder::Result;
 
 /// One made-up GPU.
@@ -31,6 +33,14 @@ pub enum Feature {
     Ipc,
     /// Access to another GPU's memory.
     PeerAccess,
+    /// Read-modify-write between an AMD GPU and the host.
+    PcieAtomics,
+    /// Fine-grained and uncached pools on an AMD GPU, without which all its memory is coarse.
+    FineGrainedMemory,
+    /// The uncached pool alone.
+    UncachedMemory,
+    /// Memory of the GPU's own, which an APU lacks.
+    DiscreteMemory,
     /// The rig's own holding back of stores until a fence.
     HeldStores,
 }
@@ -40,6 +50,10 @@ impl Feature {
         match self {
             Self::Ipc => "WCCL_RIG_IPC",
             Self::PeerAccess => "WCCL_RIG_PEER_ACCESS",
+            Self::PcieAtomics => "WCCL_RIG_PCIE_ATOMICS",
+            Self::FineGrainedMemory => "WCCL_RIG_FINE_GRAINED_MEMORY",
+            Self::UncachedMemory => "WCCL_RIG_UNCACHED_MEMORY",
+            Self::DiscreteMemory => "WCCL_RIG_DISCRETE_MEMORY",
             Self::HeldStores => "WCCL_RIG_HOLD_STORES",
         }
     }
@@ -48,6 +62,7 @@ impl Feature {
 /// A machine to run on.
 #[derive(Clone, Debug)]
 pub struct Rig {
+    vendor: Vendor,
     gpus: Vec<Gpu>,
     lacks: Vec<Feature>,
     sources: Option<Vec<PathBuf>>,
@@ -57,7 +72,30 @@ impl Rig {
     /// The stand-in CUDA driver, with an sm_90 device of 16 compute units for each wave width.
     pub fn cuda(waves: &[u32]) -> Self {
         let gpu = |&wave| Gpu { architecture: "sm_90".into(), wave, compute_units: 16 };
-        Self { gpus: waves.iter().map(gpu).collect(), lacks: Vec::new(), sources: None }
+        let gpus = waves.iter().map(gpu).collect();
+        Self { vendor: Vendor::Nvidia, gpus, lacks: Vec::new(), sources: None }
+    }
+
+    /// AMD's HIP runtime, with a device of 16 compute units for each name. The first one's row of
+    /// the architecture table decides which memory pools there are.
+    pub fn hip(architectures: &[&str]) -> Self {
+        let gpu = |&name: &&str| {
+            let wave = if name.starts_with("gfx9") { 64 } else { 32 };
+            Gpu { architecture: name.into(), wave, compute_units: 16 }
+        };
+        let row = architectures.first().and_then(|name| Architecture::amd(name));
+        let has = |capability| row.is_some_and(|row| row.has(capability));
+        let lacks = [
+            (!has(Capabilities::UNCACHED_MEMORY)).then_some(Feature::UncachedMemory),
+            has(Capabilities::APU).then_some(Feature::DiscreteMemory),
+        ];
+        let gpus = architectures.iter().map(gpu).collect();
+        Self {
+            vendor: Vendor::Amd,
+            gpus,
+            lacks: lacks.into_iter().flatten().collect(),
+            sources: None,
+        }
     }
 
     /// Sets each device's compute units, repeating the list. A unit holds 1,024 threads.
@@ -100,7 +138,11 @@ impl Rig {
 
     fn try_environment(&self) -> Result<Vec<(String, OsString)>> {
         let compiler = Compiler::new()?;
-        let mut folders = vec![compiler.cuda()?, compiler.machine()?];
+        let mut folders = match self.vendor {
+            Vendor::Amd => compiler.hip()?,
+            Vendor::Nvidia => vec![compiler.cuda()?],
+        };
+        folders.push(compiler.machine()?);
         folders.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
         let describe =
             |gpu: &Gpu| format!("{} {} {}", gpu.architecture, gpu.wave, gpu.compute_units);

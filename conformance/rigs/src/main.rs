@@ -8,13 +8,17 @@ use wccl_rigs::Rig;
 const USAGE: &str = "\
 usage: wccl-rigs GPUS COMMAND...
 GPUS has an item for each device, with commas between: wave32 or wave64 for the stand-in CUDA
-driver. Add :N to the list for devices of N compute units.";
+driver, or a name such as gfx1151 for AMD's HIP runtime. Add :N to the list for devices of N compute units.";
 
 fn rig(text: &str) -> Option<Rig> {
     let (gpus, units) = text.split_once(':').unwrap_or((text, "16"));
     let wave = |gpu| [("wave32", 32), ("wave64", 64)].iter().find(|w| w.0 == gpu).map(|w| w.1);
-    let waves: Vec<u32> = gpus.split(',').map(wave).collect::<Option<_>>()?;
-    Some(Rig::cuda(&waves).compute_units(&[units.parse().ok()?]))
+    let gpus: Vec<&str> = gpus.split(',').collect();
+    let rig = match gpus.iter().all(|gpu| gpu.starts_with("gfx")) {
+        true => Rig::hip(&gpus),
+        false => Rig::cuda(&gpus.into_iter().map(wave).collect::<Option<Vec<u32>>>()?),
+    };
+    Some(rig.compute_units(&[units.parse().ok()?]))
 }
 
 fn main() -> ExitCode {

@@ -76,11 +76,12 @@ impl Target {
         let own = match self.format {
             Format::Cubin => return vec![format!("--gpu-name={}", self.name)],
             Format::Hsaco => {
+                // Never strip these: HIP 6.3 crashes on a code object with no symbol table.
                 // Generic targets need version 6, which needs ROCm 6.3. The others go further back.
                 let version = if self.name.ends_with("-generic") { 6 } else { 5 };
                 format!(
                     "-x hip --offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib \
-                     -mcode-object-version={version} --offload-arch={} -Xoffload-linker --strip-all",
+                     -mcode-object-version={version} --offload-arch={}",
                     self.name
                 )
             }
