@@ -9,6 +9,8 @@ mod incoming;
 mod mailbox;
 mod outgoing;
 mod tcp;
+#[cfg(test)]
+mod tests;
 mod threads;
 
 use std::{
