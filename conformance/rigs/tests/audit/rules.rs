@@ -1,0 +1,130 @@
+//! What a kernel's machine code must and must not hold.
+
+use wccl_core::arch::Architecture;
+
+use crate::listing::Kernel;
+
+/// The start of an instruction's name, then modifiers that it carries.
+type Pattern = &'static str;
+
+/// How a generation spells system scope, after the memory model in LLVM's AMDGPU guide and in the
+/// PTX manual. This is written by hand so that it does not share a mistake with the compiler.
+struct Generation {
+    flag_load: Pattern,
+    flag_store: Pattern,
+    release: &'static [Pattern],
+    acquire: &'static [Pattern],
+}
+
+fn generation(target: &str) -> Generation {
+    let (flag_load, flag_store, release, acquire): (_, _, &[Pattern], &[Pattern]) = match target {
+        // Up to gfx11 the first-level caches write through, so a store needs no modifier.
+        "gfx906" | "gfx908" => {
+            ("global_load glc", "global_store", &["s_waitcnt vmcnt(0)"], &["buffer_wbinvl1_vol"])
+        }
+        "gfx90a" => (
+            "global_load glc",
+            "global_store",
+            &["buffer_wbl2"],
+            &["buffer_invl2", "buffer_wbinvl1_vol"],
+        ),
+        "gfx942" | "gfx950" => (
+            "global_load sc0 sc1",
+            "global_store sc0 sc1",
+            &["buffer_wbl2 sc0 sc1"],
+            &["buffer_inv sc0 sc1"],
+        ),
+        _ if target.starts_with("gfx10") => (
+            "global_load glc dlc",
+            "global_store",
+            &["s_waitcnt_vscnt"],
+            &["buffer_gl1_inv", "buffer_gl0_inv"],
+        ),
+        _ if target.starts_with("gfx11") => (
+            "global_load glc",
+            "global_store",
+            &["s_waitcnt_vscnt"],
+            &["buffer_gl1_inv", "buffer_gl0_inv"],
+        ),
+        _ if target.starts_with("gfx12") => (
+            "global_load scope:SCOPE_SYS",
+            "global_store scope:SCOPE_SYS",
+            &["global_wb scope:SCOPE_SYS", "s_wait_storecnt"],
+            &["global_inv scope:SCOPE_SYS"],
+        ),
+        "compute_75" => {
+            ("ld.relaxed.sys", "st.relaxed.sys", &["fence.acq_rel.sys"], &["fence.acq_rel.sys"])
+        }
+        "compute_90" => {
+            ("ld.relaxed.sys", "st.relaxed.sys", &["fence.release.sys"], &["fence.acquire.sys"])
+        }
+        _ => panic!("the audit does not know the memory model of {target}"),
+    };
+    Generation { flag_load, flag_store, release, acquire }
+}
+
+const READ_MODIFY_WRITES: &[Pattern] =
+    &["global_atomic", "flat_atomic", "buffer_atomic", "s_atomic", "atom.", "red."];
+
+fn matches(instruction: &str, pattern: Pattern) -> bool {
+    let mut parts = pattern.split(' ');
+    parts.next().is_some_and(|name| instruction.starts_with(name))
+        && parts.all(|modifier| instruction.split(' ').any(|word| word == modifier))
+}
+
+fn has(kernel: &Kernel, pattern: Pattern) -> bool {
+    kernel.instructions.iter().any(|instruction| matches(instruction, pattern))
+}
+
+/// The faults that no kernel may have.
+pub fn general_faults(target: &str, kernel: &Kernel) -> Vec<String> {
+    let Some(row) = Architecture::amd(target) else { return Vec::new() };
+    let mut faults = Vec::new();
+    let wave = kernel.number("wavefront_size");
+    if wave != row.wave {
+        faults.push(format!("wave size {wave}, where the table says {}", row.wave));
+    }
+    if kernel.metadata.contains("hidden_hostcall_buffer") {
+        faults.push("a hostcall argument, which needs PCIe atomics".into());
+    }
+    for (key, what) in [
+        ("private_segment_fixed_size", "bytes of scratch"),
+        ("vgpr_spill_count", "spilled vector registers"),
+        ("sgpr_spill_count", "spilled scalar registers"),
+    ] {
+        if kernel.number(key) > 0 {
+            faults.push(format!("{} {what}", kernel.number(key)));
+        }
+    }
+    faults
+}
+
+/// The faults of a kernel that talks to other ranks.
+pub fn communication_faults(target: &str, kernel: &Kernel) -> Vec<String> {
+    let rules = generation(target);
+    let needs = [
+        ("flag load", &[rules.flag_load][..]),
+        ("flag store", &[rules.flag_store]),
+        ("release", rules.release),
+        ("acquire", rules.acquire),
+    ];
+    let mut faults = Vec::new();
+    for (what, patterns) in needs {
+        let missing = patterns.iter().filter(|pattern| !has(kernel, pattern));
+        faults.extend(missing.map(|pattern| format!("no system-scope {what} ({pattern})")));
+    }
+    let atomics = READ_MODIFY_WRITES.iter().filter(|pattern| has(kernel, pattern));
+    faults.extend(atomics.map(|pattern| format!("a read-modify-write ({pattern})")));
+    faults
+}
+
+/// Whether the kernel loads a flag, acquires, loads and stores data, releases, and stores a flag,
+/// in that order.
+pub fn is_ordered_handshake(target: &str, kernel: &Kernel) -> bool {
+    let rules = generation(target);
+    let is_amd = target.starts_with("gfx");
+    let data = if is_amd { ["global_load", "global_store"] } else { ["ld.global", "st.global"] };
+    let steps = [&[rules.flag_load], rules.acquire, &data, rules.release, &[rules.flag_store]];
+    let mut rest = kernel.instructions.iter();
+    steps.concat().iter().all(|pattern| rest.any(|instruction| matches(instruction, pattern)))
+}
