@@ -1,0 +1,8 @@
+// Reduce and cumsum for your own HIP or CUDA kernel, right at every wave width.
+//
+// It needs C++17, and neither the vendor's headers nor any -D. Blocks are one-dimensional.
+#pragma once
+
+#include "device/block.h"
+#include "device/tile.h"
+#include "device/warp.h"

@@ -1,0 +1,113 @@
+// One pass of a reduction. A block folds every `chunks`-th tile of a line. With one chunk it writes
+// the results; with more it writes accumulators, as a smaller matrix for the next pass.
+#pragma once
+
+#include "tile.h"
+
+namespace wccl::primitives {
+
+struct AnyOperator {
+  u32 code;
+  template <class T> WCCL_DEVICE T operator()(T a, T b) const { return combine(code, a, b); }
+};
+
+/// What one block works on.
+struct Reduction {
+  const ReduceLaunch& launch;
+  u64 line;
+  u32 chunk;
+
+  WCCL_DEVICE explicit Reduction(const ReduceLaunch& launch)
+      : launch(launch), line(launch.first_line + block_id() % launch.lines),
+        chunk(block_id() / launch.lines) {}
+
+  WCCL_DEVICE void read(Tile& tile, u64 step) const {
+    const Window window(launch.tiling, line, step);
+    tile.read(Area(window, launch.tiling.input, launch.tiling.pitch), launch.padding);
+  }
+
+  template <class T> WCCL_DEVICE auto identity(const Number<T>& number) const {
+    return number.widen(from_word<T>(launch.padding));
+  }
+
+  /// Combines a thread's fold of one tile into the bits of its fold of the tiles before.
+  template <class Wide> WCCL_DEVICE void accumulate(u64& word, u64 step, Wide value) const {
+    if (step != chunk) value = combine(launch.op, from_word<Wide>(word), value);
+    word = detail::to_bits(value);
+  }
+
+  template <class T, class Wide>
+  WCCL_DEVICE void write(const Number<T>& number, u64 index, Wide value) const {
+    if (launch.chunks > 1) store(launch.output + index * sizeof(Wide), value);
+    else store(launch.output + index * sizeof(T), number.narrow(value));
+  }
+};
+
+WCCL_DEVICE void reduce_rows(const ReduceLaunch& launch) {
+  WCCL_SHARED Tile tile;
+  const Reduction reduction(launch);
+  const RowShares shares(launch.tiling.row_shift);
+  // A share holds several rows only when they are short, and then the line is a single tile.
+  for (u32 first = 0; first < kShare; first += shares.run) {
+    const u32 start = (thread_id() * kShare + first) * 16;
+    u64 folded = 0;
+    for (u64 step = reduction.chunk; step < launch.steps; step += launch.chunks) {
+      if (first == 0) reduction.read(tile, step);
+      with_number(launch.tiling.data_type, [&](auto number) {
+        auto sum = reduction.identity(number);
+        _Pragma("unroll 1") for (u32 index = 0; index < shares.run; ++index) {
+          decltype(sum) values[16 / sizeof(number.narrow(sum))];
+          unpack(number, Vector(tile.at<Vector>(start + index * 16)).words, values);
+          with_operator(launch.op, [&](auto op) {
+            WCCL_UNROLL
+            for (const auto value : values) sum = op(sum, value);
+          });
+        }
+        reduction.accumulate(folded, step, sum);
+      });
+      block_sync();
+    }
+    const u64 row = Window(launch.tiling, reduction.line, 0).first_row + (start >> launch.tiling.row_shift);
+    with_number(launch.tiling.data_type, [&](auto number) {
+      using Wide = typename decltype(number)::Wide;
+      const Wide value = BlockReduce<Wide, kThreads>::reduce(from_word<Wide>(folded),
+                                                             AnyOperator{launch.op}, shares.team);
+      if ((thread_id() & (shares.team - 1)) == 0 && row < launch.tiling.rows)
+        reduction.write(number, row * launch.chunks + reduction.chunk, value);
+    });
+  }
+}
+
+WCCL_DEVICE void reduce_columns(const ReduceLaunch& launch) {
+  WCCL_SHARED Tile tile;
+  WCCL_SHARED u64 folded[kThreads];
+  const Reduction reduction(launch);
+  for (u64 step = reduction.chunk; step < launch.steps; step += launch.chunks) {
+    reduction.read(tile, step);
+    with_number(launch.tiling.data_type, [&](auto number) {
+      using Element = typename decltype(number)::Element;
+      const ColumnShare<Element> share(launch.tiling.row_shift);
+      auto sum = reduction.identity(number);
+      with_operator(launch.op, [&](auto op) {
+        _Pragma("unroll 2") for (u32 row = 0; row < share.kRows; ++row)
+          sum = op(sum, number.widen(tile.at<Element>(share.offset(row))));
+      });
+      reduction.accumulate(folded[thread_id()], step, sum);
+    });
+    block_sync();
+  }
+  with_number(launch.tiling.data_type, [&](auto number) {
+    using Element = typename decltype(number)::Element;
+    using Wide = typename decltype(number)::Wide;
+    const ColumnShare<Element> share(launch.tiling.row_shift);
+    const u64 column = reduction.line * share.columns + share.column;
+    const u64 columns = launch.tiling.row_bytes / sizeof(Element);
+    if (share.part > 0 || column >= columns) return;
+    Wide value = from_word<Wide>(folded[share.column]);
+    _Pragma("unroll 1") for (u32 part = 1; part < share.parts; ++part)
+      value = combine(launch.op, value, from_word<Wide>(folded[part * share.columns + share.column]));
+    reduction.write(number, reduction.chunk * columns + column, value);
+  });
+}
+
+} // namespace wccl::primitives
