@@ -42,6 +42,29 @@ constexpr static const u32 FLAG_BIT = 2147483648;
 /// Line slots are zeroed once in this many steps, which is half the period of a flag.
 constexpr static const u32 SCRUB_PERIOD = 1073741824;
 
+/// A collective's [`Track::position`] is its step, plus this for each repeat done.
+constexpr static const u32 POSITION_REPEAT = 8;
+
+/// The job has made its offer and waits for the peers'.
+constexpr static const u32 POSITION_OFFERED = 4294967293;
+
+/// The job has done its part in place and waits until the peers have.
+constexpr static const u32 POSITION_LEAVING = 4294967294;
+
+constexpr static const u32 POSITION_DONE = 4294967295;
+
+/// Threads in each block.
+constexpr static const u32 TILE_THREADS = 256;
+
+/// A tile's bytes times the wave width. Wave64 GPUs have less shared memory for each unit.
+constexpr static const u32 TILE_BYTES_TIMES_WAVE = (1 << 20);
+
+/// Siblings in the look-back tree of a cumsum along rows.
+constexpr static const u32 ROW_RADIX = 32;
+
+/// Siblings in the look-back tree of a cumsum down columns.
+constexpr static const u32 COLUMN_RADIX = 8;
+
 /// Collectives that the journal remembers.
 constexpr static const u64 JOURNAL_ENTRIES = 1024;
 
@@ -147,6 +170,63 @@ struct alignas(16) Track {
   u32 position;
   /// How many of its tiles that job has finished.
   u32 round;
+};
+
+/// A matrix cut into tiles. A *line* is a run of tiles along the axis, and a *step* is one of them.
+struct Tiling {
+  u64 input;
+  /// Bytes from one row to the next.
+  u64 pitch;
+  u64 rows;
+  u64 row_bytes;
+  /// A row of a tile has two to this power bytes, and at least 16.
+  u32 row_shift;
+  u16 data_type;
+  u16 along_rows;
+};
+
+/// Some steps of some lines of a cumsum. There is a block for each tile.
+struct CumsumLaunch {
+  Tiling tiling;
+  u64 output;
+  u64 output_pitch;
+  u64 first_line;
+  /// In reverse, steps count down from this.
+  u64 first_step;
+  /// A zeroed counter, if there are several steps.
+  u64 tickets;
+  /// Zeroed memory for the look-back, if there are several steps.
+  u64 slots;
+  /// Zero, or a word for each column with the total of the line's earlier launches.
+  u64 carry_in;
+  /// Zero, or where to leave that for the next launch.
+  u64 carry_out;
+  u32 lines;
+  u32 steps;
+  u32 slots_per_line;
+  u16 exclusive;
+  u16 reverse;
+};
+
+/// One pass of a reduction over some lines. There is a block for each chunk of each line.
+struct ReduceLaunch {
+  Tiling tiling;
+  u64 output;
+  /// The operator's identity, repeated to fill the word.
+  u64 padding;
+  u64 first_line;
+  u64 steps;
+  u32 lines;
+  u32 chunks;
+  u16 op;
+  /// The accumulator, until the last pass.
+  u16 output_type;
+};
+
+/// Memory to set to zero, in whole units of 16 bytes.
+struct ClearLaunch {
+  u64 address;
+  u64 bytes;
 };
 
 /// What one worker is stuck on.
@@ -319,6 +399,46 @@ static_assert(__builtin_offsetof(Track, steps) == 0);
 static_assert(__builtin_offsetof(Track, calls) == 4);
 static_assert(__builtin_offsetof(Track, position) == 8);
 static_assert(__builtin_offsetof(Track, round) == 12);
+
+static_assert(sizeof(Tiling) == 40 && alignof(Tiling) == 8);
+static_assert(__builtin_offsetof(Tiling, input) == 0);
+static_assert(__builtin_offsetof(Tiling, pitch) == 8);
+static_assert(__builtin_offsetof(Tiling, rows) == 16);
+static_assert(__builtin_offsetof(Tiling, row_bytes) == 24);
+static_assert(__builtin_offsetof(Tiling, row_shift) == 32);
+static_assert(__builtin_offsetof(Tiling, data_type) == 36);
+static_assert(__builtin_offsetof(Tiling, along_rows) == 38);
+
+static_assert(sizeof(CumsumLaunch) == 120 && alignof(CumsumLaunch) == 8);
+static_assert(__builtin_offsetof(CumsumLaunch, tiling) == 0);
+static_assert(__builtin_offsetof(CumsumLaunch, output) == 40);
+static_assert(__builtin_offsetof(CumsumLaunch, output_pitch) == 48);
+static_assert(__builtin_offsetof(CumsumLaunch, first_line) == 56);
+static_assert(__builtin_offsetof(CumsumLaunch, first_step) == 64);
+static_assert(__builtin_offsetof(CumsumLaunch, tickets) == 72);
+static_assert(__builtin_offsetof(CumsumLaunch, slots) == 80);
+static_assert(__builtin_offsetof(CumsumLaunch, carry_in) == 88);
+static_assert(__builtin_offsetof(CumsumLaunch, carry_out) == 96);
+static_assert(__builtin_offsetof(CumsumLaunch, lines) == 104);
+static_assert(__builtin_offsetof(CumsumLaunch, steps) == 108);
+static_assert(__builtin_offsetof(CumsumLaunch, slots_per_line) == 112);
+static_assert(__builtin_offsetof(CumsumLaunch, exclusive) == 116);
+static_assert(__builtin_offsetof(CumsumLaunch, reverse) == 118);
+
+static_assert(sizeof(ReduceLaunch) == 88 && alignof(ReduceLaunch) == 8);
+static_assert(__builtin_offsetof(ReduceLaunch, tiling) == 0);
+static_assert(__builtin_offsetof(ReduceLaunch, output) == 40);
+static_assert(__builtin_offsetof(ReduceLaunch, padding) == 48);
+static_assert(__builtin_offsetof(ReduceLaunch, first_line) == 56);
+static_assert(__builtin_offsetof(ReduceLaunch, steps) == 64);
+static_assert(__builtin_offsetof(ReduceLaunch, lines) == 72);
+static_assert(__builtin_offsetof(ReduceLaunch, chunks) == 76);
+static_assert(__builtin_offsetof(ReduceLaunch, op) == 80);
+static_assert(__builtin_offsetof(ReduceLaunch, output_type) == 82);
+
+static_assert(sizeof(ClearLaunch) == 16 && alignof(ClearLaunch) == 8);
+static_assert(__builtin_offsetof(ClearLaunch, address) == 0);
+static_assert(__builtin_offsetof(ClearLaunch, bytes) == 8);
 
 static_assert(sizeof(Report) == 72 && alignof(Report) == 8);
 static_assert(__builtin_offsetof(Report, state) == 0);

@@ -9,6 +9,7 @@ pub mod gpu;
 mod link;
 mod log;
 mod watchdog;
+mod primitives;
 
 pub use bootstrap::{Launcher, UniqueId};
 pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};
@@ -17,5 +18,7 @@ pub use gpu::{Buffer, Device, GpuInfo, Graph, Slice, SliceMut, Stream};
 pub use link::Registration;
 #[doc(hidden)]
 pub use link::describe_rdma;
+pub use primitives::{Cumsum, Primitives, Shape};
+pub use wccl_core::primitives::Axis;
 pub use wccl_core::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 pub use wccl_core::{DataType, Operation, Operator};

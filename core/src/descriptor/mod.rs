@@ -2,12 +2,14 @@
 
 mod channels;
 mod fifo;
+mod primitives;
 mod status;
 mod transfer;
 mod work;
 
 pub use channels::*;
 pub use fifo::*;
+pub use primitives::*;
 pub use status::*;
 pub use transfer::*;
 pub use work::*;

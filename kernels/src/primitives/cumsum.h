@@ -34,7 +34,8 @@ WCCL_DEVICE void cumsum_rows(const CumsumLaunch& launch, Place place, const Numb
   Wide values[16 / sizeof(T)], sum = 0;
 
   if (shares.team > 1) {
-    _Pragma("unroll 1") for (u32 index = 0; index < kShare; ++index) {
+#pragma unroll 1
+    for (u32 index = 0; index < kShare; ++index) {
       unpack(number, Vector(vector(index)).words, values);
       WCCL_UNROLL
       for (const Wide value : values) sum = Sum{}(sum, value);
@@ -48,7 +49,8 @@ WCCL_DEVICE void cumsum_rows(const CumsumLaunch& launch, Place place, const Numb
     sum = Sum{}(from_word<Wide>(*exchange), scanned.exclusive);
   }
 
-  _Pragma("unroll 1") for (u32 index = 0; index < kShare; ++index) {
+#pragma unroll 1
+  for (u32 index = 0; index < kShare; ++index) {
     Vector packed = vector(index);
     unpack(number, packed.words, values);
     reverse_if(launch.reverse, values);
@@ -71,24 +73,26 @@ WCCL_DEVICE void cumsum_columns(const CumsumLaunch& launch, Place place, const N
   const auto element = [&](u32 row) -> T& { return tile.at<T>(share.offset(row) ^ mirror); };
 
   Wide own = 0, sum = 0;
-  _Pragma("unroll 4") for (u32 row = 0; row < share.kRows; ++row)
-    own = Sum{}(own, number.widen(element(row)));
+#pragma unroll 4
+  for (u32 row = 0; row < share.kRows; ++row) own = Sum{}(own, number.widen(element(row)));
   exchange[thread_id()] = detail::to_bits(own);
   block_sync();
-  _Pragma("unroll 1") for (u32 part = 0; part < share.part; ++part)
+#pragma unroll 1
+  for (u32 part = 0; part < share.part; ++part)
     sum = Sum{}(sum, from_word<Wide>(exchange[part * share.columns + share.column]));
 
   // No one has read the last part's words, so they are free to carry the answer.
   const bool is_last = share.part == share.parts - 1;
   if (any(is_last)) {
-    const Wide before = look_back<ThreadEach>(launch, place, share.column, share.columns,
-                                              Sum{}(sum, own), is_last);
+    const Wide before =
+        look_back<ThreadEach>(launch, place, share.column, share.columns, Sum{}(sum, own), is_last);
     if (is_last) exchange[thread_id()] = detail::to_bits(before);
   }
   block_sync();
   sum = Sum{}(from_word<Wide>(exchange[kThreads - share.columns + share.column]), sum);
 
-  _Pragma("unroll 4") for (u32 row = 0; row < share.kRows; ++row)
+#pragma unroll 4
+  for (u32 row = 0; row < share.kRows; ++row)
     element(row) = number.narrow(advance(sum, number.widen(element(row)), launch.exclusive));
 }
 
@@ -113,7 +117,8 @@ template <class Scan> WCCL_DEVICE void cumsum(const CumsumLaunch& launch, Scan s
   with_number(launch.tiling.data_type, [&](auto number) {
     // Signed integers arrive as unsigned ones, whose sums have the same bits.
     using Wide = typename decltype(number)::Wide;
-    if constexpr (detail::kIsFloat<Wide> || !detail::kIsSigned<Wide>) scan(place, number, tile, exchange);
+    if constexpr (detail::kIsFloat<Wide> || !detail::kIsSigned<Wide>)
+      scan(place, number, tile, exchange);
   });
   tile.write(Area(window, launch.output, launch.output_pitch));
 }

@@ -10,7 +10,8 @@
 
 namespace wccl::primitives {
 
-/// A total on its way between blocks. Each word holds 32 bits of it and a flag; the host clears them.
+/// A total on its way between blocks. Each word holds 32 bits of it and a flag; the host clears
+/// them.
 template <class Wide> struct Slot {
   static constexpr u32 kWords = (sizeof(Wide) + 3) / 4;
   static constexpr u32 kBytes = 8 * kWords;
@@ -79,11 +80,12 @@ WCCL_DEVICE Wide look_back(const CumsumLaunch& launch, Place place, u32 column, 
                            Wide total, bool active) {
   const Sum add;
   const u32 pitch = columns * Slot<Wide>::kBytes;
-  u64 level = launch.slots + u64(place.line) * launch.slots_per_line * pitch +
-              column * Slot<Wide>::kBytes;
+  u64 level =
+      launch.slots + u64(place.line) * launch.slots_per_line * pitch + column * Slot<Wide>::kBytes;
   Wide before = 0, group = total;
   bool ends_group = true;
-  for (u32 index = place.step, count = launch.steps; launch.steps > 1 && (index > 0 || ends_group);) {
+  for (u32 index = place.step, count = launch.steps;
+       launch.steps > 1 && (index > 0 || ends_group);) {
     if (ends_group && active) Slot<Wide>::publish(level + u64(index) * pitch, group);
     const u32 earlier = index % Reader::kSiblings;
     const u64 first = level + u64(index - earlier) * pitch;

@@ -36,10 +36,12 @@ struct Reduction {
     word = detail::to_bits(value);
   }
 
-  template <class T, class Wide>
-  WCCL_DEVICE void write(const Number<T>& number, u64 index, Wide value) const {
-    if (launch.chunks > 1) store(launch.output + index * sizeof(Wide), value);
-    else store(launch.output + index * sizeof(T), number.narrow(value));
+  /// Rounds an accumulator's bits to the output's type.
+  WCCL_DEVICE void write(u64 index, u64 word) const {
+    with_number(launch.output_type, [&](auto number) {
+      const auto value = number.narrow(from_word<typename decltype(number)::Wide>(word));
+      store(launch.output + index * sizeof(value), value);
+    });
   }
 };
 
@@ -55,7 +57,8 @@ WCCL_DEVICE void reduce_rows(const ReduceLaunch& launch) {
       if (first == 0) reduction.read(tile, step);
       with_number(launch.tiling.data_type, [&](auto number) {
         auto sum = reduction.identity(number);
-        _Pragma("unroll 1") for (u32 index = 0; index < shares.run; ++index) {
+#pragma unroll 1
+        for (u32 index = 0; index < shares.run; ++index) {
           decltype(sum) values[16 / sizeof(number.narrow(sum))];
           unpack(number, Vector(tile.at<Vector>(start + index * 16)).words, values);
           with_operator(launch.op, [&](auto op) {
@@ -67,14 +70,16 @@ WCCL_DEVICE void reduce_rows(const ReduceLaunch& launch) {
       });
       block_sync();
     }
-    const u64 row = Window(launch.tiling, reduction.line, 0).first_row + (start >> launch.tiling.row_shift);
+    const u64 row =
+        Window(launch.tiling, reduction.line, 0).first_row + (start >> launch.tiling.row_shift);
     with_number(launch.tiling.data_type, [&](auto number) {
       using Wide = typename decltype(number)::Wide;
-      const Wide value = BlockReduce<Wide, kThreads>::reduce(from_word<Wide>(folded),
-                                                             AnyOperator{launch.op}, shares.team);
-      if ((thread_id() & (shares.team - 1)) == 0 && row < launch.tiling.rows)
-        reduction.write(number, row * launch.chunks + reduction.chunk, value);
+      const Wide own = from_word<Wide>(folded);
+      folded = detail::to_bits(
+          BlockReduce<Wide, kThreads>::reduce(own, AnyOperator{launch.op}, shares.team));
     });
+    if ((thread_id() & (shares.team - 1)) == 0 && row < launch.tiling.rows)
+      reduction.write(row * launch.chunks + reduction.chunk, folded);
   }
 }
 
@@ -89,25 +94,29 @@ WCCL_DEVICE void reduce_columns(const ReduceLaunch& launch) {
       const ColumnShare<Element> share(launch.tiling.row_shift);
       auto sum = reduction.identity(number);
       with_operator(launch.op, [&](auto op) {
-        _Pragma("unroll 2") for (u32 row = 0; row < share.kRows; ++row)
+#pragma unroll 2
+        for (u32 row = 0; row < share.kRows; ++row)
           sum = op(sum, number.widen(tile.at<Element>(share.offset(row))));
       });
       reduction.accumulate(folded[thread_id()], step, sum);
     });
     block_sync();
   }
+  u64 column = 0, columns = 0, result = 0;
   with_number(launch.tiling.data_type, [&](auto number) {
     using Element = typename decltype(number)::Element;
     using Wide = typename decltype(number)::Wide;
     const ColumnShare<Element> share(launch.tiling.row_shift);
-    const u64 column = reduction.line * share.columns + share.column;
-    const u64 columns = launch.tiling.row_bytes / sizeof(Element);
-    if (share.part > 0 || column >= columns) return;
+    if (share.part > 0) return;
     Wide value = from_word<Wide>(folded[share.column]);
-    _Pragma("unroll 1") for (u32 part = 1; part < share.parts; ++part)
-      value = combine(launch.op, value, from_word<Wide>(folded[part * share.columns + share.column]));
-    reduction.write(number, reduction.chunk * columns + column, value);
+#pragma unroll 1
+    for (u32 at = share.column + share.columns; at < kThreads; at += share.columns)
+      value = combine(launch.op, value, from_word<Wide>(folded[at]));
+    column = reduction.line * share.columns + share.column;
+    columns = launch.tiling.row_bytes / sizeof(Element);
+    result = detail::to_bits(value);
   });
+  if (column < columns) reduction.write(reduction.chunk * columns + column, result);
 }
 
 } // namespace wccl::primitives

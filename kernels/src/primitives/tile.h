@@ -40,7 +40,8 @@ struct Area {
   u64 start, pitch;
 
   WCCL_DEVICE Area(const Window& window, u64 matrix, u64 pitch)
-      : window(window), start(matrix + window.first_row * pitch + window.first_byte), pitch(pitch) {}
+      : window(window), start(matrix + window.first_row * pitch + window.first_byte), pitch(pitch) {
+  }
 
   WCCL_DEVICE u32 row(u32 offset) const { return offset >> window.row_shift; }
   WCCL_DEVICE u32 byte(u32 offset) const { return offset & ((1u << window.row_shift) - 1); }
@@ -77,7 +78,8 @@ struct Tile {
     block_sync();
     area.with_unit([&](auto unit) {
       using Unit = decltype(unit);
-      _Pragma("unroll 4") for (u32 round = 0; round < kTileBytes / sizeof(Unit) / kThreads; ++round) {
+#pragma unroll 4
+      for (u32 round = 0; round < kTileBytes / sizeof(Unit) / kThreads; ++round) {
         const u32 offset = (round * kThreads + thread_id()) * sizeof(Unit);
         if (area.covers(offset)) store(area.address(offset), at<Unit>(offset));
       }
@@ -86,8 +88,10 @@ struct Tile {
 
 private:
   template <class Unit> WCCL_DEVICE static Unit repeated(u64 padding, u32 offset) {
-    if constexpr (sizeof(Unit) == 16) return bit_cast<Unit>(Pair{padding, padding});
-    else return Unit(padding >> offset % 8 * 8);
+    if constexpr (sizeof(Unit) == 16)
+      return bit_cast<Unit>(Pair{padding, padding});
+    else
+      return Unit(padding >> offset % 8 * 8);
   }
 
   template <class Unit> WCCL_DEVICE void read_as(const Area& area, u64 padding) {
@@ -96,16 +100,20 @@ private:
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800 && !defined(NO_ASYNC)
     // These copies pass through no register, so the whole tile is in flight at once.
     if constexpr (sizeof(Unit) >= 4) {
-      _Pragma("unroll 4") for (u32 round = 0; round < kTileBytes / kRound; ++round) {
+#pragma unroll 4
+      for (u32 round = 0; round < kTileBytes / kRound; ++round) {
         const u32 offset = round * kRound + own;
-        if (area.covers(offset)) start_copy(at<Unit>(offset), area.address(offset));
-        else at<Unit>(offset) = repeated<Unit>(padding, own);
+        if (area.covers(offset))
+          start_copy(at<Unit>(offset), area.address(offset));
+        else
+          at<Unit>(offset) = repeated<Unit>(padding, own);
       }
       asm volatile("cp.async.wait_all;" ::: "memory");
       return;
     }
 #endif
-    _Pragma("unroll 1") for (u32 batch = 0; batch < kTileBytes; batch += kShare * kRound) {
+#pragma unroll 1
+    for (u32 batch = 0; batch < kTileBytes; batch += kShare * kRound) {
       Unit units[kShare];
       WCCL_UNROLL
       for (u32 round = 0; round < kShare; ++round) {
@@ -124,7 +132,8 @@ private:
     const u32 shared = u32(u64((__attribute__((address_space(3))) Unit*)&to));
     if constexpr (sizeof(Unit) == 16)
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
-    else asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared), "l"(from) : "memory");
+    else
+      asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared), "l"(from) : "memory");
   }
 #endif
 };

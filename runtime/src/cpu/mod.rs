@@ -4,3 +4,4 @@ mod fold;
 mod simd;
 
 pub use fold::fold;
+pub use simd::Simd;

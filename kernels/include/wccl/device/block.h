@@ -11,7 +11,8 @@ namespace detail {
 
 /// Refuses a block whose lanes would shuffle with lanes that do not exist.
 template <u32 Threads> struct WholeWaves {
-  static_assert(Threads >= kWave, "wccl: the block has fewer threads than a wavefront of this target");
+  static_assert(Threads >= kWave,
+                "wccl: the block has fewer threads than a wavefront of this target");
   static_assert(Threads < kWave || Threads % kWave == 0,
                 "wccl: the block ends in a partial wavefront on this target");
   static_assert(Threads <= 1024, "wccl: a block has at most 1024 threads");
@@ -63,12 +64,15 @@ template <class T> struct Scanned {
 
 template <class T, u32 Threads> struct BlockScan : detail::WholeWaves<Threads> {
   /// Gives each thread the fold of its team's values up to its own.
-  template <class Op = Sum> WCCL_DEVICE static T inclusive(T value, Op op = {}, u32 team = Threads) {
+  template <class Op = Sum>
+  WCCL_DEVICE static T inclusive(T value, Op op = {}, u32 team = Threads) {
     return scan_from(value, value, op, team).inclusive;
   }
 
-  /// Gives each thread the fold of its team's values before its own; the first, `Op::identity<T>()`.
-  template <class Op = Sum> WCCL_DEVICE static T exclusive(T value, Op op = {}, u32 team = Threads) {
+  /// Gives each thread the fold of its team's values before its own; the first,
+  /// `Op::identity<T>()`.
+  template <class Op = Sum>
+  WCCL_DEVICE static T exclusive(T value, Op op = {}, u32 team = Threads) {
     return scan(value, op, team).exclusive;
   }
 

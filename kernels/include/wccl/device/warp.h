@@ -9,10 +9,11 @@
 namespace wccl {
 
 /// Gives every lane the fold of its team's values.
-template <class T, class Op = Sum> WCCL_DEVICE T warp_reduce(T value, Op op = {}, u32 team = kWave) {
+template <class T, class Op = Sum>
+WCCL_DEVICE T warp_reduce(T value, Op op = {}, u32 team = kWave) {
   WCCL_UNROLL
   for (u32 distance = 1; distance < kWave; distance *= 2) {
-    if (distance >= team) break;
+    if (distance >= team) continue;
     const T other = shuffle_xor(value, distance);
     const bool is_upper = lane_id() & distance;
     value = op(is_upper ? other : value, is_upper ? value : other);

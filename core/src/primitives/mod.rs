@@ -1,0 +1,13 @@
+//! Reduce and cumsum across a wave, a block and a tile: the twins of `<wccl/device.h>`.
+//!
+//! A slice stands for the values of a team's lanes or threads. At the same wave width and block
+//! size these combine values in the same order as the device does, so floats get the same bits.
+//! A block that is not a whole number of wavefronts does not compile.
+
+mod block;
+mod tile;
+mod wave;
+
+pub use block::{BlockReduce, BlockScan};
+pub use tile::{Axis, Direction, Tile};
+pub use wave::Wave;

@@ -1,0 +1,243 @@
+//! Reduce and cumsum of a vector or a matrix on one device.
+
+mod cpu;
+mod gpu;
+mod plan;
+mod shape;
+
+use std::ffi::c_void;
+use std::ops::Range;
+
+pub use shape::{Cumsum, Shape};
+use wccl_core::number::{Accumulator, Combine};
+use wccl_core::with_combine;
+
+use crate::{DataType, Device, Element, Error, Operator, Result, Slice, SliceMut, Stream};
+
+const SCRATCH_BYTES: usize = 8 << 20;
+
+/// Reduce and cumsum on one device.
+///
+/// Calls are ordered on their stream, can be captured in a graph and allocate nothing. Those on one
+/// `Primitives` take turns, also across streams, so make one for each stream that should overlap.
+/// Integers wrap. Floats narrower than `f32` are folded in `f32`, and every float result is the
+/// same from run to run.
+///
+/// ```
+/// use wccl::{Axis, Cumsum, Device, Primitives, Shape, Stream};
+///
+/// let device = Device::cpu();
+/// let (primitives, stream) = (Primitives::new(&device)?, Stream::new(&device)?);
+/// let mut values = [1, 2, 3, 10, 20, 30];
+/// let shape = Shape::matrix(2, 3, Axis::Columns);
+/// primitives.cumsum_in_place(&stream, Cumsum::default(), shape, &mut values)?;
+/// assert_eq!(values, [1, 3, 6, 10, 30, 60]);
+/// # Ok::<(), wccl::Error>(())
+/// ```
+pub struct Primitives {
+    device: Device,
+    launcher: Option<gpu::Launcher>,
+}
+
+/// A call that has been checked.
+#[derive(Clone, Copy, Debug)]
+struct Job {
+    data_type: DataType,
+    shape: Shape,
+    input: u64,
+    output: u64,
+}
+
+impl Primitives {
+    /// On a GPU this loads the kernels and takes 8 MiB, which may wait for running kernels. Keep
+    /// the result for as long as a graph that captured its calls.
+    pub fn new(device: &Device) -> Result<Self> {
+        Self::with_scratch(device, SCRATCH_BYTES)
+    }
+
+    /// Lets tests split small matrices over several launches.
+    #[doc(hidden)]
+    pub fn with_scratch(device: &Device, bytes: usize) -> Result<Self> {
+        let launcher = device.info().map(|info| gpu::Launcher::new(device, info, bytes));
+        Ok(Self { device: device.clone(), launcher: launcher.transpose()? })
+    }
+
+    /// The device it works on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Folds along the shape's axis by sum, prod, min or max, into [`Shape::reduced_len`] results.
+    pub fn reduce<'a, T: Element>(
+        &self,
+        stream: &Stream,
+        operator: Operator,
+        shape: Shape,
+        input: impl Into<Slice<'a, T>>,
+        output: impl Into<SliceMut<'a, T>>,
+    ) -> Result<()> {
+        let input = covering(stream, "input", input.into(), shape.input_len()?)?;
+        let output = covering(stream, "output", output.into().slice(..), shape.reduced_len())?;
+        // SAFETY: both are long enough and on the stream's device, and the output is borrowed mutably.
+        unsafe { self.reduce_raw(stream, T::DATA_TYPE, operator, shape, input, output) }
+    }
+
+    /// Writes the running sums along the shape's axis.
+    pub fn cumsum<'a, T: Element>(
+        &self,
+        stream: &Stream,
+        kind: Cumsum,
+        shape: Shape,
+        input: impl Into<Slice<'a, T>>,
+        output: impl Into<SliceMut<'a, T>>,
+    ) -> Result<()> {
+        let input = covering(stream, "input", input.into(), shape.input_len()?)?;
+        let output = covering(stream, "output", output.into().slice(..), shape.cumsum_len()?)?;
+        // SAFETY: as in `reduce`.
+        unsafe { self.cumsum_raw(stream, T::DATA_TYPE, kind, shape, input, output) }
+    }
+
+    /// Replaces values by their running sums. The shape's output stride is not used.
+    pub fn cumsum_in_place<'a, T: Element>(
+        &self,
+        stream: &Stream,
+        kind: Cumsum,
+        shape: Shape,
+        values: impl Into<SliceMut<'a, T>>,
+    ) -> Result<()> {
+        let values = covering(stream, "values", values.into().slice(..), shape.input_len()?)?;
+        let shape = shape.with_output_stride(shape.stride);
+        // SAFETY: as in `reduce`.
+        unsafe { self.cumsum_raw(stream, T::DATA_TYPE, kind, shape, values, values) }
+    }
+
+    /// [`Self::reduce`] on raw memory.
+    ///
+    /// # Safety
+    /// The pointers are valid on the device for the shape's lengths until the call has run.
+    pub unsafe fn reduce_raw(
+        &self,
+        stream: &Stream,
+        data_type: DataType,
+        operator: Operator,
+        shape: Shape,
+        input: *const c_void,
+        output: *mut c_void,
+    ) -> Result<()> {
+        if matches!(operator, Operator::Avg | Operator::PreMulSum) {
+            return Err(Error::invalid(format!(
+                "the operator is {operator}, but a reduction on one device takes sum, prod, min or max"
+            )));
+        }
+        let job = Job::new(data_type, shape.with_output_stride(shape.stride), input, output);
+        stream.check_device("the primitives' memory", &self.device)?;
+        let read = job.bytes("input", job.input, shape.input_len()?)?;
+        let written = job.bytes("output", job.output, shape.reduced_len())?;
+        refuse_overlap(&read, &written)?;
+        // SAFETY: the caller's promise, and the checks above.
+        unsafe {
+            match &self.launcher {
+                _ if written.is_empty() => {}
+                Some(launcher) => launcher.reduce(stream, job, operator)?,
+                None => cpu::reduce(job, operator),
+            }
+        }
+        Ok(())
+    }
+
+    /// [`Self::cumsum`] on raw memory. It is in place if the pointers and the strides are equal.
+    ///
+    /// # Safety
+    /// The pointers are valid on the device for the shape's lengths until the call has run.
+    pub unsafe fn cumsum_raw(
+        &self,
+        stream: &Stream,
+        data_type: DataType,
+        kind: Cumsum,
+        shape: Shape,
+        input: *const c_void,
+        output: *mut c_void,
+    ) -> Result<()> {
+        let job = Job::new(data_type, shape, input, output);
+        stream.check_device("the primitives' memory", &self.device)?;
+        let read = job.bytes("input", job.input, shape.input_len()?)?;
+        let written = job.bytes("output", job.output, shape.cumsum_len()?)?;
+        if read != written {
+            refuse_overlap(&read, &written)?;
+        }
+        // SAFETY: the caller's promise, and the checks above.
+        unsafe {
+            match &self.launcher {
+                _ if written.is_empty() => {}
+                Some(launcher) => launcher.cumsum(stream, job, kind)?,
+                None => cpu::cumsum(job, kind),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Primitives {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Primitives on {}", self.device)
+    }
+}
+
+impl Job {
+    fn new(data_type: DataType, shape: Shape, input: *const c_void, output: *mut c_void) -> Self {
+        Self { data_type, shape: shape.simplified(), input: input as u64, output: output as u64 }
+    }
+
+    /// The addresses of `len` elements, if a buffer could have them.
+    fn bytes(&self, name: &str, start: u64, len: usize) -> Result<Range<u64>> {
+        let (data_type, size) = (self.data_type, self.data_type.size() as u64);
+        if len == 0 {
+            return Ok(0..0);
+        }
+        if start == 0 {
+            return Err(Error::invalid(format!("the {name} is null")));
+        }
+        if !start.is_multiple_of(size) {
+            return Err(Error::invalid(format!(
+                "the {name} at {start:#x} is not aligned for {data_type}"
+            )));
+        }
+        let bytes = (len as u64).checked_mul(size).filter(|&bytes| bytes <= isize::MAX as u64);
+        let end = bytes.and_then(|bytes| start.checked_add(bytes)).ok_or_else(|| {
+            Error::invalid(format!("the {name}'s size, {len} elements of {data_type}, overflows"))
+        })?;
+        Ok(start..end)
+    }
+}
+
+fn refuse_overlap(read: &Range<u64>, written: &Range<u64>) -> Result<()> {
+    if read.start < written.end && written.start < read.end {
+        return Err(Error::invalid(
+            "the output overlaps the input; only a cumsum may, with the same start and stride",
+        ));
+    }
+    Ok(())
+}
+
+/// The start of a slice that is on the stream's device and has at least `len` elements.
+fn covering<T: Element>(
+    stream: &Stream,
+    name: &str,
+    slice: Slice<'_, T>,
+    len: usize,
+) -> Result<*mut c_void> {
+    stream.check_device(name, slice.device())?;
+    if slice.len() < len {
+        let has = slice.len();
+        return Err(Error::invalid(format!("{name} has {has} elements, but the shape needs {len}")));
+    }
+    Ok(slice.as_ptr().cast_mut().cast())
+}
+
+/// What a fold starts from, and so the result for no elements. Sums start from +0.
+fn start_of<A: Accumulator>(operator: Operator) -> A {
+    match operator {
+        Operator::Sum => A::default(),
+        other => with_combine!(other, C => C::identity()),
+    }
+}
