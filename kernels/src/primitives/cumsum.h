@@ -59,7 +59,7 @@ WCCL_DEVICE void cumsum_rows(const CumsumLaunch& launch, Place place, const Numb
     reverse_if(launch.reverse, values);
     pack(number, values, packed.words);
     vector(index) = packed;
-    if (((index + 1) & (shares.run - 1)) == 0) sum = 0;
+    if (shares.ends_row(index)) sum = 0;
   }
 }
 

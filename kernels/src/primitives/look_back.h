@@ -8,6 +8,9 @@
 
 #include "tile.h"
 
+#ifndef CB
+#define CB 7
+#endif
 namespace wccl::primitives {
 
 /// A total on its way between blocks. Each word holds 32 bits of it and a flag; the host clears
@@ -50,21 +53,29 @@ struct ThreadEach {
   static constexpr u32 kSiblings = COLUMN_RADIX;
 
   template <class Wide> WCCL_DEVICE static Wide sum(u64 first, u32 pitch, u32 count, bool active) {
-    while (true) {
-      Slot<Wide> slots[kSiblings - 1];
+    // As many at once as there are registers for.
+    constexpr u32 kBatch = sizeof(Wide) == 8 ? 2 : CB;
+    Wide sum = 0;
+    for (u32 done = 0; done < count;) {
+      Slot<Wide> slots[kBatch];
       WCCL_UNROLL
-      for (u32 sibling = 0; sibling < kSiblings - 1; ++sibling)
-        if (active && sibling < count) slots[sibling].poll(first + sibling * pitch);
-      Wide sum = 0;
+      for (u32 next = 0; next < kBatch; ++next)
+        if (active && done + next < count) slots[next].poll(first + (done + next) * pitch);
+      Wide further = sum;
       bool is_ready = true;
       WCCL_UNROLL
       for (const Slot<Wide>& slot : slots) {
-        sum = Sum{}(sum, slot.value());
+        further = Sum{}(further, slot.value());
         is_ready &= slot.is_ready();
       }
-      if (all(is_ready)) return sum;
-      pause();
+      if (all(is_ready)) {
+        sum = further;
+        done += kBatch;
+      } else {
+        pause();
+      }
     }
+    return sum;
   }
 };
 

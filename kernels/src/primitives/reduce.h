@@ -49,37 +49,43 @@ WCCL_DEVICE void reduce_rows(const ReduceLaunch& launch) {
   WCCL_SHARED Tile tile;
   const Reduction reduction(launch);
   const RowShares shares(launch.tiling.row_shift);
-  // A share holds several rows only when they are short, and then the line is a single tile.
-  for (u32 first = 0; first < kShare; first += shares.run) {
-    const u32 start = (thread_id() * kShare + first) * 16;
-    u64 folded = 0;
-    for (u64 step = reduction.chunk; step < launch.steps; step += launch.chunks) {
-      if (first == 0) reduction.read(tile, step);
-      with_number(launch.tiling.data_type, [&](auto number) {
-        auto sum = reduction.identity(number);
-#pragma unroll 1
-        for (u32 index = 0; index < shares.run; ++index) {
-          decltype(sum) values[16 / sizeof(number.narrow(sum))];
-          unpack(number, Vector(tile.at<Vector>(start + index * 16)).words, values);
-          with_operator(launch.op, [&](auto op) {
-            WCCL_UNROLL
-            for (const auto value : values) sum = op(sum, value);
-          });
-        }
-        reduction.accumulate(folded, step, sum);
-      });
-      block_sync();
-    }
-    const u64 row =
-        Window(launch.tiling, reduction.line, 0).first_row + (start >> launch.tiling.row_shift);
+  const auto offset = [](u32 index) { return (thread_id() * kShare + index) * 16; };
+  u64 folded = 0;
+  for (u64 step = reduction.chunk; step < launch.steps; step += launch.chunks) {
+    reduction.read(tile, step);
     with_number(launch.tiling.data_type, [&](auto number) {
-      using Wide = typename decltype(number)::Wide;
-      const Wide own = from_word<Wide>(folded);
-      folded = detail::to_bits(
-          BlockReduce<Wide, kThreads>::reduce(own, AnyOperator{launch.op}, shares.team));
+      auto sum = reduction.identity(number);
+#pragma unroll 1
+      for (u32 index = 0; index < kShare; ++index) {
+        decltype(sum) values[16 / sizeof(number.narrow(sum))];
+        unpack(number, Vector(tile.at<Vector>(offset(index))).words, values);
+        with_operator(launch.op, [&](auto op) {
+          WCCL_UNROLL
+          for (const auto value : values) sum = op(sum, value);
+        });
+        // A row that ends within a share leaves its result in place of its last vector.
+        if (shares.ends_row(index) && index < kShare - 1) {
+          tile.at<u64>(offset(index)) = detail::to_bits(sum);
+          sum = reduction.identity(number);
+        }
+      }
+      reduction.accumulate(folded, step, sum);
     });
-    if ((thread_id() & (shares.team - 1)) == 0 && row < launch.tiling.rows)
-      reduction.write(row * launch.chunks + reduction.chunk, folded);
+    block_sync();
+  }
+  with_number(launch.tiling.data_type, [&](auto number) {
+    using Wide = typename decltype(number)::Wide;
+    const Wide own = from_word<Wide>(folded);
+    const AnyOperator op{launch.op};
+    folded = detail::to_bits(BlockReduce<Wide, kThreads>::reduce(own, op, shares.team));
+  });
+  if (thread_id() & (shares.team - 1)) return;
+  const u64 first_row = Window(launch.tiling, reduction.line, 0).first_row;
+#pragma unroll 1
+  for (u32 index = shares.run - 1; index < kShare; index += shares.run) {
+    const u64 row = first_row + (offset(index) >> launch.tiling.row_shift);
+    const u64 result = index < kShare - 1 ? tile.at<u64>(offset(index)) : folded;
+    if (row < launch.tiling.rows) reduction.write(row * launch.chunks + reduction.chunk, result);
   }
 }
 
@@ -94,7 +100,7 @@ WCCL_DEVICE void reduce_columns(const ReduceLaunch& launch) {
       const ColumnShare<Element> share(launch.tiling.row_shift);
       auto sum = reduction.identity(number);
       with_operator(launch.op, [&](auto op) {
-#pragma unroll 2
+#pragma unroll 1
         for (u32 row = 0; row < share.kRows; ++row)
           sum = op(sum, number.widen(tile.at<Element>(share.offset(row))));
       });

@@ -18,6 +18,16 @@ struct alignas(16) Vector {
   u32 words[4];
 };
 
+/// Keeps what is derived from a value from being hoisted out of loops, which costs registers.
+WCCL_DEVICE u32 opaque(u32 value) {
+#if defined(__AMDGCN__)
+  asm volatile("" : "+v"(value));
+#else
+  asm volatile("" : "+r"(value));
+#endif
+  return value;
+}
+
 /// Where a tile starts in its matrix, and how much of it the matrix covers.
 struct Window {
   u64 first_row, first_byte;
@@ -78,7 +88,7 @@ struct Tile {
     block_sync();
     area.with_unit([&](auto unit) {
       using Unit = decltype(unit);
-#pragma unroll 4
+#pragma unroll 2
       for (u32 round = 0; round < kTileBytes / sizeof(Unit) / kThreads; ++round) {
         const u32 offset = (round * kThreads + thread_id()) * sizeof(Unit);
         if (area.covers(offset)) store(area.address(offset), at<Unit>(offset));
@@ -96,11 +106,11 @@ private:
 
   template <class Unit> WCCL_DEVICE void read_as(const Area& area, u64 padding) {
     constexpr u32 kRound = kThreads * sizeof(Unit);
-    const u32 own = thread_id() * sizeof(Unit);
+    const u32 own = opaque(thread_id()) * sizeof(Unit);
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800 && !defined(NO_ASYNC)
     // These copies pass through no register, so the whole tile is in flight at once.
     if constexpr (sizeof(Unit) >= 4) {
-#pragma unroll 4
+#pragma unroll 2
       for (u32 round = 0; round < kTileBytes / kRound; ++round) {
         const u32 offset = round * kRound + own;
         if (area.covers(offset))
@@ -112,17 +122,18 @@ private:
       return;
     }
 #endif
+    constexpr u32 kBatch = sizeof(Unit) == 16 ? kShare : 4;
 #pragma unroll 1
-    for (u32 batch = 0; batch < kTileBytes; batch += kShare * kRound) {
-      Unit units[kShare];
+    for (u32 batch = 0; batch < kTileBytes; batch += kBatch * kRound) {
+      Unit units[kBatch];
       WCCL_UNROLL
-      for (u32 round = 0; round < kShare; ++round) {
+      for (u32 round = 0; round < kBatch; ++round) {
         const u32 offset = batch + round * kRound + own;
         units[round] = repeated<Unit>(padding, own);
         if (area.covers(offset)) units[round] = load<Unit>(area.address(offset));
       }
       WCCL_UNROLL
-      for (u32 round = 0; round < kShare; ++round)
+      for (u32 round = 0; round < kBatch; ++round)
         at<Unit>(batch + round * kRound + own) = units[round];
     }
   }
@@ -150,6 +161,8 @@ struct RowShares {
     team = vectors > kShare ? vectors / kShare : 1;
     run = vectors > kShare ? kShare : vectors;
   }
+
+  WCCL_DEVICE bool ends_row(u32 vector) const { return ((vector + 1) & (run - 1)) == 0; }
 };
 
 /// How threads share a tile when its columns are folded: each has one part of one column.

@@ -229,7 +229,9 @@ fn covering<T: Element>(
     stream.check_device(name, slice.device())?;
     if slice.len() < len {
         let has = slice.len();
-        return Err(Error::invalid(format!("{name} has {has} elements, but the shape needs {len}")));
+        return Err(Error::invalid(format!(
+            "{name} has {has} elements, but the shape needs {len}"
+        )));
     }
     Ok(slice.as_ptr().cast_mut().cast())
 }

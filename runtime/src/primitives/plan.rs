@@ -64,7 +64,12 @@ impl Planner {
             data_type: data_type as u16,
             along_rows: along_rows.into(),
         };
-        Tiles { tiling, lines, steps: steps.max(1), totals: if along_rows { 1 } else { width / size } }
+        Tiles {
+            tiling,
+            lines,
+            steps: steps.max(1),
+            totals: if along_rows { 1 } else { width / size },
+        }
     }
 
     pub fn cumsum(
@@ -101,7 +106,11 @@ impl Planner {
                 emit(Launch::Cumsum(CumsumLaunch {
                     tiling,
                     output: job.output,
-                    output_pitch: pitch(job.shape, job.shape.output_stride, data_type.size() as u64),
+                    output_pitch: pitch(
+                        job.shape,
+                        job.shape.output_stride,
+                        data_type.size() as u64,
+                    ),
                     first_line,
                     first_step: if kind.reverse { steps - 1 - done } else { done },
                     tickets: self.scratch + TICKETS,

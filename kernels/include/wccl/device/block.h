@@ -39,6 +39,7 @@ WCCL_DEVICE WaveFolds<T> fold_waves(T value, Op op, u32 team) {
   if (lane_id() == kWave - 1) totals[wave] = bit_cast<Slot>(value);
   block_sync();
   T all = bit_cast<T>(totals[first]), before = all;
+#pragma unroll 1
   for (u32 later = 1; later < waves; ++later) {
     if (first + later == wave) before = all;
     all = op(all, bit_cast<T>(totals[first + later]));

@@ -1,0 +1,112 @@
+//! A block that is not whole wavefronts does not compile, in either language, and says why.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+const TOO_FEW: &str = "fewer threads than a wavefront";
+const PARTIAL: &str = "ends in a partial wavefront";
+const TOO_MANY: &str = "at most 1024 threads";
+
+/// Compiles `source` from standard input, and expects success or an error with these words.
+fn expect(mut compiler: Command, source: &str, refusal: Option<&str>) {
+    let mut child = compiler
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stderr);
+    // Only the error's own line counts: a compiler also quotes the source around it.
+    let says = |words| printed.lines().any(|line| line.contains("error") && line.contains(words));
+    let as_expected =
+        refusal.map_or(output.status.success(), |words| !output.status.success() && says(words));
+    assert!(as_expected, "{source}\nexpected {refusal:?} from {compiler:?}:\n{printed}");
+}
+
+/// clang as a user would run it: C++17, no -D, and none of the vendor's headers.
+fn clang(target: &str) -> Command {
+    let flags = match target.starts_with("sm_") {
+        true => {
+            "-x cuda --cuda-device-only -nocudainc -nocudalib -Wno-unknown-cuda-version --cuda-feature=+ptx78"
+        }
+        false => "-x hip --offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib",
+    };
+    let mut command = Command::new("clang-22");
+    command.args(flags.split(' ')).arg(format!("--offload-arch={target}"));
+    command.args(["-std=c++17", "-O2", "-Wall", "-Wextra", "-Werror", "-S", "-o", "-", "-", "-I"]);
+    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/include"));
+    command
+}
+
+fn kernel(statement: &str) -> String {
+    format!(
+        "#include <wccl/device.h>\n__attribute__((global)) void user(float* x) {{ {statement}; }}"
+    )
+}
+
+#[test]
+fn the_device_headers_refuse_partial_wavefronts() {
+    let scan = |threads| kernel(&format!("*x = wccl::BlockScan<float, {threads}>::inclusive(*x)"));
+    for (target, threads, refusal) in [
+        ("gfx1151", 32, None),
+        ("gfx1201", 32, None),
+        ("sm_90", 96, None),
+        ("gfx942", 64, None),
+        ("gfx942", 32, Some(TOO_FEW)),
+        ("gfx942", 96, Some(PARTIAL)),
+        ("gfx1151", 16, Some(TOO_FEW)),
+        ("sm_90", 48, Some(PARTIAL)),
+        ("gfx1151", 2048, Some(TOO_MANY)),
+    ] {
+        expect(clang(target), &scan(threads), refusal);
+    }
+    for statement in [
+        "*x = wccl::BlockReduce<float, 32>::reduce(*x)",
+        "wccl::tile_cumsum<32, 4, 64, wccl::Axis::Rows>(x)",
+        "wccl::tile_reduce<32, 4, 8, wccl::Axis::Columns>(x, x + 32)",
+    ] {
+        expect(clang("gfx1151"), &kernel(statement), None);
+        expect(clang("gfx90a"), &kernel(statement), Some(TOO_FEW));
+    }
+}
+
+#[test]
+fn a_build_at_another_wave_width_is_refused() {
+    let mut compiler = clang("gfx1151");
+    compiler.arg("-mwavefrontsize64");
+    expect(compiler, &kernel("*x = wccl::warp_reduce(*x)"), Some("real wave width differs"));
+}
+
+#[test]
+fn a_users_kernels_build_for_each_vendor() {
+    for target in ["gfx1151", "gfx942", "sm_75"] {
+        expect(clang(target), &fs::read_to_string(super::headers::SOURCE).unwrap(), None);
+    }
+}
+
+#[test]
+fn the_twins_refuse_partial_wavefronts() {
+    // The twins need nothing from other crates, so they are compiled along with each use.
+    let core = concat!(env!("CARGO_MANIFEST_DIR"), "/../core/src");
+    let modules = format!(
+        r#"#[path = "{core}/kinds.rs"] mod kinds; use kinds::*;
+           #[path = "{core}/number/mod.rs"] mod number; use number::*;
+           #[path = "{core}/primitives/mod.rs"] mod primitives; use primitives::*;"#
+    );
+    for (expression, refusal) in [
+        ("BlockScan::<f32, 32, 32>::inclusive::<Sum>(x)", None),
+        ("BlockScan::<f32, 64, 32>::inclusive::<Sum>(x)", Some(TOO_FEW)),
+        ("BlockReduce::<f32, 64, 96>::reduce::<Sum>(x)", Some(PARTIAL)),
+        ("Tile::<32, 2048>::new(1, 1, Axis::Rows)", Some(TOO_MANY)),
+        ("Wave::<48>::reduce::<Sum, f32>(x)", Some("32 or 64 lanes")),
+    ] {
+        let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
+        rustc.args(["--edition=2024", "--crate-type=lib", "-Awarnings", "--emit=llvm-ir=-", "-"]);
+        rustc.current_dir(env!("CARGO_TARGET_TMPDIR"));
+        let source = format!("{modules} pub fn user(x: &mut [f32]) {{ _ = {expression}; }}");
+        expect(rustc, &source, refusal);
+    }
+}
