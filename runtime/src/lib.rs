@@ -8,8 +8,8 @@ mod error;
 pub mod gpu;
 mod link;
 mod log;
-mod watchdog;
 mod primitives;
+mod watchdog;
 
 pub use bootstrap::{Launcher, UniqueId};
 pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};

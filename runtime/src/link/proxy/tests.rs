@@ -49,7 +49,8 @@ impl Mirror {
         for (word, &value) in words.iter().zip(data.as_chunks().0) {
             word.store(u64::from_le_bytes(value), Relaxed);
         }
-        let header = [0, if lines { WHAT_LINES } else { 0 }, 0, (data.len() as u32 / 8) << 16, 0, 0];
+        let header =
+            [0, if lines { WHAT_LINES } else { 0 }, 0, (data.len() as u32 / 8) << 16, 0, 0];
         for (word, value) in outbox.words(bank.header(0, step), 6).iter().zip(header) {
             word.store(flagged(step, value), Relaxed);
         }
@@ -62,7 +63,9 @@ impl Mirror {
         let Payload { lines, bytes } = Payload::announced(&header, step)?;
         let value = |word| unflagged(step, word).unwrap().to_le_bytes();
         Some(match lines {
-            true => load(inbox, bank.lines(0, step), bytes / 4).into_iter().flat_map(value).collect(),
+            true => {
+                load(inbox, bank.lines(0, step), bytes / 4).into_iter().flat_map(value).collect()
+            }
             false => {
                 let words = load(inbox, bank.bulk(0, step), bytes / 8);
                 words.into_iter().flat_map(u64::to_le_bytes).collect()
