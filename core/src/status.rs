@@ -33,6 +33,8 @@ pub struct Obstacle {
     pub ours: Signature,
     /// The other call that the peer made. None while it is merely late.
     pub theirs: Option<Signature>,
+    /// Tells this wait from an earlier one in the same call.
+    pub stamp: u64,
 }
 
 /// Reads a [`Status`] while executors write it.
@@ -100,6 +102,13 @@ impl<'a> StatusView<'a> {
             ours.operation = Operation::Recv;
         }
         let theirs = signature(offset_of!(Report, theirs)).filter(|_| has(REPORT_MISMATCH));
-        Some(Obstacle { peer: (state >> 32) as usize, reading: has(REPORT_READING), ours, theirs })
+        let stamp = self.word(report + offset_of!(Report, stamp)).load(Relaxed);
+        Some(Obstacle {
+            peer: (state >> 32) as usize,
+            reading: has(REPORT_READING),
+            ours,
+            theirs,
+            stamp,
+        })
     }
 }

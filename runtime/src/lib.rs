@@ -1,24 +1,33 @@
 //! Collective communication for inference on AMD and NVIDIA GPUs and on CPUs.
 
 mod bootstrap;
+mod call;
+mod communicator;
 mod config;
 mod cpu;
+mod engine;
 mod error;
 #[doc(hidden)]
 pub mod gpu;
+mod group;
 mod link;
 mod log;
 mod primitives;
+mod queue;
 mod watchdog;
 
 pub use bootstrap::{Launcher, UniqueId};
+pub use call::{Call, Parts};
+pub use communicator::Communicator;
 pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::{Buffer, Device, GpuInfo, Graph, Slice, SliceMut, Stream};
+pub use group::Group;
 pub use link::Registration;
 #[doc(hidden)]
 pub use link::describe_rdma;
 pub use primitives::{Cumsum, Primitives, Shape};
 pub use wccl_core::primitives::Axis;
+pub use queue::{Buffers, Queue, Reduction};
 pub use wccl_core::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 pub use wccl_core::{DataType, Operation, Operator};

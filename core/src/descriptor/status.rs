@@ -22,6 +22,8 @@ pub struct Report {
     pub ours: [u64; 4],
     /// The words of the peer's signature, after a mismatch.
     pub theirs: [u64; 4],
+    /// Differs from one wait to the next.
+    pub stamp: u64,
 }
 
 /// Starts zeroed.

@@ -7,6 +7,10 @@ use super::{Bank, ChannelMask, Link};
 /// Links that one plan can name, counting the rank's own.
 pub const MAX_PORTS: usize = 16;
 pub const MAX_STEPS: usize = 6;
+/// The most ranks that the kernel for small all-reduces takes.
+pub const SMALL_RANKS: u32 = 8;
+/// The index among [`Executor::marks`] of worker 0's. The cache line before is the failure's.
+pub const FIRST_MARK: u32 = 32;
 
 /// Each port has a copy of its own, of the chunk with its number: from the input to the ports in
 /// `dests`, from the ports in `sources` to the output, from input to output for the own port.
@@ -44,6 +48,8 @@ pub const WHAT_OPERATOR_SHIFT: u32 = 8;
 /// Set when data travels as flagged lines, and not in bulk slots.
 pub const WHAT_LINES: u32 = 0x800;
 pub const WHAT_ROOT_SHIFT: u32 = 12;
+pub const OPERATOR_PREMULTIPLIED: u32 = 5;
+const_assert_eq!(OPERATOR_PREMULTIPLIED, crate::Operator::PreMulSum as u32);
 
 /// A call's signature and buffers. The data is cut into chunks, and each chunk into tiles.
 #[derive(Clone, Copy, Debug, Default)]

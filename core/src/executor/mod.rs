@@ -74,6 +74,8 @@ impl Stall {
         for (address, word) in (report + offset_of!(Report, ours) as u64..).step_by(8).zip(words) {
             machine.store(address, word.into());
         }
+        let stamp = machine.load(report + offset_of!(Report, stamp) as u64);
+        machine.store(report + offset_of!(Report, stamp) as u64, stamp + 1);
         let kind = if self.theirs.is_some() { REPORT_MISMATCH } else { REPORT_WAITING };
         let state = kind | if self.reading { REPORT_READING } else { 0 };
         machine.release();

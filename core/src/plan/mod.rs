@@ -29,6 +29,14 @@ pub struct Collective {
     pub scalar_address: u64,
 }
 
+impl Collective {
+    /// The size of this rank's output.
+    pub fn output_bytes(&self, rank: u32, ranks: u32) -> u64 {
+        let Signature { operation, data_type, count, root, .. } = self.signature;
+        count * data_type.size() as u64 * u64::from(operation.extents(ranks, rank == root).1)
+    }
+}
+
 impl Operation {
     /// How many times `count` elements this rank's input and output hold.
     pub const fn extents(self, ranks: u32, is_root: bool) -> (u32, u32) {
@@ -115,7 +123,7 @@ impl Agreement {
             ranks: self.ranks,
             chunks: chunks as u32,
         };
-        work.output_bytes = bytes * u64::from(outputs);
+        work.output_bytes = call.output_bytes(rank, self.ranks);
         work.tiles = tiling.tiles;
         work.channels = ChannelMask::first(tiling.channels);
 

@@ -1,0 +1,112 @@
+//! One call, described with raw pointers. Bindings build these; Rust programs use a [`Queue`].
+//!
+//! [`Queue`]: crate::Queue
+
+mod check;
+
+use std::ffi::c_void;
+
+use crate::{DataType, Operation, Operator};
+
+/// Where each rank's part lies in a buffer of `all_to_all_v`, in elements.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Parts<'a> {
+    pub(crate) counts: &'a [usize],
+    pub(crate) offsets: &'a [usize],
+}
+
+impl<'a> Parts<'a> {
+    /// Both hold one number for each rank.
+    pub fn new(counts: &'a [usize], offsets: &'a [usize]) -> Self {
+        Self { counts, offsets }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Scalar {
+    Bits(u64),
+    At(u64),
+}
+
+/// An operation with its arguments. Those that it does not have are ignored.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Call<'a> {
+    pub(crate) operation: Operation,
+    pub(crate) data_type: DataType,
+    operator: Operator,
+    pub(crate) count: usize,
+    /// The root, or the peer.
+    pub(crate) rank: usize,
+    pub(crate) input: u64,
+    pub(crate) output: u64,
+    bias: u64,
+    scalar: Option<Scalar>,
+    pub(crate) sent: Parts<'a>,
+    pub(crate) received: Parts<'a>,
+}
+
+impl<'a> Call<'a> {
+    /// As in NCCL, `count` is the elements of one rank's part where a buffer holds a part for each
+    /// rank. The operator starts as the sum, the root as 0 and the buffers as null.
+    pub fn new(operation: Operation, data_type: DataType, count: usize) -> Self {
+        Self {
+            operation,
+            data_type,
+            operator: Operator::Sum,
+            count,
+            rank: 0,
+            input: 0,
+            output: 0,
+            bias: 0,
+            scalar: None,
+            sent: Parts::default(),
+            received: Parts::default(),
+        }
+    }
+
+    /// What this rank reduces or sends.
+    pub fn input(self, input: *const c_void) -> Self {
+        Self { input: input as u64, ..self }
+    }
+
+    /// Where this rank's result goes.
+    pub fn output(self, output: *mut c_void) -> Self {
+        Self { output: output as u64, ..self }
+    }
+
+    /// How a reduction combines values.
+    pub fn operator(self, operator: Operator) -> Self {
+        Self { operator, ..self }
+    }
+
+    /// The root of a broadcast, reduce, gather or scatter.
+    pub fn root(self, root: usize) -> Self {
+        Self { rank: root, ..self }
+    }
+
+    /// The other end of a send or receive.
+    pub fn peer(self, peer: usize) -> Self {
+        self.root(peer)
+    }
+
+    /// The bias of [`Operation::AllReduceBias`], as long as the output.
+    pub fn bias(self, bias: *const c_void) -> Self {
+        Self { bias: bias as u64, ..self }
+    }
+
+    /// Makes it a premultiplied sum. The low bits are an element of the call's type.
+    pub fn scalar(self, bits: u64) -> Self {
+        Self { scalar: Some(Scalar::Bits(bits)), ..self.operator(Operator::PreMulSum) }
+    }
+
+    /// Makes it a premultiplied sum by an element on the device, which is read when the call runs.
+    pub fn scalar_at(self, element: *const c_void) -> Self {
+        Self { scalar: Some(Scalar::At(element as u64)), ..self.operator(Operator::PreMulSum) }
+    }
+
+    /// The parts of [`Operation::AllToAllV`], which has no `count`.
+    pub fn parts(self, sent: Parts<'a>, received: Parts<'a>) -> Self {
+        Self { sent, received, ..self }
+    }
+}

@@ -1,0 +1,222 @@
+//! One rank of a group of ranks.
+
+mod join;
+mod status;
+
+use std::{
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock},
+};
+
+use status::StatusMemory;
+use wccl_core::{status::StatusView, tuning::Agreement};
+
+use crate::{
+    Call, Device, Error, ErrorKind, Queue, Result, Stream, Transport,
+    bootstrap::{Health, Mesh},
+    engine::{Engine, Executor, Waiting},
+    gpu::Launches,
+    link::Fabric,
+    watchdog::Watchdog,
+};
+
+/// One rank. Clones are the same rank, which closes when the last one is dropped.
+///
+/// Its calls run one after another, in the order in which they are made, on whatever streams.
+/// After the first failure every call returns that error; [`Self::shrink`] makes a fresh one.
+#[derive(Clone)]
+pub struct Communicator(Arc<Rank>);
+
+struct Rank {
+    rank: usize,
+    device: Device,
+    agreed: Agreement,
+    health: Arc<Health>,
+    status: Arc<StatusMemory>,
+    launches: Option<Launches>,
+    /// Both are `None` once closed.
+    engine: Mutex<Option<Engine>>,
+    connections: RwLock<Option<Connections>>,
+}
+
+/// In the order in which they are taken down.
+pub(crate) struct Connections {
+    watchdog: Watchdog,
+    pub fabric: Arc<Fabric>,
+    pub mesh: Mesh,
+}
+
+impl Communicator {
+    /// This rank's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.0.rank
+    }
+
+    /// The number of ranks.
+    pub fn size(&self) -> usize {
+        self.0.agreed.ranks as usize
+    }
+
+    /// Where this rank's buffers live.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// The link to a peer. `None` for the rank itself, for no rank, and once closed.
+    pub fn transport(&self, peer: usize) -> Option<Transport> {
+        let is_peer = peer < self.size() && peer != self.rank();
+        self.connected(|links| Ok(is_peer.then(|| links.fabric.transport(peer)))).ok()??
+    }
+
+    /// Where the next call goes.
+    pub fn on<'q, 'a>(&'q self, stream: &'q Stream) -> Queue<'q, 'a> {
+        Queue { communicator: self, stream, group: None }
+    }
+
+    /// The first failure, if there has been one. Does not wait for calls under way.
+    #[inline]
+    pub fn status(&self) -> Result<()> {
+        self.0.status()
+    }
+
+    /// Waits for every call made so far, replayed ones too, and tells whether all succeeded.
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.synchronize()
+    }
+
+    /// Ends the calls under way, which fill their outputs with ones. Any thread may call it, and
+    /// it does not wait. Peers get an error once they wait for this rank.
+    pub fn abort(&self) {
+        self.0.health.abort();
+    }
+
+    /// Waits for the calls made so far and for their delivery, then releases everything, also on
+    /// an error. Peers need not close at the same time. Graphs that hold its calls must not be
+    /// replayed afterwards.
+    pub fn close(&self) -> Result<()> {
+        self.0.close()
+    }
+
+    pub(crate) fn connected<T>(&self, work: impl FnOnce(&Connections) -> Result<T>) -> Result<T> {
+        self.0.connected(work)
+    }
+
+    pub(crate) fn agreement(&self) -> &Agreement {
+        &self.0.agreed
+    }
+
+    pub(crate) fn health(&self) -> &Health {
+        &self.0.health
+    }
+
+    /// What holds for any call.
+    pub(crate) fn admit(&self, stream: &Stream) -> Result<()> {
+        stream.check_device("the communicator", self.device())?;
+        self.status()
+    }
+
+    /// Holds an engine, or is an error.
+    pub(crate) fn engine(&self) -> Result<MutexGuard<'_, Option<Engine>>> {
+        let engine = self.0.engine.lock().unwrap_or_else(PoisonError::into_inner);
+        if engine.is_some() { Ok(engine) } else { Err(closed()) }
+    }
+
+    /// Peers would wait for ever for a launch that the GPU refused, so that fails the rank.
+    pub(crate) fn launch_failed(&self, error: Error) -> Error {
+        match error.kind() {
+            ErrorKind::InvalidArgument | ErrorKind::InvalidUsage => error,
+            _ => self.0.health.fail(error),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Queue::call`].
+    pub(crate) unsafe fn call(&self, stream: &Stream, call: &Call) -> Result<()> {
+        self.admit(stream)?;
+        let mut engine = self.engine()?;
+        let Engine { descriptors, executor, agenda } = engine.as_mut().ok_or_else(closed)?;
+        agenda.clear();
+        agenda.add(self.agreement(), self.rank(), call, stream.as_raw() as usize, 0)?;
+        agenda.seal(self.rank())?;
+        match executor {
+            Executor::Gpu(gpu) => (0..agenda.launches.len()).try_for_each(|index| {
+                // SAFETY: the caller's promise.
+                let launched = unsafe { gpu.launch(descriptors, agenda, index) };
+                launched.map_err(|error| self.launch_failed(error))
+            }),
+            Executor::Cpu(cpu) => {
+                let mut waiting = Waiting::default();
+                cpu.begin();
+                while !cpu.is_done(agenda) {
+                    // SAFETY: the caller's promise.
+                    let moved = unsafe { cpu.poll(descriptors, agenda, self.health(), &waiting) }?;
+                    waiting.after_round(moved, descriptors);
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Rank {
+    #[inline]
+    fn status(&self) -> Result<()> {
+        self.health.check()?;
+        if StatusView((*self.status).as_ref()).is_faulted() {
+            self.connected(|links| links.watchdog.check())?;
+        }
+        Ok(())
+    }
+
+    fn connected<T>(&self, work: impl FnOnce(&Connections) -> Result<T>) -> Result<T> {
+        let connections = self.connections.read().unwrap_or_else(PoisonError::into_inner);
+        work(connections.as_ref().ok_or_else(closed)?)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let waited = self.launches.as_ref().map_or(Ok(()), Launches::wait);
+        waited.map_err(|error| self.health.fail(error))?;
+        self.status()
+    }
+
+    fn close(&self) -> Result<()> {
+        let Some(engine) = self.engine.lock().unwrap_or_else(PoisonError::into_inner).take() else {
+            return Ok(());
+        };
+        let finished = self.synchronize();
+        let connections = self.connections.write().unwrap_or_else(PoisonError::into_inner).take();
+        let delivered = connections
+            .as_ref()
+            .map_or(Ok(()), |links| links.fabric.close().and(links.watchdog.finish()));
+        drop((engine, connections));
+        finished.and(delivered)
+    }
+}
+
+impl Drop for Rank {
+    fn drop(&mut self) {
+        // The calls that peers have yet to see will not come.
+        if std::thread::panicking() {
+            self.health.abort();
+        }
+        let _ = self.close();
+    }
+}
+
+fn closed() -> Error {
+    Error::new(ErrorKind::InvalidUsage, "the communicator is closed")
+}
+
+impl PartialEq for Communicator {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Communicator {}
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} of {} on {}", self.rank(), self.size(), self.device())
+    }
+}

@@ -1,0 +1,191 @@
+//! Picks a kernel for each launch, and queues it.
+
+use std::{ffi::c_void, ptr};
+
+use wccl_core::{
+    descriptor::{self, Batch, INLINE_TRANSFERS, MAX_WORKERS, SMALL_RANKS, WHAT_LINES, Work},
+    signature::Signature,
+};
+
+use super::{Agenda, Content, Descriptors, Limits, shape::Shape};
+use crate::{
+    DataType, Device, Operation, Operator, Result, Stream,
+    gpu::{Kernel, Launches, Memory, MemoryKind, Order},
+};
+
+/// The types whose sums have kernels of their own.
+const HOT_TYPES: [DataType; 3] = [DataType::F32, DataType::F16, DataType::Bf16];
+
+/// Loaded when joining, since loading can wait for a kernel that spins.
+pub(crate) struct Kernels {
+    copy: Kernel,
+    sums: Vec<Kernel>,
+    small_sums: Vec<Kernel>,
+    any: Kernel,
+    transfers: Kernel,
+}
+
+impl Kernels {
+    pub fn load(device: &Device) -> Result<Self> {
+        let load = |name: &str| device.kernel("collectives", &format!("wccl_{name}"));
+        let family = |name: &str| -> Result<Vec<Kernel>> {
+            HOT_TYPES.iter().map(|data_type| load(&format!("{name}_{data_type}"))).collect()
+        };
+        Ok(Self {
+            copy: load("copy")?,
+            sums: family("sum")?,
+            small_sums: family("small_sum")?,
+            any: load("any")?,
+            transfers: load("transfers")?,
+        })
+    }
+
+    /// Of the hungriest kernel.
+    pub(super) fn resident_blocks(&self, threads: u32) -> Result<u32> {
+        let all = [&self.copy, &self.any, &self.transfers].into_iter().chain(&self.sums);
+        let mut all = all.chain(&self.small_sums);
+        all.try_fold(u32::MAX, |least, kernel| Ok(least.min(kernel.resident_blocks(threads)?)))
+    }
+
+    fn for_plan(&self, call: &Signature, work: &Work, shape: &Shape) -> &Kernel {
+        let task = &work.task;
+        let small = call.operation == Operation::AllReduce
+            && task.what & WHAT_LINES != 0
+            && task.chunks == 1
+            && (2..=SMALL_RANKS).contains(&task.ranks)
+            && !shape.wide
+            && work.tiles <= shape.workers.into()
+            && (task.input | task.output | task.total_bytes).is_multiple_of(8);
+        let hot = HOT_TYPES.iter().position(|&hot| hot == call.data_type);
+        match (hot, call.operator) {
+            _ if !call.operation.reduces() => &self.copy,
+            (Some(hot), Operator::Sum) if small => &self.small_sums[hot],
+            (Some(hot), Operator::Sum) => &self.sums[hot],
+            _ => &self.any,
+        }
+    }
+}
+
+pub(crate) struct GpuExecutor {
+    device: Device,
+    kernels: Kernels,
+    limits: Limits,
+    order: Order,
+    marks: Memory,
+}
+
+impl GpuExecutor {
+    pub fn new(device: &Device, kernels: Kernels, limits: Limits) -> Result<Self> {
+        let marks = device
+            .allocate(MemoryKind::Device, 4 * (descriptor::FIRST_MARK as usize + MAX_WORKERS))?;
+        Ok(Self { device: device.clone(), kernels, limits, order: Order::new(device)?, marks })
+    }
+
+    pub fn launches(&self) -> Launches {
+        self.order.launches()
+    }
+
+    /// Queues the agenda's launch with this index.
+    ///
+    /// # Safety
+    /// Its stream is valid, and its buffers stay so until it has run.
+    pub unsafe fn launch(
+        &mut self,
+        descriptors: &mut Descriptors,
+        agenda: &Agenda,
+        index: usize,
+    ) -> Result<()> {
+        let launch = &agenda.launches[index];
+        descriptors.load(&launch.content, &agenda.messages)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let stream = Stream::from_raw(&self.device, launch.stream as *mut c_void);
+            match &launch.content {
+                Content::Plan(call) => {
+                    self.launch_plan(&stream, &mut descriptors.work, &call.signature)?
+                }
+                Content::Messages(_, call) => {
+                    self.launch_batch(&stream, descriptors, call.as_ref())?
+                }
+            }
+        }
+        descriptors.fabric.kick();
+        Ok(())
+    }
+
+    fn executor(&self, shared: descriptor::Executor, shape: &Shape) -> descriptor::Executor {
+        let (marks, unroll) = (self.marks.address(), self.limits.unroll);
+        descriptor::Executor {
+            marks,
+            wide: shape.wide.into(),
+            unroll,
+            workers: shape.workers,
+            ..shared
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::launch`].
+    unsafe fn launch_plan(
+        &mut self,
+        stream: &Stream,
+        work: &mut Work,
+        call: &Signature,
+    ) -> Result<()> {
+        let shape =
+            self.limits.shape(work.channels.count(), work.task.tile_bytes, work.task.total_bytes);
+        work.executor = self.executor(work.executor, &shape);
+        let kernel = self.kernels.for_plan(call, work, &shape);
+        // SAFETY: the kernels of plans take a `Work`, and the caller vouches for its buffers.
+        unsafe { self.order.begin(stream)?.launch(kernel, shape.grid, work) }
+    }
+
+    /// # Safety
+    /// As for [`Self::launch`].
+    unsafe fn launch_batch(
+        &mut self,
+        stream: &Stream,
+        descriptors: &Descriptors,
+        call: Option<&Signature>,
+    ) -> Result<()> {
+        let loaded = descriptors.batch();
+        let (routes, transfers) = (loaded.routes, loaded.transfers);
+        let (tile_bytes, bytes) = transfers
+            .iter()
+            .fold((0, 0), |(tile, bytes), t| (t.tile_bytes.max(tile), t.bytes.max(bytes)));
+        let shape = self.limits.shape(routes.len() as u32 * loaded.channels, tile_bytes, bytes);
+        let mut batch = Batch {
+            executor: self.executor(descriptors.work.executor, &shape),
+            bank: *loaded.bank,
+            route_count: routes.len() as u32,
+            transfer_count: transfers.len() as u32,
+            channels: loaded.channels,
+            ..Batch::default()
+        };
+        if let Some(call) = call {
+            (batch.what, batch.count) = (call.what(), call.count);
+            batch.collectives = descriptors.collectives_track();
+        }
+        let mut turn = self.order.begin(stream)?;
+        if transfers.len() <= INLINE_TRANSFERS {
+            batch.routes[..routes.len()].copy_from_slice(routes);
+            batch.transfers[..transfers.len()].copy_from_slice(transfers);
+        } else {
+            let (route_bytes, transfer_bytes) = (size_of_val(routes), size_of_val(transfers));
+            let (staged, address) = turn.stage(route_bytes + transfer_bytes)?;
+            let staged = staged.as_mut_ptr();
+            // SAFETY: the staged memory has room for both lists.
+            unsafe {
+                ptr::copy_nonoverlapping(routes.as_ptr().cast(), staged, route_bytes);
+                ptr::copy_nonoverlapping(
+                    transfers.as_ptr().cast(),
+                    staged.add(route_bytes),
+                    transfer_bytes,
+                );
+            }
+            batch.staged = address;
+        }
+        // SAFETY: this kernel takes a `Batch`, and the caller vouches for its buffers.
+        unsafe { turn.launch(&self.kernels.transfers, shape.grid, &batch) }
+    }
+}

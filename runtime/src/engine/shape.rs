@@ -1,0 +1,83 @@
+//! How many blocks and threads a launch gets. These choices are local: peers need not agree.
+
+use wccl_core::descriptor::{MAX_BLOCK_THREADS, MAX_WORKERS};
+
+use super::Kernels;
+use crate::{Channel, Device, Result, config::Settings, gpu::Grid};
+
+/// The largest grid of one rank.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    wave: u32,
+    blocks: u32,
+    threads: u32,
+    channel: Option<Channel>,
+    warp_channels_from: u64,
+    pub unroll: u16,
+}
+
+/// A grid, and who in it owns a channel.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shape {
+    pub grid: Grid,
+    pub wide: bool,
+    pub workers: u32,
+}
+
+impl Limits {
+    /// For one of `sharers` ranks on this GPU, whose kernels must all be resident at once.
+    pub fn new(
+        device: &Device,
+        kernels: &Kernels,
+        settings: &Settings,
+        sharers: u32,
+    ) -> Result<Self> {
+        let tuning = device.architecture().expect("a GPU").tuning;
+        let wave = device.info().expect("a GPU").wave_width;
+        let threads = settings.threads_for(wave)?;
+        // Who limits the blocks wants the most from each.
+        let threads =
+            threads.or(settings.blocks.map(|_| MAX_BLOCK_THREADS)).unwrap_or(tuning.threads);
+        // Half is left for a second communicator.
+        let room = kernels.resident_blocks(threads)? / sharers / 2;
+        Ok(Self {
+            wave,
+            blocks: settings.blocks.unwrap_or(tuning.blocks).min(room).max(1),
+            threads,
+            channel: settings.channel,
+            warp_channels_from: tuning.warp_channels_from,
+            unroll: settings.unroll.unwrap_or(tuning.unroll) as u16,
+        })
+    }
+
+    /// How many channels the rank can drive at once.
+    pub fn workers(&self) -> u32 {
+        let per_block =
+            if self.channel == Some(Channel::Block) { 1 } else { self.threads / self.wave };
+        (self.blocks * per_block).min(MAX_WORKERS as u32)
+    }
+
+    /// Spreads `jobs` over as many blocks as there may be. `tile_bytes` is the most that a job
+    /// moves at a time, and `bytes` the size of the call.
+    pub(super) fn shape(&self, jobs: u32, tile_bytes: u32, bytes: u64) -> Shape {
+        /// Below this, a block's barriers cost more than its other warps save.
+        const WIDE_TILE_BYTES: u32 = 16 << 10;
+        let jobs = jobs.clamp(1, MAX_WORKERS as u32);
+        let blocks = jobs.min(self.blocks);
+        let wide = match self.channel {
+            Some(channel) => channel == Channel::Block,
+            None => {
+                bytes < self.warp_channels_from || (jobs <= blocks && tile_bytes >= WIDE_TILE_BYTES)
+            }
+        };
+        if wide {
+            return Shape { grid: Grid::new(blocks, self.threads), wide, workers: blocks };
+        }
+        let warps = jobs.div_ceil(blocks).min(self.threads / self.wave);
+        Shape {
+            grid: Grid::new(blocks, warps * self.wave),
+            wide,
+            workers: jobs.min(blocks * warps),
+        }
+    }
+}
