@@ -92,6 +92,12 @@ constexpr static const u64 MAX_PORTS = 16;
 
 constexpr static const u64 MAX_STEPS = 6;
 
+/// The most ranks that the kernel for small all-reduces takes.
+constexpr static const u32 SMALL_RANKS = 8;
+
+/// The index among [`Executor::marks`] of worker 0's. The cache line before is the failure's.
+constexpr static const u32 FIRST_MARK = 32;
+
 /// Each port has a copy of its own, of the chunk with its number: from the input to the ports in
 /// `dests`, from the ports in `sources` to the output, from input to output for the own port.
 constexpr static const u32 STEP_EACH = 1;
@@ -123,6 +129,8 @@ constexpr static const u32 WHAT_OPERATOR_SHIFT = 8;
 constexpr static const u32 WHAT_LINES = 2048;
 
 constexpr static const u32 WHAT_ROOT_SHIFT = 12;
+
+constexpr static const u32 OPERATOR_PREMULTIPLIED = 5;
 
 /// A set of channels. Job `k` of a call runs on the `k`-th of them.
 struct ChannelMask {
@@ -237,6 +245,8 @@ struct Report {
   u64 ours[4];
   /// The words of the peer's signature, after a mismatch.
   u64 theirs[4];
+  /// Differs from one wait to the next.
+  u64 stamp;
 };
 
 /// Starts zeroed.
@@ -440,12 +450,13 @@ static_assert(sizeof(ClearLaunch) == 16 && alignof(ClearLaunch) == 8);
 static_assert(__builtin_offsetof(ClearLaunch, address) == 0);
 static_assert(__builtin_offsetof(ClearLaunch, bytes) == 8);
 
-static_assert(sizeof(Report) == 72 && alignof(Report) == 8);
+static_assert(sizeof(Report) == 80 && alignof(Report) == 8);
 static_assert(__builtin_offsetof(Report, state) == 0);
 static_assert(__builtin_offsetof(Report, ours) == 8);
 static_assert(__builtin_offsetof(Report, theirs) == 40);
+static_assert(__builtin_offsetof(Report, stamp) == 72);
 
-static_assert(sizeof(Status) == 106560 && alignof(Status) == 8);
+static_assert(sizeof(Status) == 114752 && alignof(Status) == 8);
 static_assert(__builtin_offsetof(Status, abort) == 0);
 static_assert(__builtin_offsetof(Status, faulted) == 8);
 static_assert(__builtin_offsetof(Status, reserved) == 16);

@@ -1,0 +1,114 @@
+// The fast path: aligned plain memory, 16 bytes a lane, with up to 16 loads in flight in each.
+#pragma once
+
+#include "math.h"
+#include "move.h"
+
+namespace wccl {
+
+constexpr u32 kVectorRow = 16 * kWave;
+
+/// Copies each source to its destination. The loads of several run side by side, since one
+/// peer's tile alone may be too short to hide the latency.
+WCCL_DEVICE void copy_vectors(const Team& team, const Move& move, MoveHead head, u32 unroll) {
+  constexpr u32 kRows = 4, kPieces = 4, kPiece = kRows * kVectorRow;
+  u32 source = 0, offset = team.wave * kPiece + 16 * lane_id();
+  const auto skip = [&](u32& source, u32& offset) __attribute__((always_inline)) {
+    const bool wraps = ++source == head.sources;
+    source = wraps ? 0 : source;
+    offset += wraps ? team.waves * kPiece : 0;
+  };
+  WCCL_ROLLED
+  while (offset < head.bytes) {
+    Pair values[kPieces][kRows];
+    u32 next_source = source, next_offset = offset;
+    WCCL_UNROLL
+    for (u32 piece = 0; piece < kPieces; piece++) {
+      if (piece >= unroll) break;
+      const End from = move.from[next_source];
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++)
+        if (next_offset + row * kVectorRow + 16 <= from.bytes)
+          values[piece][row] = load<Pair>(from.address + next_offset + row * kVectorRow);
+      skip(next_source, next_offset);
+    }
+    WCCL_UNROLL
+    for (u32 piece = 0; piece < kPieces; piece++) {
+      if (piece >= unroll) break;
+      const End to = move.to[source];
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++)
+        if (offset + row * kVectorRow + 16 <= to.bytes)
+          store(to.address + offset + row * kVectorRow, values[piece][row]);
+      skip(source, offset);
+    }
+  }
+}
+
+/// Folds up to `Inputs` sources, the bias counting as the last.
+template <class Math, u32 Inputs>
+WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead head, u32 unroll) {
+  constexpr u32 kRows = 16 / Inputs;
+  const u32 span = (kRows * unroll + 3) / 4 * kVectorRow;
+  const u64 bias = move.bias;
+  WCCL_ROLLED
+  for (u32 start = team.wave * span; start < head.bytes; start += team.waves * span) {
+    const u32 offset = start + 16 * lane_id(), end = lesser(head.bytes, start + span);
+    const auto has = [&](u32 row) __attribute__((always_inline)) {
+      return offset + row * kVectorRow + 16 <= end;
+    };
+    Pair values[Inputs][kRows];
+    WCCL_UNROLL
+    for (u32 input = 0; input < Inputs; input++) {
+      const bool is_bias = input == Inputs - 1 && bias != 0;
+      if (input >= head.sources && !is_bias) continue;
+      const u64 from = (is_bias ? bias : move.from[input].address) + offset;
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++)
+        if (has(row)) values[input][row] = load<Pair>(from + row * kVectorRow);
+    }
+    WCCL_UNROLL
+    for (u32 row = 0; row < kRows; row++) {
+      if (!has(row)) break;
+      Math low, high;
+      WCCL_UNROLL
+      for (u32 input = 0; input < Inputs; input++) {
+        if (input > 0 && input >= head.sources) break;
+        low.add(values[input][row].first, input == 0);
+        high.add(values[input][row].second, input == 0);
+      }
+      values[0][row] = {low.finish(), high.finish()};
+    }
+    WCCL_ROLLED
+    for (u32 dest = 0; dest < head.dests; dest++) {
+      const u64 to = move.to[dest].address + offset;
+      if (bias != 0 && dest == head.biased) continue;
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++)
+        if (has(row)) store(to + row * kVectorRow, values[0][row]);
+    }
+    if (bias == 0) continue;
+    WCCL_UNROLL
+    for (u32 row = 0; row < kRows; row++) {
+      if (!has(row)) break;
+      Math low, high;
+      low.add(values[0][row].first, true);
+      high.add(values[0][row].second, true);
+      low.add(values[Inputs - 1][row].first, false);
+      high.add(values[Inputs - 1][row].second, false);
+      store(move.to[head.biased].address + offset + row * kVectorRow,
+            Pair{low.finish(), high.finish()});
+    }
+  }
+}
+
+template <class Math>
+WCCL_DEVICE void fold_vectors(const Team& team, const Move& move, MoveHead head, u32 unroll) {
+  const u32 inputs = head.sources + (move.bias != 0);
+  if (inputs <= 2) return fold_vectors_of<Math, 2>(team, move, head, unroll);
+  if (inputs <= 4) return fold_vectors_of<Math, 4>(team, move, head, unroll);
+  if (inputs <= 8) return fold_vectors_of<Math, 8>(team, move, head, unroll);
+  fold_vectors_of<Math, 16>(team, move, head, unroll);
+}
+
+} // namespace wccl

@@ -1,0 +1,56 @@
+// The threads that own a channel: a wave, or a whole block.
+#pragma once
+
+#include "../descriptor.h"
+#include <wccl/platform.h>
+
+namespace wccl {
+
+static_assert(MAX_BLOCK_THREADS % kWave == 0, "a block must be a whole number of wavefronts");
+static_assert(MAX_PORTS <= kWave, "each port needs a lane");
+
+#define WCCL_ROLLED _Pragma("nounroll")
+
+template <class T> WCCL_DEVICE T lesser(T a, T b) { return a < b ? a : b; }
+WCCL_DEVICE u64 join(u32 low, u32 high) { return u64(high) << 32 | low; }
+
+struct Team {
+  bool wide;
+  /// This wave's place in the team. Wave 0 leads: it alone talks to peers.
+  u32 wave, waves;
+  /// The team's place in its block, and in the grid. Neighbours in the grid are in different
+  /// blocks, so that few jobs still spread over many compute units.
+  u32 seat, worker;
+
+  WCCL_DEVICE explicit Team(bool wide) : wide(wide) {
+    const u32 in_block = uniform(thread_id() / kWave);
+    wave = wide ? in_block : 0;
+    waves = wide ? block_threads() / kWave : 1;
+    seat = wide ? 0 : in_block;
+    worker = seat * grid_blocks() + block_id();
+  }
+
+  WCCL_DEVICE bool leads() const { return wave == 0; }
+
+  WCCL_DEVICE void sync() const {
+    if (wide)
+      block_sync();
+    else
+      wave_sync();
+  }
+};
+
+/// The channel of a job, as `ChannelMask::nth` in the core.
+WCCL_DEVICE u32 channel_of(const ChannelMask& mask, u32 job) {
+  if (job < mask.dense) return job;
+  u32 word = 0;
+  WCCL_ROLLED
+  for (; job >= u32(__builtin_popcountll(mask.words[word])); word++)
+    job -= __builtin_popcountll(mask.words[word]);
+  u64 bits = mask.words[word];
+  WCCL_ROLLED
+  for (; job > 0; job--) bits &= bits - 1;
+  return word * 64 + __builtin_ctzll(bits);
+}
+
+} // namespace wccl

@@ -1,0 +1,122 @@
+// Sends and receives, as one job for each channel of each route.
+#pragma once
+
+#include "step.h"
+#include "worker.h"
+
+namespace wccl {
+
+class TransferJobs {
+  /// A transfer's one step names two ports.
+  static constexpr u32 kOwn = 1, kPeerPort = 1, kOwnPort = 1 << kOwn;
+
+  const Batch& batch;
+  Stepper<false> stepper;
+  u32 channel = 0, direction = 0, end = 0, peer = 0;
+  u64 track_address = 0;
+  Track track{};
+  Transfer transfer{};
+
+  template <class T> WCCL_DEVICE T fetch(const T* listed, u64 staged_offset, u32 index) const {
+    if (batch.staged == 0) return listed[index];
+    struct {
+      Pair pairs[3];
+    } parts;
+    WCCL_UNROLL
+    for (u32 i = 0; i < 3; i++)
+      parts.pairs[i] = load<Pair>(batch.staged + staged_offset + index * sizeof(T) + 16 * i);
+    return bit_cast<T>(parts);
+  }
+
+  WCCL_DEVICE Transfer transfer_at(u32 index) const {
+    return fetch(batch.transfers, batch.route_count * sizeof(Route), index);
+  }
+
+  /// Moves on to the route's first transfer from `index` that uses this channel.
+  WCCL_DEVICE void seek(u32 index) {
+    WCCL_ROLLED
+    for (; index < end; index++) {
+      transfer = transfer_at(index);
+      if (channel < transfer.channels) break;
+    }
+    track.position = index < end ? index : POSITION_DONE;
+  }
+
+  WCCL_DEVICE Fifo fifo() const { return {batch.bank, channel}; }
+  WCCL_DEVICE Signature call() const { return {track.calls, transfer.what, transfer.count}; }
+  WCCL_DEVICE u64 tile() const { return channel + u64(track.round) * transfer.channels; }
+
+  /// Numbers and journals the collective that the batch carries out.
+  WCCL_DEVICE void announce(const Watch& watch) const {
+    const u64 calls = batch.collectives + __builtin_offsetof(Track, calls);
+    const u32 sequence = uniform(load<u32>(calls));
+    watch.journal({sequence, batch.what, batch.count});
+    if (lane_id() == 0) store<u32>(calls, sequence + 1);
+  }
+
+public:
+  WCCL_DEVICE explicit TransferJobs(const Batch& batch) : batch(batch) {}
+  WCCL_DEVICE u32 count() const { return batch.route_count * batch.channels; }
+  WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }
+
+  WCCL_DEVICE void open(u32 job, bool starts, const Watch& watch) {
+    channel = job / batch.route_count;
+    const Route route = fetch(batch.routes, 0, job - channel * batch.route_count);
+    direction = route.direction;
+    end = route.end;
+    peer = u32(route.link.rank);
+    track_address =
+        route.link.tracks + fifo().track() + (direction == ROUTE_RECEIVE ? sizeof(Track) : 0);
+    Port& port = stepper.port;
+    port.inbox = route.link.inbox;
+    port.outbox = route.link.outbox;
+    if (direction == ROUTE_SEND) port.load_credit(fifo());
+    track = uniform(load<Track>(track_address));
+    port.sent = port.received = track.steps;
+    if (starts) track.round = 0;
+    if (starts && job == 0 && batch.collectives != 0) announce(watch);
+    seek(starts ? route.first : track.position);
+  }
+
+  WCCL_DEVICE void save() {
+    track.steps = direction == ROUTE_SEND ? stepper.port.sent : stepper.port.received;
+    if (lane_id() == 0) store(track_address, track);
+  }
+
+  WCCL_DEVICE Attempt attempt(Watch& watch, Move& move) {
+    const Step step{u16(direction == ROUTE_RECEIVE ? kPeerPort : kOwnPort),
+                    u16(direction == ROUTE_SEND ? kPeerPort : kOwnPort), 0, 0, 1};
+    const Obstacle obstacle = stepper.poll(fifo(), step, kOwn, call(), move);
+    if (any(obstacle.state != 0))
+      return watch.spin(obstacle, call(), [&] { return peer; }) ? Attempt::Blocked
+                                                                : Attempt::Failed;
+    Task task{};
+    task.input = transfer.input;
+    task.output = transfer.output;
+    task.what = transfer.what;
+    task.tile_bytes = transfer.tile_bytes;
+    task.chunk_bytes = task.total_bytes = transfer.bytes;
+    stepper.describe(fifo(), task, step, kOwn, tile(), false, 0, move);
+    return Attempt::Described;
+  }
+
+  WCCL_DEVICE void complete() {
+    stepper.post(fifo(), call(), 0);
+    track.round++;
+    if (tile() * transfer.tile_bytes < transfer.bytes) return;
+    track.calls++;
+    track.round = 0;
+    seek(track.position + 1);
+  }
+
+  WCCL_DEVICE void poison_outputs(const Team& team, Shares shares) const {
+    WCCL_ROLLED
+    for (u32 index = 0; index < batch.transfer_count; index++) {
+      const Transfer failed = transfer_at(index);
+      if (failed.output != 0)
+        poison(team, batch.executor.workers, shares, failed.output, failed.bytes);
+    }
+  }
+};
+
+} // namespace wccl

@@ -1,0 +1,160 @@
+// How a worker waits, tells the host what it waits for, and fails.
+#pragma once
+
+#include "port.h"
+
+#define WCCL_STATUS(field) __builtin_offsetof(Status, field)
+
+namespace wccl {
+
+/// What keeps one lane's port from its step.
+struct Obstacle {
+  /// `REPORT_` bits, or 0 for nothing.
+  u32 state = 0;
+  Signature theirs{};
+
+  WCCL_DEVICE void wait_for_room() { state = state ? state : REPORT_WAITING; }
+
+  WCCL_DEVICE void expect(Signed words, u32 flag, Signature ours) {
+    theirs = words.signature();
+    state = !words.has(flag) ? REPORT_READING | REPORT_WAITING
+            : theirs != ours ? REPORT_READING | REPORT_MISMATCH
+                             : 0;
+  }
+};
+
+/// Consecutive workers' parts of an output, wrapping around.
+struct Shares {
+  u32 first, count;
+};
+
+/// Every method is for the whole wave.
+class Watch {
+  enum Mark : u32 { kIdle, kRunning, kFailed };
+  /// The host is a long way off, so it is asked only once in this many spins.
+  static constexpr u32 kSpinsPerLook = 256;
+  static constexpr u32 kSpinsToReport = 4 * kSpinsPerLook;
+
+  const Executor& executor;
+  u32 worker, spins = 0;
+
+  WCCL_DEVICE u64 mark_of(u32 index) const { return executor.marks + 4 * (FIRST_MARK + index); }
+  WCCL_DEVICE u32 load_mark(u32 index) const {
+    return load_shared<u32, Scope::Device>(mark_of(index));
+  }
+  WCCL_DEVICE void mark(Mark mark) const {
+    if (lane_id() == 0) store_shared<u32, Scope::Device>(mark_of(worker), mark);
+  }
+  WCCL_DEVICE u64 report() const {
+    return executor.status + WCCL_STATUS(reports) + worker * sizeof(Report);
+  }
+  WCCL_DEVICE static void store_words(u64 at, Signature call) {
+    store_shared<u64>(at, call.sequence);
+    store_shared<u64>(at + 8, call.what);
+    store_shared<u64>(at + 16, u32(call.count));
+    store_shared<u64>(at + 24, call.count >> 32);
+  }
+
+public:
+  WCCL_DEVICE Watch(const Executor& executor, u32 worker) : executor(executor), worker(worker) {}
+
+  /// Whether some call has failed. Each lane asks for itself, so the load overlaps with others.
+  WCCL_DEVICE bool has_failed() const {
+    return load_shared<u32, Scope::Device>(executor.marks) != 0;
+  }
+
+  WCCL_DEVICE void begin() const { mark(kRunning); }
+  WCCL_DEVICE void end() const { mark(kIdle); }
+
+  WCCL_DEVICE void journal(Signature call) const {
+    const u64 entry = executor.status + WCCL_STATUS(journal) + call.sequence % JOURNAL_ENTRIES * 32;
+    if (lane_id() == 0) call.store(entry, flag_of(call.sequence));
+  }
+
+  /// One spin of a wait. False if the wait is to be given up.
+  WCCL_DEVICE bool spin() {
+    pause();
+    if (__builtin_expect(++spins % kSpinsPerLook != 0, 1)) return true;
+    if (spins > kSpinsToReport) spins = kSpinsToReport + kSpinsPerLook;
+    return !any(has_failed() || load_shared<u64>(executor.status + WCCL_STATUS(abort)) != 0);
+  }
+
+  /// One spin of a wait for peers, each lane's at `rank()`. False after a mismatch too.
+  template <class Rank> WCCL_DEVICE bool spin(Obstacle obstacle, Signature ours, Rank rank) {
+    const LaneMask wrong = ballot(obstacle.state & REPORT_MISMATCH);
+    if (__builtin_expect(wrong != 0 || spins + 1 == kSpinsToReport, 0)) {
+      const LaneMask stuck = wrong ? wrong : ballot(obstacle.state != 0);
+      if (stuck != 0 && lane_id() == lowest_lane(stuck)) {
+        store_words(report() + __builtin_offsetof(Report, ours), ours);
+        store_words(report() + __builtin_offsetof(Report, theirs), obstacle.theirs);
+        store_shared<u64>(report() + __builtin_offsetof(Report, stamp), clock_ticks());
+        release();
+        store_shared<u64>(report(), join(obstacle.state, rank()));
+      }
+      release();
+      wave_sync();
+      if (wrong) return false;
+    }
+    return spin();
+  }
+
+  /// Ends a wait, and takes back its report.
+  WCCL_DEVICE void moved() {
+    if (__builtin_expect(spins >= kSpinsToReport, 0)) {
+      if (lane_id() == 0) store_shared<u64>(report(), 0);
+      release();
+    }
+    spins = 0;
+  }
+
+  /// Fails this call and all later ones, and waits until no worker writes the output any more.
+  /// Returns this worker's share of it, with those of the next workers that had finished.
+  WCCL_DEVICE Shares fail() const {
+    if (lane_id() == 0) {
+      store_shared<u32, Scope::Device>(executor.marks, 1);
+      store_shared<u64>(executor.status + WCCL_STATUS(faulted), 1);
+    }
+    release();
+    wave_sync();
+    mark(kFailed);
+    u32 idle = executor.workers;
+    WCCL_ROLLED
+    for (u32 base = 1; base < executor.workers;) {
+      const u32 distance = base + lane_id(), other = worker + distance;
+      const u32 wrapped = other < executor.workers ? other : other - executor.workers;
+      const u32 found = distance < executor.workers ? load_mark(wrapped) : kIdle;
+      // A running worker sees the failure in its next wait, or else finishes.
+      pause();
+      if (any(found == kRunning)) continue;
+      const LaneMask failed = ballot(found == kFailed);
+      if (failed) idle = lesser(idle, base + lowest_lane(failed));
+      base += kWave;
+    }
+    return {worker, idle};
+  }
+};
+
+/// Fills some of the workers' shares of an output with ones.
+WCCL_DEVICE void poison(const Team& team, u32 workers, Shares shares, u64 output, u64 bytes) {
+  const u64 share = (bytes >> (31 - __builtin_clz(workers))) + 1;
+  const u32 thread = team.wave * kWave + lane_id(), threads = team.waves * kWave;
+  WCCL_ROLLED
+  for (u32 index = shares.first; index < shares.first + shares.count; index++) {
+    const u64 start = share * (index < workers ? index : index - workers);
+    const u64 first = output + start, end = output + lesser(start + share, bytes);
+    WCCL_ROLLED
+    for (u64 word = (first & ~u64(7)) + 8 * thread; word < end; word += 8 * threads) {
+      if (word >= first && word + 8 <= end) {
+        store<u64>(word, ~u64(0));
+        continue;
+      }
+      WCCL_ROLLED
+      for (u64 byte = word < first ? first : word; byte < lesser(word + 8, end); byte++)
+        store<u8>(byte, 0xFF);
+    }
+  }
+}
+
+} // namespace wccl
+
+#undef WCCL_STATUS
