@@ -1,6 +1,7 @@
 //! One rank of a group of ranks.
 
 mod join;
+mod register;
 mod status;
 
 use std::{

@@ -20,6 +20,7 @@ use crate::{
         wire::{Reader, Writer},
     },
     config::Settings,
+    gpu::Interconnect,
     log,
 };
 
@@ -73,6 +74,7 @@ impl<'a> Joining<'a> {
             return refuse("has no fine-grained memory for peers to write");
         }
         let needs_flush = (&ours.bus_id, ours.uuid) != (&theirs.bus_id, theirs.uuid)
+            && device.interconnect(&theirs.bus_id) != Some(Interconnect::Xgmi)
             && device.architecture().is_some_and(|architecture| {
                 architecture.capabilities.contains(Capabilities::NEEDS_HDP_FLUSH)
             });
