@@ -5,11 +5,14 @@ export WCCL_TOOLS ?= $(HOME)/.cache/wccl
 export PATH := $(PATH):$(WCCL_TOOLS)/cuda/bin:$(WCCL_TOOLS)/python/bin
 
 DESCRIPTOR_HEADER = cargo run --quiet -p wccl-descriptor-header
+C_HEADER = cargo run --quiet -p wccl-c-header
 
 # Everything that needs no GPU.
 test: deps lint fresh
 	scripts/prove-no-alloc
 	cargo test --workspace --features wccl/hip-sys
+	scripts/dist dev target/dist
+	ffi-c/tests/run target/dist
 
 # That, and the slow tests.
 test-full: test
@@ -25,10 +28,12 @@ lint:
 fresh:
 	cargo run --quiet -p wccl-kernel-builder -- check
 	$(DESCRIPTOR_HEADER) | diff -u kernels/src/descriptor.h -
+	$(C_HEADER) | diff -u ffi-c/include/wccl.h -
 
 generate:
 	mkdir -p target && $(DESCRIPTOR_HEADER) >target/descriptor.h
 	cmp -s target/descriptor.h kernels/src/descriptor.h || cp target/descriptor.h kernels/src/
+	$(C_HEADER) >ffi-c/include/wccl.h
 
 bundle: deps
 	cargo run --quiet -p wccl-kernel-builder -- write

@@ -29,5 +29,7 @@ pub use link::describe_rdma;
 pub use primitives::{Cumsum, Primitives, Shape};
 pub use queue::{Buffers, Queue, Reduction};
 pub use wccl_core::primitives::Axis;
+#[doc(hidden)]
+pub use log::log_line;
 pub use wccl_core::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 pub use wccl_core::{DataType, Operation, Operator};

@@ -53,6 +53,13 @@ pub(crate) fn write(level: LogLevel, message: fmt::Arguments<'_>) {
     }
 }
 
+/// Lets the drop-in write to our log.
+pub fn log_line(level: LogLevel, message: fmt::Arguments<'_>) {
+    if enabled(level) {
+        write(level, message);
+    }
+}
+
 macro_rules! at {
     ($level:ident, $($message:tt)*) => {
         if $crate::log::enabled($crate::LogLevel::$level) {

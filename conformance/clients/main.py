@@ -1,0 +1,44 @@
+"""One rank of the Python checks. The arguments name the modules whose checks to run."""
+
+import importlib
+import os
+import sys
+import time
+import traceback
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from harness import Check, Rank, communicators_on_wccl
+
+
+def passes(check: Check, rank: Rank) -> bool:
+    start = time.monotonic()
+    try:
+        check(rank)
+        torch.cuda.synchronize()
+    except Exception:  # noqa: BLE001 - one run should show every problem
+        print(f"FAILED {check.__name__} on rank {rank.index}\n{traceback.format_exc()}")
+        return False
+    if rank.index == 0:
+        print(f"ok {check.__name__} ({time.monotonic() - start:.1f} s)")
+    return True
+
+
+def main() -> int:
+    gpu = int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
+    device = torch.device("cuda", gpu)
+    torch.cuda.set_device(device)
+    dist.init_process_group("nccl", device_id=device, timeout=timedelta(seconds=60))
+    rank = Rank(dist.get_rank(), dist.get_world_size(), device)
+    if communicators_on_wccl() == 0:
+        sys.exit("PyTorch is not running on wccl")
+    modules = [importlib.import_module(name) for name in sys.argv[1:]]
+    results = [passes(check, rank) for module in modules for check in module.CHECKS]
+    dist.destroy_process_group()
+    print(f"rank {rank.index}: {sum(results)} of {len(results)} checks passed on wccl")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,11 @@
+//! What every C entry point needs, in `libwccl` and in the drop-in alike.
+
+pub mod argument;
+pub mod group;
+mod guard;
+mod operators;
+mod owners;
+
+pub use guard::{guard, last_error, lend_text, lock, remember};
+pub use operators::Operators;
+pub use owners::Owners;

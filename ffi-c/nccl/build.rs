@@ -1,0 +1,6 @@
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-link-arg=-Wl,-soname,libnccl.so.2");
+    // Our threads may outlive a dlclose.
+    println!("cargo::rustc-link-arg=-Wl,-z,nodelete");
+}

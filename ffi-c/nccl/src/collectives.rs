@@ -1,0 +1,190 @@
+//! The calls that move data.
+
+use std::ffi::c_int;
+
+use wccl::{Call, Communicator, DataType, Operation, Operation::*, Result};
+use wccl_boundary::{
+    argument::{parts, unknown},
+    group,
+};
+use wccl_core::arch::Fp8Format;
+
+use crate::{
+    abi::{self, CallConfig, In, Out, RawStream},
+    export::export,
+    handle::Handle,
+    lacking::lack,
+};
+
+const SUM: c_int = 0;
+
+/// Codes 10 and 11 mean the fp8 that the GPU has in hardware.
+#[inline]
+pub(crate) fn data_type(communicator: &Communicator, code: c_int) -> Result<DataType> {
+    let is_fnuz =
+        || communicator.device().architecture().is_some_and(|row| row.fp8 == Fp8Format::Fnuz);
+    match DataType::from_code(code as u32) {
+        Some(DataType::F8E4M3) if is_fnuz() => Ok(DataType::F8E4M3Fnuz),
+        Some(DataType::F8E5M2) if is_fnuz() => Ok(DataType::F8E5M2Fnuz),
+        Some(DataType::F8E4M3Fnuz | DataType::F8E5M2Fnuz) | None => Err(unknown("datatype", code)),
+        Some(data_type) => Ok(data_type),
+    }
+}
+
+/// A call as `nccl.h` has it. `complete` adds the arguments that only some operations take.
+#[inline]
+unsafe fn submit<'a>(
+    (operation, count, datatype, op): (Operation, usize, c_int, c_int),
+    comm: Handle,
+    stream: RawStream,
+    complete: impl FnOnce(Call<'a>, &Communicator) -> Result<Call<'a>>,
+) -> Result<()> {
+    let submitted = comm.get().and_then(|comm| {
+        let communicator = comm.usable()?;
+        let data_type = data_type(communicator, datatype)?;
+        let call = comm.operators.apply(op, data_type, Call::new(operation, data_type, count))?;
+        // SAFETY: the C caller's buffers and stream.
+        unsafe { group::submit(communicator, stream, &complete(call, communicator)?) }
+    });
+    submitted.inspect_err(group::spoil)
+}
+
+/// Of a call's config, only the event is more than a hint.
+unsafe fn accept(config: *const CallConfig) -> Result<()> {
+    // SAFETY: the C caller's pointer.
+    match unsafe { abi::read("config", config) }?.launch_event.is_null() {
+        true => Ok(()),
+        false => Err(lack("launchCompletionEvent")),
+    }
+}
+
+/// Exports a collective, and its twin with a config. They differ in whether an operator, a root or
+/// both follow the type.
+macro_rules! collectives {
+    ($($operation:ident($(op: $op:ident)? $(;)? $(root: $root:ident)?) = $name:ident $configured:ident;)*) => {$(
+        export! {
+            fn $name(
+                sendbuff: In, recvbuff: Out, count: usize, datatype: c_int,
+                $($op: c_int,)? $($root: c_int,)? comm: Handle, stream: RawStream,
+            ) {
+                let what = ($operation, count, datatype, SUM $(| $op)?);
+                // SAFETY: the C caller's buffers and stream.
+                unsafe {
+                    submit(what, comm, stream, |call, _| {
+                        Ok(call.input(sendbuff).output(recvbuff)$(.root($root as usize))?)
+                    })
+                }
+            }
+
+            fn $configured(
+                sendbuff: In, recvbuff: Out, count: usize, datatype: c_int,
+                $($op: c_int,)? $($root: c_int,)? comm: Handle, stream: RawStream,
+                config: *const CallConfig,
+            ) {
+                let what = ($operation, count, datatype, SUM $(| $op)?);
+                // SAFETY: the C caller's buffers, stream and config.
+                unsafe {
+                    submit(what, comm, stream, |call, _| {
+                        accept(config)?;
+                        Ok(call.input(sendbuff).output(recvbuff)$(.root($root as usize))?)
+                    })
+                }
+            }
+        }
+    )*};
+}
+
+collectives! {
+    AllReduce(op: op) = ncclAllReduce ncclAllReduceConfig;
+    ReduceScatter(op: op) = ncclReduceScatter ncclReduceScatterConfig;
+    Reduce(op: op; root: root) = ncclReduce ncclReduceConfig;
+    Broadcast(root: root) = ncclBroadcast ncclBroadcastConfig;
+    Gather(root: root) = ncclGather ncclGatherConfig;
+    Scatter(root: root) = ncclScatter ncclScatterConfig;
+    AllGather() = ncclAllGather ncclAllGatherConfig;
+    AllToAll() = ncclAlltoAll ncclAlltoAllConfig;
+}
+
+export! {
+    fn ncclBcast(
+        buff: Out, count: usize, datatype: c_int, root: c_int, comm: Handle, stream: RawStream,
+    ) {
+        // SAFETY: the C caller's buffer and stream.
+        unsafe {
+            submit((Broadcast, count, datatype, SUM), comm, stream, |call, _| {
+                Ok(call.input(buff).output(buff).root(root as usize))
+            })
+        }
+    }
+
+    fn ncclSend(
+        sendbuff: In, count: usize, datatype: c_int, peer: c_int, comm: Handle, stream: RawStream,
+    ) {
+        // SAFETY: the C caller's buffer and stream.
+        unsafe {
+            submit((Send, count, datatype, SUM), comm, stream, |call, _| {
+                Ok(call.input(sendbuff).peer(peer as usize))
+            })
+        }
+    }
+
+    fn ncclRecv(
+        recvbuff: Out, count: usize, datatype: c_int, peer: c_int, comm: Handle, stream: RawStream,
+    ) {
+        // SAFETY: the C caller's buffer and stream.
+        unsafe {
+            submit((Recv, count, datatype, SUM), comm, stream, |call, _| {
+                Ok(call.output(recvbuff).peer(peer as usize))
+            })
+        }
+    }
+
+    // The rest are RCCL's.
+
+    fn ncclAllReduceWithBias(
+        sendbuff: In, recvbuff: Out, count: usize, datatype: c_int, op: c_int, comm: Handle,
+        stream: RawStream, acc: In,
+    ) {
+        // SAFETY: the C caller's buffers and stream.
+        unsafe {
+            submit((AllReduceBias, count, datatype, op), comm, stream, |call, _| {
+                Ok(call.input(sendbuff).output(recvbuff).bias(acc))
+            })
+        }
+    }
+
+    fn ncclAllToAll(
+        sendbuff: In, recvbuff: Out, count: usize, datatype: c_int, comm: Handle, stream: RawStream,
+    ) {
+        // SAFETY: the C caller's buffers and stream.
+        unsafe {
+            submit((AllToAll, count, datatype, SUM), comm, stream, |call, _| {
+                Ok(call.input(sendbuff).output(recvbuff))
+            })
+        }
+    }
+}
+
+macro_rules! all_to_all_v {
+    ($($name:ident)*) => {$(
+        export! {
+            fn $name(
+                sendbuff: In, sendcounts: *const usize, sdispls: *const usize,
+                recvbuff: Out, recvcounts: *const usize, rdispls: *const usize,
+                datatype: c_int, comm: Handle, stream: RawStream,
+            ) {
+                // SAFETY: the C caller's buffers and stream, and its lists of a number a rank.
+                unsafe {
+                    submit((AllToAllV, 0, datatype, SUM), comm, stream, |call, communicator| {
+                        let ranks = communicator.size();
+                        let sent = parts(["sendcounts", "sdispls"], sendcounts, sdispls, ranks)?;
+                        let received = parts(["recvcounts", "rdispls"], recvcounts, rdispls, ranks)?;
+                        Ok(call.input(sendbuff).output(recvbuff).parts(sent, received))
+                    })
+                }
+            }
+        }
+    )*};
+}
+
+all_to_all_v! { ncclAlltoAllv ncclAllToAllv }

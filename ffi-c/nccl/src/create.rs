@@ -1,0 +1,227 @@
+//! Every way to get a communicator.
+
+use std::{ffi::c_int, sync::Arc};
+
+use wccl::{Buffer, Communicator, Config, Device, Error, Operator, Result, Stream, UniqueId};
+use wccl_boundary::argument::{output, ranks, reference, unsigned};
+
+use crate::{
+    abi::{self, RawConfig, RawId, UNSET},
+    export::export,
+    group::schedule,
+    handle::{Busy, Comm, Handle},
+    result::Code,
+};
+
+const NO_COLOR: c_int = -1;
+const SHRINK_ABORT: c_int = 1;
+
+export! {
+    fn ncclGetUniqueId(uniqueId: *mut RawId) {
+        // SAFETY: the caller's pointer.
+        unsafe { new_id(uniqueId) }
+    }
+
+    fn ncclCommInitRank(comm: *mut Handle, nranks: c_int, commId: RawId, rank: c_int) {
+        // SAFETY: the caller's pointer.
+        unsafe { join(comm, &commId, rank, nranks, std::ptr::null()) }
+    }
+
+    fn ncclCommInitRankConfig(
+        comm: *mut Handle, nranks: c_int, commId: RawId, rank: c_int, config: *const RawConfig,
+    ) {
+        // SAFETY: the caller's pointers.
+        unsafe { join(comm, &commId, rank, nranks, config) }
+    }
+
+    /// Every rank has the same list, and one rendezvous is all that wccl needs.
+    fn ncclCommInitRankScalable(
+        newcomm: *mut Handle, nranks: c_int, myrank: c_int, nId: c_int, commIds: *const RawId,
+        config: *const RawConfig,
+    ) {
+        if !(1..=nranks).contains(&nId) {
+            return Err(Error::invalid(format_args!("nId {nId} is not in 1..={nranks}")));
+        }
+        // SAFETY: the caller's pointers.
+        unsafe { join(newcomm, reference("commIds", commIds)?, myrank, nranks, config) }
+    }
+
+    fn ncclCommInitAll(comm: *mut Handle, ndev: c_int, devlist: *const c_int) {
+        // SAFETY: the caller's pointers.
+        unsafe { join_all(comm, unsigned("ndev", ndev)?, devlist) }
+    }
+
+    fn ncclCommSplit(
+        comm: Handle, color: c_int, key: c_int, newcomm: *mut Handle, config: *const RawConfig,
+    ) {
+        let parent = comm.get()?;
+        let color = (color != NO_COLOR).then_some(color as u32);
+        let revoked = parent.is_revoked();
+        let split = move |parent: &Communicator, config: &Config| match revoked {
+            true => parent.shrink(&[], config)?.split(color, key, config),
+            false => parent.split(color, key, config),
+        };
+        // SAFETY: the caller's pointers.
+        unsafe { derive(&parent, color.is_some(), newcomm, config, split) }
+    }
+
+    fn ncclCommShrink(
+        comm: Handle, excludeRanksList: *const c_int, excludeRanksCount: c_int,
+        newcomm: *mut Handle, config: *const RawConfig, shrinkFlags: c_int,
+    ) {
+        let parent = comm.get()?;
+        let count = unsigned("excludeRanksCount", excludeRanksCount)?;
+        // SAFETY: the caller's pointer.
+        let excluded = unsafe { ranks("excludeRanksList", excludeRanksList, count) }?;
+        let shrink = move |parent: &Communicator, config: &Config| {
+            if shrinkFlags & SHRINK_ABORT != 0 {
+                parent.abort();
+            }
+            parent.shrink(&excluded, config).map(Some)
+        };
+        // SAFETY: the caller's pointers.
+        unsafe { derive(&parent, true, newcomm, config, shrink) }
+    }
+
+    fn ncclCommGetUniqueId(comm: Handle, uniqueId: *mut RawId) {
+        comm.get()?.usable()?;
+        // SAFETY: the caller's pointer.
+        unsafe { new_id(uniqueId) }
+    }
+
+    fn ncclCommGrow(
+        comm: Handle, nRanks: c_int, uniqueId: *const RawId, rank: c_int, newcomm: *mut Handle,
+        config: *const RawConfig,
+    ) {
+        if comm.is_null() {
+            // SAFETY: the caller's pointers.
+            return unsafe { join(newcomm, reference("uniqueId", uniqueId)?, rank, nRanks, config) };
+        }
+        // SAFETY: the caller's pointer.
+        let id = unsafe { uniqueId.as_ref() }.copied();
+        let size = unsigned("nRanks", nRanks)?;
+        let grow = move |parent: &Communicator, config: &Config| {
+            let id = share_id(parent, id)?;
+            Communicator::join(&id, parent.rank(), size, parent.device(), config).map(Some)
+        };
+        // SAFETY: the caller's pointers.
+        unsafe { derive(&comm.get()?, true, newcomm, config, grow) }
+    }
+}
+
+unsafe fn new_id(id: *mut RawId) -> Result<()> {
+    // SAFETY: the caller's pointer.
+    unsafe { output("uniqueId", id) }?.write(RawId(UniqueId::new()?.to_bytes()));
+    Ok(())
+}
+
+/// A communicator that has yet to join. Without a config it takes after its parent.
+unsafe fn configure(raw: *const RawConfig, parent: Option<&Comm>) -> Result<Arc<Comm>> {
+    if let Some(parent) = parent.filter(|_| raw.is_null()) {
+        return Ok(Comm::new(parent.config.clone(), parent.blocking));
+    }
+    // SAFETY: the caller's pointer.
+    let RawConfig { blocking, min_blocks, max_blocks, .. } = unsafe { abi::read("config", raw) }?;
+    if ![UNSET, 0, 1].contains(&blocking) {
+        return Err(Error::invalid(format_args!("config.blocking {blocking} is not 0 or 1")));
+    }
+    let mut config = Config::default().resolved()?;
+    if max_blocks != UNSET {
+        if max_blocks < min_blocks.max(1) {
+            let message = format!("config.maxCTAs {max_blocks} is below 1 or minCTAs");
+            return Err(Error::invalid(message));
+        }
+        // As in NCCL, the environment overrides the program.
+        config.blocks.get_or_insert(max_blocks.min(1024) as u32);
+    }
+    Ok(Comm::new(config, blocking != 0))
+}
+
+/// Hands out the handle before the work starts, so that another thread can abort it.
+fn publish(
+    out: &mut Handle,
+    comm: &Arc<Comm>,
+    start: impl FnOnce() -> Result<Code>,
+) -> Result<Code> {
+    let handle = Handle::new(comm.clone());
+    // SAFETY: `out` is a valid place. Volatile, because that other thread may be watching it.
+    unsafe { std::ptr::write_volatile(out, handle) };
+    start().inspect_err(|_| {
+        *out = Handle::NULL;
+        drop(handle.take());
+    })
+}
+
+unsafe fn join(
+    out: *mut Handle,
+    id: &RawId,
+    rank: c_int,
+    size: c_int,
+    config: *const RawConfig,
+) -> Result<Code> {
+    // SAFETY: the caller's pointers.
+    let (out, comm) =
+        unsafe { (output("comm", out)?.write(Handle::NULL), configure(config, None)?) };
+    let (rank, size) = (unsigned("rank", rank)?, unsigned("nranks", size)?);
+    if rank >= size {
+        return Err(Error::invalid(format_args!("rank {rank} is not below nranks {size}")));
+    }
+    let id = UniqueId::from_bytes(&id.0)?;
+    let device = Device::current(comm.config.backend)?;
+    let joining = comm.clone();
+    let work =
+        move || joining.set_joined(Communicator::join(&id, rank, size, &device, &joining.config));
+    publish(out, &comm, || schedule(&comm, work))
+}
+
+unsafe fn join_all(out: *mut Handle, count: usize, indices: *const c_int) -> Result<()> {
+    // SAFETY: the caller's pointer.
+    unsafe { output("comm", out) }?;
+    let config = Config::default().resolved()?;
+    let backend = config.backend.map_or_else(wccl::Backend::detect, Ok)?;
+    let open = |rank: usize| match backend {
+        wccl::Backend::Cpu => Ok(Device::cpu()),
+        _ if indices.is_null() => Device::open(backend, rank),
+        // SAFETY: the list has an entry for each rank.
+        _ => Device::open(backend, unsigned("device", unsafe { indices.add(rank).read() })?),
+    };
+    let devices = (0..count).map(open).collect::<Result<Vec<_>>>()?;
+    for (rank, communicator) in Communicator::local(&devices, &config)?.into_iter().enumerate() {
+        let comm = Comm::new(config.clone(), true);
+        comm.set_joined(Ok(communicator))?;
+        // SAFETY: the array has room for each rank.
+        unsafe { out.add(rank).write(Handle::new(comm)) };
+    }
+    Ok(())
+}
+
+/// Makes a communicator out of `parent`. Both report `ncclInProgress` meanwhile.
+unsafe fn derive(
+    parent: &Arc<Comm>,
+    is_member: bool,
+    out: *mut Handle,
+    config: *const RawConfig,
+    make: impl FnOnce(&Communicator, &Config) -> Result<Option<Communicator>> + Send + 'static,
+) -> Result<Code> {
+    let source = parent.communicator()?.clone();
+    // SAFETY: the caller's pointers.
+    let (out, child) =
+        unsafe { (output("newcomm", out)?.write(Handle::NULL), configure(config, Some(parent))?) };
+    let busy = Busy::new(&child);
+    let work = move || {
+        let Busy(child) = &busy;
+        make(&source, &child.config).transpose().map_or(Ok(()), |made| child.set_joined(made))
+    };
+    if is_member { publish(out, &child, || schedule(parent, work)) } else { schedule(parent, work) }
+}
+
+/// Gives every rank the id that one of them has, without knowing which.
+fn share_id(parent: &Communicator, id: Option<RawId>) -> Result<UniqueId> {
+    let stream = Stream::new(parent.device())?;
+    let mut bytes = id.map_or([0; 128], |id| id.0);
+    let mut buffer = Buffer::from_slice(parent.device(), &bytes)?;
+    parent.on(&stream).all_reduce(&mut buffer, Operator::Max)?;
+    parent.synchronize()?;
+    buffer.slice(..).copy_to(&mut bytes)?;
+    UniqueId::from_bytes(&bytes)
+}

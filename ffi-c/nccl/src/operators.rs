@@ -1,0 +1,31 @@
+//! Premultiplied sums.
+
+use std::ffi::c_int;
+
+use wccl_boundary::argument::{output, unknown};
+
+use crate::{abi::In, collectives::data_type, export::export, handle::Handle};
+
+const SCALAR_ON_DEVICE: c_int = 0;
+const SCALAR_ON_HOST: c_int = 1;
+
+export! {
+    fn ncclRedOpCreatePreMulSum(
+        op: *mut c_int, scalar: In, datatype: c_int, residence: c_int, comm: Handle,
+    ) {
+        let comm = comm.get()?;
+        let data_type = data_type(comm.communicator()?, datatype)?;
+        let on_device = match residence {
+            SCALAR_ON_DEVICE => true,
+            SCALAR_ON_HOST => false,
+            _ => return Err(unknown("residence", residence)),
+        };
+        // SAFETY: the caller's pointers.
+        unsafe { output("op", op)?.write(comm.operators.create(data_type, scalar, on_device)?) };
+        Ok(())
+    }
+
+    fn ncclRedOpDestroy(op: c_int, comm: Handle) {
+        comm.get()?.operators.destroy(op)
+    }
+}

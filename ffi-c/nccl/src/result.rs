@@ -1,0 +1,99 @@
+//! Result codes and their messages.
+
+use std::{
+    ffi::{CStr, c_char, c_int},
+    sync::Mutex,
+};
+
+use wccl::{Error, ErrorKind, LogLevel, Result};
+use wccl_boundary::{guard, last_error, lend_text, lock, remember};
+
+use crate::{export_twice, handle::Handle};
+
+/// `ncclResult_t`.
+pub type Code = c_int;
+
+pub(crate) const SUCCESS: Code = 0;
+pub(crate) const IN_PROGRESS: Code = 7;
+
+/// What each code means, in the order of the codes.
+const MEANINGS: [&CStr; 9] = [
+    c"no error",
+    c"the GPU runtime failed (ncclGetLastError has the details)",
+    c"a system call failed (ncclGetLastError has the details)",
+    c"internal error in wccl (ncclGetLastError has the details)",
+    c"invalid argument (ncclGetLastError has the details)",
+    c"invalid usage (ncclGetLastError has the details)",
+    c"another rank failed or cannot be reached (ncclGetLastError has the details)",
+    c"the operation is in progress",
+    c"timed out (ncclGetLastError has the details)",
+];
+
+/// NCCL's last error belongs to the process. This serves threads that have none of their own.
+static LAST_IN_PROCESS: Mutex<Option<Error>> = Mutex::new(None);
+
+/// What a body may succeed with.
+pub(crate) trait Success {
+    fn code(self) -> Code;
+}
+
+impl Success for () {
+    fn code(self) -> Code {
+        SUCCESS
+    }
+}
+
+impl Success for Code {
+    fn code(self) -> Code {
+        self
+    }
+}
+
+#[inline]
+pub(crate) fn finish<T: Success>(function: &str, body: impl FnOnce() -> Result<T>) -> Code {
+    guard(body).map_or_else(|error| fail(function, &error), T::code)
+}
+
+#[cold]
+fn fail(function: &str, error: &Error) -> Code {
+    use ErrorKind::{InvalidArgument, InvalidUsage, Unsupported};
+    // Many clients show only the code. A communicator prints its own failure.
+    if matches!(error.kind(), InvalidArgument | InvalidUsage | Unsupported) {
+        wccl::log_line(LogLevel::Warn, format_args!("{function}: {error}"));
+    }
+    report(error)
+}
+
+/// Records the error for `ncclGetLastError`, and gives its code.
+pub(crate) fn report(error: &Error) -> Code {
+    remember(error);
+    *lock(&LAST_IN_PROCESS) = Some(error.clone());
+    match error.kind() {
+        ErrorKind::Gpu => 1,
+        ErrorKind::System => 2,
+        ErrorKind::InvalidArgument => 4,
+        ErrorKind::InvalidUsage
+        | ErrorKind::Unsupported
+        | ErrorKind::Mismatch
+        | ErrorKind::Aborted => 5,
+        ErrorKind::Remote => 6,
+        ErrorKind::Timeout => 8,
+        _ => 3,
+    }
+}
+
+pub(crate) fn misuse(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidUsage, message)
+}
+
+export_twice! {
+    fn ncclGetErrorString(result: Code) -> *const c_char {
+        MEANINGS.get(result as usize).unwrap_or(&c"unknown result code").as_ptr()
+    }
+}
+
+export_twice! {
+    fn ncclGetLastError(_comm: Handle) -> *const c_char {
+        lend_text(last_error().or_else(|| lock(&LAST_IN_PROCESS).clone()))
+    }
+}

@@ -1,0 +1,106 @@
+//! The settings of a communicator.
+
+use std::{ffi::c_char, time::Duration};
+
+use wccl::{Algorithm, Backend, Cancel, Channel, Config, Error, LogLevel, Result, Transport};
+use wccl_boundary::argument::{reference, text};
+
+use crate::{codes::*, handle::*, result::*};
+
+/// Lets another thread give up joining, splitting or shrinking.
+pub struct wccl_cancel(Cancel);
+
+/// Start from WCCL_CONFIG_INIT. A field left zero comes from the environment, or else is chosen by
+/// wccl. Later versions add fields at the end. Wherever a config is taken, NULL means all zeros.
+#[derive(Default)]
+#[repr(C)]
+pub struct wccl_config {
+    /// sizeof(wccl_config) where the caller was compiled.
+    pub size: usize,
+    /// Counts when no device is given (WCCL_BACKEND).
+    pub backend: wccl_backend,
+    /// The link to use to every peer (WCCL_TRANSPORT).
+    pub transport: wccl_transport,
+    /// The algorithm for reductions (WCCL_ALGO).
+    pub algorithm: wccl_algorithm,
+    /// Whether a warp or a block owns a channel (WCCL_CHANNEL).
+    pub channel: wccl_channel,
+    /// Blocks per launch (WCCL_BLOCKS).
+    pub blocks: u32,
+    /// Threads per block (WCCL_THREADS).
+    pub threads: u32,
+    /// The unroll factor (WCCL_UNROLL).
+    pub unroll: u32,
+    /// How much the whole process logs from now on (WCCL_LOG).
+    pub log: wccl_log_level,
+    /// Seconds that a call, or joining, may wait for a live peer (WCCL_TIMEOUT).
+    pub timeout: f64,
+    /// What ranks that join by address prove to each other (WCCL_SECRET).
+    pub secret: *const c_char,
+    pub cancel: *const wccl_cancel,
+}
+
+/// The size of the first version, which every caller has at least.
+const FIRST_SIZE: usize = std::mem::offset_of!(wccl_config, cancel) + size_of::<usize>();
+
+/// Reads the fields that both the caller and we know.
+pub(crate) unsafe fn read_config(pointer: *const wccl_config) -> Result<Config> {
+    let mut raw = wccl_config::default();
+    // SAFETY: every version starts with its size, has that many bytes, and takes any bits.
+    unsafe {
+        let Some(&size) = pointer.cast::<usize>().as_ref() else {
+            return Config::default().resolved();
+        };
+        if !(FIRST_SIZE..=4096).contains(&size) {
+            return Err(Error::invalid("config.size is wrong: start from WCCL_CONFIG_INIT"));
+        }
+        let bytes = std::slice::from_raw_parts(pointer.cast::<u8>(), size);
+        let (known, newer) = bytes.split_at(size.min(size_of::<wccl_config>()));
+        if newer.iter().any(|&byte| byte != 0) {
+            return Err(Error::invalid("config sets a field that is newer than this library"));
+        }
+        (&raw mut raw).cast::<u8>().copy_from_nonoverlapping(known.as_ptr(), known.len());
+    }
+    let number = |value: u32| (value != 0).then_some(value);
+    let timeout = Duration::try_from_secs_f64(raw.timeout)
+        .map_err(|_| Error::invalid(format_args!("config.timeout {} is no time", raw.timeout)))?;
+    let mut config = Config::default();
+    config.backend = choice("config.backend", raw.backend, Backend::ALL)?;
+    config.transport = choice("config.transport", raw.transport, Transport::ALL)?;
+    config.algorithm = choice("config.algorithm", raw.algorithm, Algorithm::ALL)?;
+    config.channel = choice("config.channel", raw.channel, Channel::ALL)?;
+    config.log = choice("config.log", raw.log, LogLevel::ALL)?;
+    config.blocks = number(raw.blocks);
+    config.threads = number(raw.threads);
+    config.unroll = number(raw.unroll);
+    config.timeout = (!timeout.is_zero()).then_some(timeout);
+    // SAFETY: the caller's pointers.
+    unsafe {
+        if !raw.secret.is_null() {
+            config.secret = Some(text("config.secret", raw.secret)?.into());
+        }
+        config.cancel = raw.cancel.as_ref().map(|cancel| cancel.0.clone());
+    }
+    config.resolved()
+}
+
+/// Makes a switch to put in a config.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_cancel_create(cancel: *mut *mut wccl_cancel) -> wccl_result {
+    // SAFETY: the caller's pointer.
+    unsafe { create("cancel", cancel, || Ok(wccl_cancel(Cancel::default()))) }
+}
+
+/// Makes the joins that were given this switch fail with WCCL_ABORTED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_cancel_trigger(cancel: *const wccl_cancel) -> wccl_result {
+    // SAFETY: the caller's pointer.
+    entry(|| unsafe { reference("cancel", cancel) }.map(|cancel| cancel.0.cancel()))
+}
+
+/// NULL is allowed, here and in every other destroy.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_cancel_destroy(cancel: *mut wccl_cancel) -> wccl_result {
+    // SAFETY: the caller's pointer.
+    unsafe { destroy(cancel) }
+}

@@ -1,0 +1,233 @@
+// The drop-in's own logic, on host pointers. wccl-conformance judges the collectives' results.
+#define _POSIX_C_SOURCE 200809L
+#include <pthread.h>
+#include <time.h>
+
+#include "check.h"
+#include "nccl_abi.h"
+
+static const char* last_message(void) { return ncclGetLastError(NULL); }
+
+// The library allocates through these, which count for the thread.
+static _Thread_local long allocations;
+void* __libc_malloc(size_t);
+void* __libc_calloc(size_t, size_t);
+void* __libc_realloc(void*, size_t);
+void* malloc(size_t bytes) { return allocations++, __libc_malloc(bytes); }
+void* calloc(size_t count, size_t bytes) { return allocations++, __libc_calloc(count, bytes); }
+void* realloc(void* old, size_t bytes) { return allocations++, __libc_realloc(old, bytes); }
+
+static void nap(long milliseconds) { nanosleep(&(struct timespec){0, milliseconds * 1000000}, 0); }
+
+static int state(Comm comm) {
+  int result;
+  OK(ncclCommGetAsyncError(comm, &result));
+  return result;
+}
+
+static int settled(Comm comm) {
+  while (state(comm) == IN_PROGRESS) nap(1);
+  return state(comm);
+}
+
+// Shows that these are the ranks of one working communicator, in order.
+static void prove(Comm* comms, int size) {
+  int values[4], number;
+  OK(ncclGroupStart());
+  EACH(r, size) {
+    CHECK(ncclCommCount(comms[r], &number) == 0 && number == size);
+    CHECK(ncclCommUserRank(comms[r], &number) == 0 && number == r);
+    values[r] = 1 << r;
+    OK(ncclAllReduce(&values[r], &values[r], 1, INT32, SUM, comms[r], NULL));
+  }
+  OK(ncclGroupEnd());
+  EACH(r, size) CHECK(values[r] == (1 << size) - 1);
+}
+
+static void prove_and_destroy(Comm* comms, int size) {
+  prove(comms, size);
+  EACH(r, size) OK(ncclCommDestroy(comms[r]));
+}
+
+static void every_way_to_join_in_a_group(void) {
+  Id ids[2];
+  Comm comms[3];
+  Config config = CONFIG(INT_MIN);
+  EACH(i, 2) OK(ncclGetUniqueId(&ids[i]));
+  OK(ncclGroupStart());
+  OK(ncclCommInitRank(&comms[0], 3, ids[0], 0));
+  OK(ncclCommInitRankConfig(&comms[1], 3, ids[0], 1, &config));
+  OK(ncclCommInitRankScalable(&comms[2], 3, 2, 2, ids, NULL));
+  OK(ncclGroupEnd());
+  prove_and_destroy(comms, 3);
+}
+
+static void non_blocking(void) {
+  Id id;
+  Comm comms[2], parts[2];
+  Config config = CONFIG(0);
+  int number;
+  OK(ncclGetUniqueId(&id));
+  CHECK(ncclCommInitRankConfig(&comms[0], 2, id, 0, &config) == IN_PROGRESS);
+  CHECK(state(comms[0]) == IN_PROGRESS);
+  FAILS(ncclCommCount(comms[0], &number), INVALID_ARGUMENT, "still joining");
+  CHECK(ncclCommInitRankConfig(&comms[1], 2, id, 1, &config) == IN_PROGRESS);
+  EACH(r, 2) OK(settled(comms[r]));
+  EACH(r, 2) CHECK(ncclCommSplit(comms[r], 0, -r, &parts[1 - r], NULL) == IN_PROGRESS);
+  EACH(r, 2) OK(settled(comms[r]) || settled(parts[r]));
+  prove_and_destroy(parts, 2);
+  prove(comms, 2);
+  EACH(r, 2) CHECK(ncclCommFinalize(comms[r]) == IN_PROGRESS);
+  EACH(r, 2) OK(settled(comms[r]) || ncclCommDestroy(comms[r]));
+
+  // The other rank never comes.
+  OK(ncclGetUniqueId(&id));
+  CHECK(ncclCommInitRankConfig(&comms[0], 2, id, 0, &config) == IN_PROGRESS);
+  OK(ncclCommAbort(comms[0]));
+  FAILS(ncclCommGetAsyncError(comms[0], &number), INVALID_ARGUMENT, "destroyed");
+}
+
+static void split_grow_and_revoke(void) {
+  Comm comms[3], ends[3], all[3], grown[3];
+  OK(ncclCommInitAll(comms, 3, NULL));
+  OK(ncclGroupStart());
+  EACH(r, 3) OK(ncclCommSplit(comms[r], r == 1 ? NO_COLOR : 5, r, &ends[r], NULL));
+  EACH(r, 3) OK(ncclCommSplit(comms[r], 0, -r, &all[2 - r], NULL));
+  OK(ncclGroupEnd());
+  CHECK(ends[1] == NULL);
+  ends[1] = ends[2];
+  prove_and_destroy(all, 3);
+
+  Id id;
+  OK(ncclCommGetUniqueId(ends[1], &id));
+  OK(ncclGroupStart());
+  EACH(r, 2) OK(ncclCommGrow(ends[r], 3, r == 1 ? &id : NULL, -1, &grown[r], NULL));
+  OK(ncclCommGrow(NULL, 3, &id, 2, &grown[2], NULL));
+  OK(ncclGroupEnd());
+  prove_and_destroy(grown, 3);
+  prove_and_destroy(ends, 2);
+
+  EACH(r, 3) OK(ncclCommRevoke(comms[r], 0) || state(comms[r]));
+  FAILS(ncclBcast(&id, 1, INT32, 0, comms[0], NULL), INVALID_USAGE, "revoked");
+  OK(ncclGroupStart());
+  EACH(r, 3) OK(ncclCommSplit(comms[r], 0, r, &all[r], NULL));
+  OK(ncclGroupEnd());
+  EACH(r, 3) OK(ncclCommDestroy(comms[r]));
+  prove_and_destroy(all, 3);
+}
+
+static void* wait_for_rank_one(void* comm) {
+  int value;
+  CHECK(ncclRecv(&value, 1, INT32, 1, comm, NULL) != 0);
+  return NULL;
+}
+
+static void abort_and_shrink(void) {
+  Comm comms[3], rest[2];
+  pthread_t stuck;
+  int value = 0, lost = 2;
+  OK(ncclCommInitAll(comms, 3, NULL));
+  OK(pthread_create(&stuck, NULL, wait_for_rank_one, comms[lost]));
+  nap(50);
+  OK(ncclCommAbort(comms[lost]));
+  OK(pthread_join(stuck, NULL));
+  FAILS(ncclRecv(&value, 1, INT32, lost, comms[0], NULL), REMOTE_ERROR, "rank 2");
+  FAILS(state(comms[0]), REMOTE_ERROR, "rank 2");
+  OK(ncclGroupStart());
+  EACH(r, 2) OK(ncclCommShrink(comms[r], &lost, 1, &rest[r], NULL, SHRINK_ABORT));
+  OK(ncclGroupEnd());
+  EACH(r, 2) OK(ncclCommAbort(comms[r]));
+  prove_and_destroy(rest, 2);
+}
+
+static void exchange(Comm* comms) {
+  int sums[2] = {3, 4}, sent[2] = {5, 6}, received[2], op;
+  OK(ncclGroupStart());
+  EACH(r, 2) {
+    int scalar = r + 2;
+    OK(ncclGroupStart());
+    OK(ncclRedOpCreatePreMulSum(&op, &scalar, INT32, SCALAR_ON_HOST, comms[r]));
+    OK(ncclAllReduceConfig(&sums[r], &sums[r], 1, INT32, op, comms[r], NULL, NULL));
+    OK(ncclRedOpDestroy(op, comms[r]));
+    OK(ncclRecv(&received[r], 1, INT32, 1 - r, comms[r], NULL));
+    OK(ncclSend(&sent[r], 1, INT32, 1 - r, comms[r], NULL));
+    OK(ncclGroupEnd());
+  }
+  OK(ncclGroupEnd());
+  EACH(r, 2) CHECK(sums[r] == 3 * 2 + 4 * 3 && received[r] == sent[1 - r]);
+  // A root may run ahead, so these need no group.
+  EACH(r, 2) OK(ncclBcast(&sent[r], 1, INT32, 0, comms[r], NULL) || state(comms[r]));
+  CHECK(sent[1] == 5);
+}
+
+static void warm_calls_allocate_nothing(Comm* comms) {
+  long before = allocations;
+  exchange(comms);
+  CHECK(allocations > before);
+  before = allocations;
+  EACH(round, 100) exchange(comms);
+  CHECK(allocations == before);
+}
+
+static void registered_memory(Comm* comms) {
+  enum { COUNT = 1 << 19 };
+  void *buffers[2], *windows[2], *handle, *address;
+  EACH(r, 2) {
+    OK(ncclMemAlloc(&buffers[r], COUNT * sizeof(int)));
+    OK(ncclCommWindowRegister(comms[r], buffers[r], COUNT * sizeof(int), &windows[r], 1));
+    CHECK(ncclWinGetUserPtr(comms[r], windows[r], &address) == 0 && address == buffers[r]);
+    EACH(i, COUNT)((int*)buffers[r])[i] = i + r;
+  }
+  OK(ncclGroupStart());
+  EACH(r, 2) OK(pncclAllReduce(buffers[r], buffers[r], COUNT, INT32, SUM, comms[r], NULL));
+  OK(ncclGroupEnd());
+  EACH(r, 2) {
+    EACH(i, COUNT) CHECK(((int*)buffers[r])[i] == 2 * i + 1);
+    OK(ncclCommWindowDeregister(comms[r], windows[r]));
+    OK(ncclMemFree(buffers[r]));
+  }
+  // Any memory may be registered, even if peers cannot reach it.
+  OK(ncclCommRegister(comms[0], &address, sizeof address, &handle));
+  OK(ncclCommDeregister(comms[0], handle));
+  FAILS(ncclCommDeregister(comms[0], handle), INVALID_ARGUMENT, "handle");
+}
+
+static void queries_and_refusals(Comm* comms) {
+  Properties properties = {.header = HEADER(Properties), .features = "stale"};
+  OK(ncclCommQueryProperties(comms[1], &properties));
+  CHECK(properties.rank == 1 && properties.size == 2 && properties.features[0] == 0);
+  CHECK(ncclTeamWorld(comms[1]).rank == 1 && ncclTeamWorld(comms[1]).size == 2);
+  int number = 0;
+  CHECK(ncclGetVersion(&number) == 0 && number / 100 == 232);
+  CHECK(strstr(ncclGetErrorString(INVALID_USAGE), "invalid usage") && *ncclGetErrorString(99));
+
+  Id id = {{0}};
+  Comm comm;
+  Config config = CONFIG(1);
+  CHECK(ncclCommInitRank(&comm, 1, id, 0) == INVALID_ARGUMENT && comm == NULL);
+  config.header.magic = 0;
+  FAILS(ncclCommInitRankConfig(&comm, 1, id, 0, &config), INVALID_ARGUMENT, "initializer");
+  FAILS(ncclDevCommCreate(comms[0], NULL, NULL), INVALID_USAGE, "device API");
+  FAILS(ncclBcast(&number, 1, 12, 0, comms[0], NULL), INVALID_ARGUMENT, "datatype 12");
+  FAILS(ncclBcast(&number, 1, INT32, 0, NULL, NULL), INVALID_ARGUMENT, "comm is null");
+  FAILS(ncclRedOpDestroy(SUM, comms[0]), INVALID_ARGUMENT, "op 0");
+  FAILS(ncclGroupEnd(), INVALID_USAGE, "no group");
+  // The receive would wait for ever, were it made.
+  OK(ncclGroupStart());
+  OK(ncclRecv(&number, 1, INT32, 1, comms[0], NULL));
+  FAILS(ncclGroupSimulateEnd(NULL), INVALID_USAGE, "estimates");
+}
+
+int main(void) {
+  Comm pair[2];
+  OK(ncclCommInitAll(pair, 2, NULL));
+  warm_calls_allocate_nothing(pair);
+  registered_memory(pair);
+  queries_and_refusals(pair);
+  prove_and_destroy(pair, 2);
+  every_way_to_join_in_a_group();
+  non_blocking();
+  split_grow_and_revoke();
+  abort_and_shrink();
+  return 0;
+}
