@@ -20,7 +20,7 @@ WCCL_DEVICE void copy_vectors(const Team& team, const Move& move, MoveHead head,
   };
   WCCL_ROLLED
   while (offset < head.bytes) {
-    Pair values[kPieces][kRows];
+    Pair values[kPieces][kRows] = {};
     u32 next_source = source, next_offset = offset;
     WCCL_UNROLL
     for (u32 piece = 0; piece < kPieces; piece++) {
@@ -57,7 +57,7 @@ WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead he
     const auto has = [&](u32 row) __attribute__((always_inline)) {
       return offset + row * kVectorRow + 16 <= end;
     };
-    Pair values[Inputs][kRows];
+    Pair values[Inputs][kRows] = {};
     WCCL_UNROLL
     for (u32 input = 0; input < Inputs; input++) {
       const bool is_bias = input == Inputs - 1 && bias != 0;

@@ -1,0 +1,226 @@
+//! Calls on u32 buffers, and what they must produce.
+
+use wccl_core::{
+    DataType, Operation, Operator,
+    descriptor::{Offer, ROUTE_RECEIVE, ROUTE_SEND, Route, Work},
+    plan::Collective,
+    signature::Signature,
+};
+
+use crate::{
+    memory::Access,
+    world::{Launch, World},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    pub operation: Operation,
+    pub operator: Operator,
+    pub count: usize,
+    pub root: usize,
+    pub in_place: bool,
+    /// The set of ranks whose buffers are registered.
+    pub registered: u32,
+}
+
+/// What an output must hold once its call has run.
+pub struct Expectation {
+    address: u64,
+    values: Vec<u32>,
+    label: String,
+}
+
+impl Expectation {
+    pub fn check(&self, world: &mut World) {
+        let found = world.memory.bytes(self.address, 4 * self.values.len());
+        assert!(found == bytes_of(&self.values), "wrong result: {}", self.label);
+    }
+}
+
+fn bytes_of(values: &[u32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+fn random_values(world: &mut World, count: usize) -> Vec<u32> {
+    (0..count).map(|_| world.random.next() as u32).collect()
+}
+
+fn scalar_of(rank: usize) -> u32 {
+    rank as u32 + 2
+}
+
+impl Case {
+    pub fn new(operation: Operation, count: usize) -> Self {
+        Self { operation, operator: Operator::Sum, count, root: 0, in_place: false, registered: 0 }
+    }
+
+    pub fn queue(&self, world: &mut World) -> Vec<Expectation> {
+        self.queue_with(world, |_, _| {})
+    }
+
+    /// Queues the call on every rank, after `edit` has seen the rank's descriptor.
+    pub fn queue_with(
+        &self,
+        world: &mut World,
+        mut edit: impl FnMut(usize, &mut Work),
+    ) -> Vec<Expectation> {
+        let ranks = world.size();
+        let extents = |rank| self.operation.extents(ranks as u32, rank == self.root);
+        let inputs: Vec<_> = (0..ranks)
+            .map(|rank| random_values(world, extents(rank).0 as usize * self.count))
+            .collect();
+        let all = (0..ranks).map(|rank| {
+            let bias = random_values(world, self.count);
+            let values = self.expected(&inputs, &bias, rank);
+            let (mut work, address) = self.work(world, rank, &inputs[rank], values.len(), &bias);
+            edit(rank, &mut work);
+            world.queue(rank, Launch::Plan(work));
+            Expectation { address, values, label: format!("rank {rank} of {ranks}, {self:?}") }
+        });
+        all.collect()
+    }
+
+    pub fn work(
+        &self,
+        world: &mut World,
+        rank: usize,
+        input: &[u32],
+        outputs: usize,
+        bias: &[u32],
+    ) -> (Box<Work>, u64) {
+        let registered = rank < 32 && self.registered >> rank & 1 != 0;
+        let access = if registered {
+            Access::Registered { owner: rank }
+        } else {
+            Access::Private { owner: rank }
+        };
+        let mut allocate =
+            |elements: usize| world.memory.allocate(access, vec![0xCD; 4 * elements]);
+        let (from, to) = if self.in_place {
+            let longest = input.len().max(outputs);
+            let start = allocate(longest);
+            let place =
+                |length| start + if length < longest { 4 * (rank * length) as u64 } else { 0 };
+            (place(input.len()), place(outputs))
+        } else {
+            (allocate(input.len()), allocate(outputs))
+        };
+        world.memory.bytes(from, 4 * input.len()).copy_from_slice(&bytes_of(input));
+        let Self { operation, operator, .. } = *self;
+        let (root, count) = (self.root as u32, self.count as u64);
+        let call = Collective {
+            signature: Signature {
+                sequence: 0,
+                operation,
+                data_type: DataType::U32,
+                operator,
+                root,
+                count,
+            },
+            input: from,
+            output: to,
+            bias: world.memory.allocate(Access::Private { owner: rank }, bytes_of(bias)),
+            scalar: scalar_of(rank).into(),
+            scalar_address: 0,
+        };
+        let mut work = world.blank_work(rank);
+        world.agreed.plan(rank as u32, &call, &mut work);
+        work.in_place.repeat &= u32::from(registered);
+        work.offers.fill(Offer { input: from, output: to });
+        (work, to)
+    }
+
+    fn expected(&self, inputs: &[Vec<u32>], bias: &[u32], rank: usize) -> Vec<u32> {
+        let (ranks, count, is_root) = (inputs.len(), self.count, rank == self.root);
+        let combine = |a: u32, b: u32| match self.operator {
+            Operator::Max => a.max(b),
+            _ => a.wrapping_add(b),
+        };
+        let reduce = |first_ranks: usize, start: usize| -> Vec<u32> {
+            let element = |index: usize| {
+                let factor =
+                    |rank| if self.operator == Operator::PreMulSum { scalar_of(rank) } else { 1 };
+                let terms =
+                    (0..first_ranks).map(|rank| inputs[rank][index].wrapping_mul(factor(rank)));
+                terms.fold(0, combine)
+                    / if self.operator == Operator::Avg { ranks as u32 } else { 1 }
+            };
+            (start..start + count).map(element).collect()
+        };
+        let part = |from: usize| inputs[from][rank * count..][..count].to_vec();
+        match self.operation {
+            Operation::Reduce | Operation::Gather if !is_root => Vec::new(),
+            Operation::AllReduce | Operation::Reduce => reduce(ranks, 0),
+            Operation::AllReduceBias => {
+                reduce(ranks, 0).iter().zip(bias).map(|(a, b)| combine(*a, *b)).collect()
+            }
+            Operation::ReduceScatter => reduce(ranks, rank * count),
+            Operation::Scan => reduce(rank + 1, 0),
+            Operation::ExclusiveScan => reduce(rank, 0),
+            Operation::AllGather | Operation::Gather => inputs.concat(),
+            Operation::Broadcast => inputs[self.root].clone(),
+            Operation::AllToAll => (0..ranks).flat_map(part).collect(),
+            Operation::Scatter => part(self.root),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// One end of a message.
+#[derive(Clone, Copy)]
+pub struct End {
+    pub peer: usize,
+    pub direction: u32,
+    pub address: u64,
+    pub count: usize,
+}
+
+/// The buffers of a message: the sender's end, the receiver's, and what the receiver must get.
+pub fn message(world: &mut World, from: usize, to: usize, count: usize) -> (End, End, Expectation) {
+    let values = random_values(world, count);
+    let input = world.memory.allocate(Access::Private { owner: from }, bytes_of(&values));
+    let output = world.memory.allocate(Access::Private { owner: to }, vec![0xCD; 4 * count]);
+    (
+        End { peer: to, direction: ROUTE_SEND, address: input, count },
+        End { peer: from, direction: ROUTE_RECEIVE, address: output, count },
+        Expectation {
+            address: output,
+            values,
+            label: format!("{count} elements from {from} to {to}"),
+        },
+    )
+}
+
+/// Queues these ends as one group.
+pub fn queue_group(world: &mut World, rank: usize, ends: &[End]) {
+    let mut ends = ends.to_vec();
+    ends.sort_by_key(|end| (end.peer, end.direction));
+    let (mut routes, mut transfers) = (Vec::new(), Vec::new());
+    for route in ends.chunk_by(|a, b| (a.peer, a.direction) == (b.peer, b.direction)) {
+        let first = transfers.len();
+        for end in route {
+            let mut transfer =
+                world.agreed.transfer(Operation::Send, DataType::U32, end.count as u64);
+            *(if end.direction == ROUTE_SEND {
+                &mut transfer.input
+            } else {
+                &mut transfer.output
+            }) = end.address;
+            transfers.push(transfer);
+        }
+        routes.push(Route {
+            link: world.link(rank, route[0].peer),
+            direction: route[0].direction,
+            first: first as u32,
+            end: transfers.len() as u32,
+            channels: transfers[first..].iter().map(|transfer| transfer.channels).max().unwrap(),
+        });
+    }
+    world.queue(rank, Launch::Batch(routes, transfers));
+}
+
+/// Runs what is queued, and checks it.
+pub fn run_and_check(world: &mut World, expectations: &[Expectation]) {
+    world.run().unwrap();
+    expectations.iter().for_each(|expectation| expectation.check(world));
+}

@@ -1,0 +1,88 @@
+//! Every plan gives the right result, within bounds and with no deadlock.
+
+use wccl_core::{
+    Operation::{self, *},
+    Operator,
+    tuning::Algorithm,
+};
+
+use crate::{
+    cases::{Case, run_and_check},
+    world::{TINY, World},
+};
+
+const ALGORITHMS: [Option<Algorithm>; 4] =
+    [None, Some(Algorithm::OneShot), Some(Algorithm::TwoShot), Some(Algorithm::Ring)];
+
+fn random_case(world: &mut World, operation: Operation, counts: &[usize]) -> Case {
+    let (ranks, random) = (world.size(), &mut world.random);
+    let operator = random.pick(&[Operator::Sum, Operator::Max, Operator::Avg, Operator::PreMulSum]);
+    let chooses = operation.reduces() && !matches!(operation, Scan | ExclusiveScan);
+    let some = random.next() as u32;
+    Case {
+        operation,
+        operator: if chooses { operator } else { Operator::Sum },
+        count: if operation == Barrier { 0 } else { random.pick(counts) },
+        root: if operation.is_rooted() { random.below(ranks) } else { 0 },
+        in_place: random.below(2) == 0,
+        registered: random.pick(&[0, u32::MAX, u32::MAX, some]),
+    }
+}
+
+/// Each operation in a random order, all queued before any runs.
+fn run_every_operation(world: &mut World, counts: &[usize]) {
+    let mut operations: Vec<_> =
+        Operation::ALL.iter().filter(|&&op| world.agreed.plans(op)).collect();
+    let mut expectations = Vec::new();
+    while !operations.is_empty() {
+        let operation = *operations.swap_remove(world.random.below(operations.len()));
+        expectations.extend(random_case(world, operation, counts).queue(world));
+    }
+    run_and_check(world, &expectations);
+}
+
+#[test]
+fn every_plan_for_1_to_17_ranks() {
+    for ranks in 1..=17 {
+        for (index, algorithm) in ALGORITHMS.into_iter().enumerate() {
+            let seed = (4 * ranks + index) as u64;
+            println!("seed {seed}: {ranks} ranks, {algorithm:?}");
+            let mut world = World::new(ranks, algorithm, TINY, seed);
+            for _ in 0..if ranks <= 5 { 12 } else { 2 } {
+                run_every_operation(&mut world, &[1, 2, 3, 7, 31, 32, 33, 131, 601]);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_ring_up_to_256_ranks() {
+    for ranks in [18, 33, 256] {
+        run_every_operation(&mut World::new(ranks, None, TINY, ranks as u64), &[1, 3]);
+    }
+    let mut world = World::new(40, None, TINY, 0);
+    let expectations = Case::new(AllReduce, 40 * 64 + 5).queue(&mut world);
+    run_and_check(&mut world, &expectations);
+}
+
+#[test]
+fn channels_may_be_any_members_of_a_wide_mask() {
+    let mut world = World::new(3, None, wccl_core::tuning::Tuning { channels: 1024, ..TINY }, 1);
+    let expectations = Case::new(AllReduce, 3 * 4 * 1024 * 5).queue_with(&mut world, |_, work| {
+        assert!(work.channels.count() > 900);
+        work.channels = (0..1024).step_by(3).fold(work.channels, |mask, gone| mask.without(gone));
+    });
+    run_and_check(&mut world, &expectations);
+}
+
+#[test]
+fn no_rank_leaves_a_barrier_before_all_have_entered() {
+    for (ranks, algorithm) in [(2, None), (5, None), (5, Some(Algorithm::Ring)), (17, None)] {
+        let mut world = World::new(ranks, algorithm, TINY, 2);
+        Case::new(Barrier, 0).queue(&mut world);
+        let early: Vec<_> = (0..ranks).filter(|&rank| rank != 1).collect();
+        world.run_only(&early).unwrap_err();
+        assert!((0..ranks).all(|rank| world.queued(rank) == 1));
+        world.run().unwrap();
+    }
+}

@@ -1,0 +1,199 @@
+//! Ranks, their links, and the scheduler that interleaves their jobs.
+
+use std::collections::{HashMap, VecDeque};
+
+use wccl_core::{
+    descriptor::{Link, Route, Status, Transfer, Work},
+    executor::{Jobs, Progress, SCRATCH_BYTES, Stall, Transfers},
+    tuning::{Agreement, Algorithm, Reach, Tuning},
+};
+
+use crate::{
+    Random,
+    memory::{Access, Memory, View},
+};
+
+/// Slots so small that short buffers go round them many times.
+pub const TINY: Tuning = Tuning {
+    one_shot_bytes: 600,
+    pair_one_shot_bytes: 600,
+    lines_bytes: 200,
+    in_place_bytes: 0,
+    line_tile: 16,
+    bulk_tile: 16,
+    line_slot: 32,
+    bulk_slot: 64,
+    slots: 2,
+    channels: 3,
+};
+
+pub enum Launch {
+    Plan(Box<Work>),
+    Batch(Vec<Route>, Vec<Transfer>),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Failure {
+    Deadlock,
+    Mismatch { rank: usize, stall: Stall },
+}
+
+#[derive(Default)]
+struct Rank {
+    scratch: u64,
+    status: u64,
+    launches: VecDeque<Launch>,
+    /// The unfinished jobs of the first launch, each with whether it has started.
+    jobs: Vec<(u32, bool)>,
+}
+
+pub struct World {
+    pub agreed: Agreement,
+    pub memory: Memory,
+    pub random: Random,
+    ranks: Vec<Rank>,
+    mailboxes: HashMap<(usize, usize), u64>,
+    links: HashMap<(usize, usize), Link>,
+}
+
+impl World {
+    pub fn new(ranks: usize, algorithm: Option<Algorithm>, tuning: Tuning, seed: u64) -> Self {
+        let agreed = Agreement::tuned(ranks as u32, Reach::Cpu, u32::MAX, algorithm, tuning);
+        let mut memory = Memory::new(ranks);
+        let ranks = (0..ranks).map(|owner| {
+            let mut allocate = |bytes| memory.allocate(Access::Private { owner }, vec![0; bytes]);
+            Rank {
+                scratch: allocate(SCRATCH_BYTES),
+                status: allocate(size_of::<Status>()),
+                ..Rank::default()
+            }
+        });
+        let ranks = ranks.collect();
+        Self {
+            agreed,
+            memory,
+            random: Random(seed),
+            ranks,
+            mailboxes: HashMap::new(),
+            links: HashMap::new(),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.ranks.len()
+    }
+
+    pub fn link(&mut self, rank: usize, peer: usize) -> Link {
+        let (geometry, memory) = (self.agreed.geometry, &mut self.memory);
+        *self.links.entry((rank, peer)).or_insert_with(|| {
+            let [inbox, outbox] = [(peer, rank), (rank, peer)].map(|(writer, reader)| {
+                let allocate = || {
+                    memory.allocate(Access::Mailbox { writer, reader }, vec![0; geometry.bytes()])
+                };
+                if rank == peer {
+                    0
+                } else {
+                    *self.mailboxes.entry((writer, reader)).or_insert_with(allocate)
+                }
+            });
+            let tracks =
+                memory.allocate(Access::Private { owner: rank }, vec![0; geometry.track_bytes()]);
+            Link { inbox, outbox, tracks, rank: peer as u64 }
+        })
+    }
+
+    /// A descriptor with all but a plan.
+    pub fn blank_work(&mut self, rank: usize) -> Box<Work> {
+        let mut work = Box::<Work>::default();
+        work.executor.status = self.ranks[rank].status;
+        for (port, peer) in self.agreed.ports(rank as u32).enumerate() {
+            work.links[port] = self.link(rank, peer as usize);
+        }
+        work
+    }
+
+    pub fn queue(&mut self, rank: usize, launch: Launch) {
+        self.ranks[rank].launches.push_back(launch);
+    }
+
+    pub fn queued(&self, rank: usize) -> usize {
+        self.ranks[rank].launches.len()
+    }
+
+    pub fn run(&mut self) -> Result<(), Failure> {
+        self.run_only(&(0..self.size()).collect::<Vec<_>>())
+    }
+
+    /// Runs these ranks until they are done, or none can move.
+    pub fn run_only(&mut self, ranks: &[usize]) -> Result<(), Failure> {
+        while ranks.iter().any(|&rank| self.queued(rank) > 0) {
+            // Some ranks rush ahead while others lag.
+            let mut moved = false;
+            for _ in 0..ranks.len() {
+                let rank = self.random.pick(ranks);
+                for _ in 0..self.random.pick(&[1, 1, 2, 9]) {
+                    let job = self.random.next() as usize;
+                    moved |= self.advance(rank, job)?;
+                }
+                self.memory.drain_some(rank, &mut self.random);
+            }
+            if !moved && !self.sweep(ranks)? {
+                return Err(Failure::Deadlock);
+            }
+        }
+        ranks.iter().for_each(|&rank| self.memory.drain_all(rank));
+        Ok(())
+    }
+
+    /// Whether anything at all can move.
+    fn sweep(&mut self, ranks: &[usize]) -> Result<bool, Failure> {
+        let mut moved = false;
+        for &rank in ranks {
+            moved |= self.memory.drain_some(rank, &mut self.random);
+            for job in 0..self.ranks[rank].jobs.len().max(1) {
+                moved |= self.advance(rank, job)?;
+            }
+        }
+        Ok(moved)
+    }
+
+    fn advance(&mut self, rank: usize, pick: usize) -> Result<bool, Failure> {
+        let Rank { scratch, launches, jobs, .. } = &mut self.ranks[rank];
+        let view = &mut View { memory: &mut self.memory, rank, scratch: *scratch };
+        let outcome = match launches.front() {
+            None => return Ok(false),
+            Some(Launch::Plan(work)) => advance(&**work, view, jobs, pick),
+            Some(Launch::Batch(routes, transfers)) => {
+                let channels = routes.iter().map(|route| route.channels).max().unwrap();
+                let bank = &self.agreed.geometry.transfers;
+                advance(&Transfers { bank, routes, transfers, channels }, view, jobs, pick)
+            }
+        };
+        if jobs.is_empty() {
+            launches.pop_front();
+        }
+        match outcome {
+            Err(stall) if stall.theirs.is_some() => Err(Failure::Mismatch { rank, stall }),
+            outcome => Ok(outcome.is_ok()),
+        }
+    }
+}
+
+fn advance(
+    launch: &impl Jobs,
+    view: &mut View,
+    jobs: &mut Vec<(u32, bool)>,
+    pick: usize,
+) -> Result<(), Stall> {
+    if jobs.is_empty() {
+        jobs.extend((0..launch.count()).map(|job| (job, false)));
+    }
+    let index = pick % jobs.len();
+    let (job, started) = &mut jobs[index];
+    if !std::mem::replace(started, true) {
+        launch.start(view, *job);
+    } else if launch.advance(view, *job)? != Progress::Moved {
+        jobs.swap_remove(index);
+    }
+    Ok(())
+}
