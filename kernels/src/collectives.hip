@@ -8,13 +8,13 @@ using namespace wccl;
 
 #define WCCL_PLAN_KERNEL(name, Math)                                                               \
   WCCL_KERNEL(MAX_BLOCK_THREADS) void name(WCCL_ARGS(Work) work) {                                 \
-    run_worker<Math, PlanJobs<Math::kScales>>(work);                                               \
+    run_worker<Math, PlanJobs<Math::kScales>>(read_on_demand(work));                               \
   }
 
 #define WCCL_SUM_KERNELS(type, T)                                                                  \
   WCCL_PLAN_KERNEL(wccl_sum_##type, PlainSum<T>)                                                   \
   WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_small_sum_##type(WCCL_ARGS(Work) work) {                \
-    small_all_reduce<T>(work);                                                                     \
+    small_all_reduce<T>(read_on_demand(work));                                                     \
   }
 
 WCCL_PLAN_KERNEL(wccl_copy, NoMath)
@@ -24,5 +24,5 @@ WCCL_SUM_KERNELS(f16, F16)
 WCCL_SUM_KERNELS(bf16, Bf16)
 
 WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_transfers(WCCL_ARGS(Batch) batch) {
-  run_worker<NoMath, TransferJobs>(batch);
+  run_worker<NoMath, TransferJobs>(read_on_demand(batch));
 }

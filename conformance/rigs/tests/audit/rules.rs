@@ -87,10 +87,11 @@ pub fn general_faults(target: &str, kernel: &Kernel) -> Vec<String> {
     if kernel.metadata.contains("hidden_hostcall_buffer") {
         faults.push("a hostcall argument, which needs PCIe atomics".into());
     }
+    // Scalar registers that the compiler parks in the lanes of a vector register are let through.
+    // They reach memory only as scratch, which is refused.
     for (key, what) in [
         ("private_segment_fixed_size", "bytes of scratch"),
         ("vgpr_spill_count", "spilled vector registers"),
-        ("sgpr_spill_count", "spilled scalar registers"),
     ] {
         if kernel.number(key) > 0 {
             faults.push(format!("{} {what}", kernel.number(key)));

@@ -88,6 +88,14 @@ template <Scope S = Scope::System> WCCL_DEVICE void acquire() {
   if (S == Scope::Device) __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
 }
 
+/// The kernel's one argument, from a place that the optimiser cannot see. It then reads each field
+/// where it is used, rather than all of them at the start and into more registers than there are.
+template <class T> WCCL_DEVICE const T& read_on_demand(const T&) {
+  auto* argument = __builtin_amdgcn_kernarg_segment_ptr();
+  asm("" : "+s"(argument));
+  return *(const T*)argument;
+}
+
 WCCL_DEVICE void grid_dependency_wait() {}
 WCCL_DEVICE void grid_dependency_launch() {}
 

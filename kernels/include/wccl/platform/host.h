@@ -69,6 +69,8 @@ template <Scope = Scope::System> void release() { fiber::release(); }
 template <Scope = Scope::System> void acquire() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
 inline u32 fetch_add(u64 address, u32 amount) { return fiber::fetch_add(address, amount); }
 
+template <class T> const T& read_on_demand(const T& argument) { return argument; }
+
 inline void grid_dependency_wait() {}
 inline void grid_dependency_launch() {}
 

@@ -72,6 +72,8 @@ template <Scope S = Scope::System> WCCL_DEVICE void acquire() {
   if (S == Scope::Device) WCCL_FENCE("acquire", "gpu");
 }
 
+template <class T> WCCL_DEVICE const T& read_on_demand(const T& argument) { return argument; }
+
 #if __CUDA_ARCH__ >= 900
 WCCL_DEVICE void grid_dependency_wait() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 WCCL_DEVICE void grid_dependency_launch() { asm volatile("griddepcontrol.launch_dependents;"); }
