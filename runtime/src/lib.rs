@@ -16,6 +16,8 @@ mod primitives;
 mod queue;
 mod watchdog;
 
+#[doc(hidden)]
+pub use bootstrap::describe_interfaces;
 pub use bootstrap::{Launcher, UniqueId};
 pub use call::{Call, Parts};
 pub use communicator::Communicator;

@@ -88,7 +88,8 @@ impl Job {
         variables: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
         let mut job = self.clone();
-        job.variables.extend(variables.into_iter().map(|(k, v)| (k.as_ref().into(), v.as_ref().into())));
+        job.variables
+            .extend(variables.into_iter().map(|(k, v)| (k.as_ref().into(), v.as_ref().into())));
         job
     }
 
@@ -114,7 +115,8 @@ impl Job {
         case: &str,
     ) -> Process {
         let program = env::current_exe().expect("the test's path");
-        let mut command = host.map_or_else(|| Command::new(&program), |host| host.command(&program));
+        let mut command =
+            host.map_or_else(|| Command::new(&program), |host| host.command(&program));
         command.args([&self.test, "--exact", "--include-ignored", "--nocapture"]);
         command.env(PART, format!("{rank} {size} {address} {case}"));
         command.envs(self.variables.iter().map(|(name, value)| (name, value)));
@@ -125,9 +127,13 @@ impl Job {
 /// A port below those that the system hands out, so that it stays free until a rank takes it.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let next = || std::process::id().wrapping_mul(211).wrapping_add(TAKEN.fetch_add(1, Ordering::Relaxed));
+    let next =
+        || std::process::id().wrapping_mul(211).wrapping_add(TAKEN.fetch_add(1, Ordering::Relaxed));
     let ports = (0..1000).map(|_| (10_000 + next() % 10_000) as u16);
-    ports.into_iter().find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a free port")
+    ports
+        .into_iter()
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .expect("a free port")
 }
 
 /// A `host:port` on loopback.

@@ -79,7 +79,8 @@ impl Process {
     pub fn next_line(&mut self, limit: Duration) -> Option<String> {
         let start = Instant::now();
         loop {
-            let (time, line) = self.lines.recv_timeout(limit.saturating_sub(start.elapsed())).ok()?;
+            let (time, line) =
+                self.lines.recv_timeout(limit.saturating_sub(start.elapsed())).ok()?;
             if let Some(said) = line.strip_prefix(MARK) {
                 self.heard_at = time;
                 return Some(said.to_owned());
@@ -105,7 +106,9 @@ impl Process {
         loop {
             match self.child.try_wait() {
                 Ok(Some(status)) if status.success() => return self.kill(),
-                Ok(None) if start.elapsed() < self.patience => thread::sleep(Duration::from_millis(1)),
+                Ok(None) if start.elapsed() < self.patience => {
+                    thread::sleep(Duration::from_millis(1))
+                }
                 outcome => self.fail(&format!("did not finish well: {outcome:?}")),
             }
         }

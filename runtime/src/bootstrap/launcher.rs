@@ -139,3 +139,47 @@ fn first_node(list: &str) -> String {
     }
     name
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bootstrap::fuzz::mutants;
+
+    const TORCHRUN: &str = "RANK=3 WORLD_SIZE=4 LOCAL_RANK=1 LOCAL_WORLD_SIZE=2 \
+        MASTER_ADDR=fd00::1 MASTER_PORT=29500 TORCHELASTIC_RUN_ID=none SLURM_PROCID=0 \
+        SLURM_STEP_NUM_TASKS=2";
+    const MPIRUN: &str = "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 \
+        OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=prterun-a-b-77@1";
+    const SRUN: &str = "SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4 SLURM_LOCALID=1 SLURM_JOB_ID=8 \
+        SLURM_STEP_TASKS_PER_NODE=2(x2) SLURM_STEP_NODELIST=gpu-[03-05,9],big";
+
+    fn detect(variables: &str) -> Result<Option<Launcher>> {
+        let pairs = || variables.split(' ').filter_map(|pair| pair.split_once('='));
+        Launcher::from_variables(&|name| Some(pairs().find(|pair| pair.0 == name)?.1.into()))
+    }
+
+    #[test]
+    fn each_launcher_gives_the_place_and_the_first_host() {
+        for (variables, start) in
+            [(TORCHRUN, "[fd00::1]:29501"), (MPIRUN, "a-b:2"), (SRUN, "gpu-03:2")]
+        {
+            let found = detect(variables).unwrap().unwrap();
+            assert_eq!((found.rank, found.size, found.local_rank), (3, 4, 1));
+            assert!(found.address.as_ref().unwrap().starts_with(start), "{found:?}");
+        }
+        assert_eq!(detect("SLURM_PROCID=0 SLURM_NTASKS=4").unwrap(), None, "a batch script");
+    }
+
+    #[test]
+    fn damaged_variables_give_a_valid_place_or_an_error_that_names_one() {
+        mutants(&[TORCHRUN, MPIRUN, SRUN], |bytes| {
+            let variables = String::from_utf8_lossy(bytes);
+            match detect(&variables) {
+                Ok(found) => assert!(found.is_none_or(|found| found.rank < found.size)),
+                Err(error) => {
+                    assert!(variables.contains(error.to_string().split(' ').next().unwrap()))
+                }
+            }
+        });
+    }
+}

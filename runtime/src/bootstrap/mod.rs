@@ -3,6 +3,8 @@
 //! `net` makes authenticated connections. Over them, `rendezvous` gives every rank the [`Peer`]
 //! record of every other, and `mesh` connects the ranks themselves.
 
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod health;
 mod launcher;
 mod mesh;
@@ -17,6 +19,7 @@ pub(crate) mod wire;
 pub(crate) use health::Health;
 pub use launcher::Launcher;
 pub(crate) use mesh::{Control, Departure, Mesh, News};
+pub use net::describe_interfaces;
 pub(crate) use net::{random, system_error};
 pub(crate) use patience::{LATE, timeout};
 pub(crate) use peer::Peer;

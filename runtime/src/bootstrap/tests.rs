@@ -113,7 +113,7 @@ fn a_failure_reaches_every_rank() {
 
 #[test]
 fn faults_of_the_roll_are_listed() {
-    let cases: [(&[(usize, usize)], _, &[&str]); 3] = [
+    let cases: [(&[_], _, &[&str]); 3] = [
         (&[(0, 4), (2, 4)], ErrorKind::Timeout, &["rank 1 and rank 3 to join"]),
         (
             &[(0, 3), (1, 3), (1, 3)],

@@ -5,6 +5,8 @@ mod choices;
 mod file;
 mod settings;
 mod sources;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::{fmt, time::Duration};

@@ -250,3 +250,25 @@ impl Post {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_message_names_a_rank_that_does_not_exist() {
+        let samples: [&[u8]; 5] = [
+            b"\0tagtagtamail",
+            b"\x01\x06\0\0\0\0\x01\0\0\0x",
+            b"\x02\x01\0\0\0\x01\0\0\0x",
+            b"\x03\x02\0\0\0",
+            b"\x05x",
+        ];
+        crate::bootstrap::fuzz::mutants(&samples, |bytes| {
+            let mut post = Post::default();
+            let outcome = post.read(bytes, 0, 3, &mut News::default(), &mut VecDeque::new());
+            assert!(outcome.is_ok() || !samples.contains(&bytes));
+            assert!(post.departures.iter().all(|&(rank, _)| rank < 3));
+        });
+    }
+}

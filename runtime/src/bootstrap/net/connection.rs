@@ -71,7 +71,7 @@ impl Connection {
     }
 }
 
-fn next_message<'a>(bytes: &mut &'a [u8]) -> io::Result<Option<&'a [u8]>> {
+pub(super) fn next_message<'a>(bytes: &mut &'a [u8]) -> io::Result<Option<&'a [u8]>> {
     let Some((length, body)) = bytes.split_first_chunk() else { return Ok(None) };
     let length = u32::from_le_bytes(*length) as usize;
     if length > MESSAGE_LIMIT {

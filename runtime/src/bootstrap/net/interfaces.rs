@@ -2,6 +2,7 @@
 
 use std::{
     cmp::Reverse,
+    collections::BTreeSet,
     ffi::CStr,
     fs, io, iter,
     net::{IpAddr, SocketAddr, SocketAddrV6},
@@ -11,7 +12,7 @@ use std::{
 
 use super::system_error;
 use crate::{
-    Error, Result,
+    Config, Error, Result,
     config::{Family, Settings},
 };
 
@@ -35,6 +36,20 @@ impl Interface {
         };
         self.address.is_ipv4() == other.is_ipv4()
             && (bits(self.address) ^ bits(other)) & bits(self.mask) == 0
+    }
+
+    /// Why this address is not offered to other hosts.
+    fn objection(&self, settings: &Settings) -> Option<&'static str> {
+        let family = if self.address.is_ipv4() { Family::V4 } else { Family::V6 };
+        if self.address.is_loopback() {
+            Some("used within this host")
+        } else if settings.interfaces.as_ref().is_some_and(|list| !list.allows(&self.name, None)) {
+            Some("left out by NCCL_SOCKET_IFNAME")
+        } else if settings.family.is_some_and(|wanted| wanted != family) {
+            Some("left out by NCCL_SOCKET_FAMILY")
+        } else {
+            (!self.has_carrier).then_some("not used: no carrier")
+        }
     }
 
     /// Hardware before bridges and tunnels, then by megabits a second.
@@ -94,30 +109,44 @@ fn needs_scope(address: IpAddr) -> bool {
     matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local())
 }
 
-/// The addresses at which other hosts may reach this one, the fastest first.
-pub fn to_offer(settings: &Settings) -> Result<Vec<IpAddr>> {
-    let mut usable = list()?;
-    if let Some(filter) = &settings.interfaces {
-        let mut names: Vec<_> = usable.iter().map(|interface| interface.name.clone()).collect();
-        usable.retain(|interface| filter.allows(&interface.name, None));
-        if usable.is_empty() && !filter.excludes() {
-            names.sort();
-            names.dedup();
-            return Err(Error::invalid(format_args!(
-                "NCCL_SOCKET_IFNAME matches no interface that is up: this host has {}",
-                names.join(", ")
-            )));
-        }
+/// Every address that is up, the fastest first.
+fn ranked(settings: &Settings) -> Result<Vec<Interface>> {
+    let mut all = list()?;
+    if let Some(filter) = settings.interfaces.as_ref().filter(|filter| !filter.excludes())
+        && !all.iter().any(|interface| filter.allows(&interface.name, None))
+    {
+        let names: BTreeSet<_> = all.iter().map(|interface| &interface.name[..]).collect();
+        return Err(Error::invalid(format_args!(
+            "NCCL_SOCKET_IFNAME matches no interface that is up: this host has {}",
+            Vec::from_iter(names).join(", ")
+        )));
     }
-    usable.retain(|interface| {
-        let family = if interface.address.is_ipv4() { Family::V4 } else { Family::V6 };
-        let wanted = settings.family.is_none_or(|wanted| wanted == family);
-        wanted && interface.has_carrier && !interface.address.is_loopback()
-    });
-    usable.sort_by_cached_key(|interface| {
+    all.sort_by_cached_key(|interface| {
         (needs_scope(interface.address), Reverse(interface.merit()), interface.address.is_ipv6())
     });
-    Ok(usable.iter().map(|interface| interface.address).take(MAX_OFFERED).collect())
+    Ok(all)
+}
+
+/// The addresses at which other hosts may reach this one, the fastest first.
+pub fn to_offer(settings: &Settings) -> Result<Vec<IpAddr>> {
+    let usable = ranked(settings)?.into_iter().filter(|i| i.objection(settings).is_none());
+    Ok(usable.map(|interface| interface.address).take(MAX_OFFERED).collect())
+}
+
+/// A line for each address, for `wccl doctor`.
+pub fn describe_interfaces(config: &Config) -> Result<Vec<String>> {
+    let (settings, mut place) = (Settings::resolve(config)?, 0);
+    let describe = |interface: &Interface| {
+        let verdict = interface.objection(&settings).map(String::from).unwrap_or_else(|| {
+            place += 1;
+            let (hardware, speed) = interface.merit();
+            let kind = if hardware { "hardware" } else { "virtual" };
+            let speed = if speed == 0 { "unknown speed".into() } else { format!("{speed} Mb/s") };
+            format!("choice {place} ({kind}, {speed}), used if it reaches the peer")
+        });
+        format!("{} {}: {verdict}", interface.name, interface.address)
+    };
+    Ok(ranked(&settings)?.iter().map(describe).collect())
 }
 
 /// A peer's addresses in the order to try them: on one of our links, routed, link-local.

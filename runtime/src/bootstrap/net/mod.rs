@@ -8,6 +8,8 @@ mod gate;
 mod handshake;
 mod interfaces;
 mod socket;
+#[cfg(test)]
+mod tests;
 
 use std::{fmt::Display, io};
 
@@ -16,6 +18,7 @@ pub(super) use dial::{DialError, dial};
 pub(super) use door::{Door, network_id};
 pub(super) use gate::{Gate, Reach};
 pub(super) use handshake::{Key, Purpose, other_version};
+pub use interfaces::describe_interfaces;
 use rustix::{
     io::{Errno, retry_on_intr},
     process::{Resource, getrlimit},

@@ -60,7 +60,7 @@ impl UniqueId {
     }
 
     /// Leaves out the slowest addresses if they do not all fit.
-    fn encode(secret: [u8; 16], mut door: Door) -> Self {
+    pub(super) fn encode(secret: [u8; 16], mut door: Door) -> Self {
         loop {
             let mut writer = Writer::default();
             door.write(writer.raw(MAGIC).u16(VERSION).raw(&secret));

@@ -8,6 +8,8 @@ mod desk;
 mod guest;
 mod id;
 mod roll;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

@@ -1,0 +1,71 @@
+use std::time::Duration;
+
+use super::{CheckIn, Reply, UniqueId, address::Address, roll::Roll};
+use crate::{
+    Error, ErrorKind,
+    bootstrap::{Peer, fuzz::mutants, net::Door},
+};
+
+fn peer() -> Peer {
+    let addresses = vec!["10.0.0.1".parse().unwrap(), "fd00::1".parse().unwrap()];
+    let door = Door { id: 1, network: 2, port: 3, addresses };
+    Peer { host: "box".into(), pid: 4, host_id: 5, process_id: 6, door }
+}
+
+#[test]
+fn a_check_in_is_refused_or_means_what_it_says() {
+    let time = Duration::from_secs(9);
+    let sample = CheckIn { rank: 1, size: 2, limit: time, remaining: time, peer: peer() };
+    assert_eq!(CheckIn::decode(&sample.encode()).unwrap(), sample);
+    mutants(&[sample.encode()], |bytes| {
+        let Ok(check_in) = CheckIn::decode(bytes) else { return };
+        assert!(bytes.starts_with(&check_in.encode()));
+        let mut roll = Roll::default();
+        roll.arrive(sample.clone());
+        roll.arrive(check_in.clone());
+        let agrees = (check_in.rank, check_in.size) == (0, 2);
+        assert_eq!(roll.fault().is_none() && roll.is_full(), agrees);
+    });
+}
+
+#[test]
+fn a_reply_is_refused_or_means_what_it_says() {
+    let failure = Reply::Failure(Error::new(ErrorKind::Timeout, "late").blaming(2));
+    let samples = [Reply::Everyone(vec![peer(); 2]), failure, Reply::Warning("slow".into())];
+    mutants(&samples.map(|reply| reply.encode()), |bytes| {
+        assert!(Reply::decode(bytes).map_or(true, |reply| bytes.starts_with(&reply.encode())));
+    });
+}
+
+#[test]
+fn an_id_keeps_the_addresses_that_fit_and_survives_damage() {
+    let mut door = peer().door;
+    door.addresses = door.addresses.repeat(10);
+    let id = UniqueId::encode([7; 16], door.clone());
+    let Ok(super::id::Venue::Door(kept, _)) = id.venue() else { panic!("no door") };
+    assert!(kept.addresses.len() >= 7 && door.addresses.starts_with(&kept.addresses));
+    mutants(&[id.to_bytes()], |bytes| {
+        let bytes = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+        match UniqueId::from_bytes(&bytes) {
+            Ok(read) => assert_eq!(read.to_bytes(), bytes),
+            Err(error) => assert!(error.to_string().contains("unique id"), "{error}"),
+        }
+    });
+}
+
+#[test]
+fn addresses_are_read_as_people_type_them() {
+    for typed in [" Box1:29500\r\n", "tcp://box1:29500/", "box1 : 29500"] {
+        assert_eq!(Address::parse(typed).unwrap(), Address::parse("box1:29500").unwrap());
+    }
+    for bad in ["", "box1", ":1", "box1:0", "box1:65536", "::1:80", "a b:1", "[::1:80"] {
+        assert!(Address::parse(bad).is_err(), "{bad}");
+    }
+    mutants(
+        &["box1:29500", "[fe80::1%eth0]:1", "tcp://127.0.0.1:80"],
+        |bytes| match Address::parse(&String::from_utf8_lossy(bytes)) {
+            Ok(address) => assert_ne!(address.to_listen_on()[0].port(), 0),
+            Err(error) => assert!(error.to_string().starts_with("address is")),
+        },
+    );
+}
