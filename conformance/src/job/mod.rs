@@ -93,6 +93,11 @@ impl Job {
         job
     }
 
+    /// What [`Self::with`] last set a variable to.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.iter().rfind(|variable| variable.0 == name)?.1.to_str()
+    }
+
     /// Every rank, meeting on loopback.
     pub fn start(&self, size: usize, case: &str) -> Vec<Process> {
         let address = free_address();

@@ -92,6 +92,15 @@ impl Host {
         other.run(&format!("ip link set {other_name} up"));
     }
 
+    /// Silently drops whatever this host sends or is sent.
+    pub fn cut_off(&self) {
+        self.run(
+            "nft 'add table inet off; \
+             add chain inet off in { type filter hook input priority 0; policy drop; }; \
+             add chain inet off out { type filter hook postrouting priority 0; policy drop; }'",
+        );
+    }
+
     /// Silently drops whatever arrives on `interface`.
     pub fn deafen(&self, interface: &str) {
         self.run(&format!(
