@@ -17,6 +17,7 @@ test: deps lint fresh
 # That, and the slow tests.
 test-full: test
 	.ci/install-deps full
+	scripts/test-install
 
 deps:
 	.ci/install-deps

@@ -35,6 +35,9 @@ typedef struct wccl_graph wccl_graph;
 // The kernels and scratch memory for reduce and cumsum. Its calls never overlap.
 typedef struct wccl_primitives wccl_primitives;
 
+// Keeps a buffer registered.
+typedef struct wccl_registration wccl_registration;
+
 // The type of a buffer's elements.
 typedef int wccl_type;
 
@@ -332,11 +335,27 @@ wccl_result wccl_graph_replay(wccl_graph *graph, wccl_stream stream);
 
 wccl_result wccl_graph_destroy(wccl_graph *graph);
 
-// Allocates zeroed memory on a device, of a kind that can be registered. For 0 bytes it gives NULL.
+// Allocates zeroed memory on a device. For 0 bytes it gives NULL.
 wccl_result wccl_alloc(const wccl_device *device, size_t bytes, void **buffer);
 
-// Frees memory from wccl_alloc.
+// The same, in memory that is made for registering: other processes on the host can map it.
+wccl_result wccl_alloc_shareable(const wccl_device *device, size_t bytes, void **buffer);
+
+// Frees memory from either allocator.
 wccl_result wccl_free(void *buffer);
+
+// Lets peers on this host use the buffer in place, in calls whose buffers every rank has
+// registered. It is not collective. The memory must outlive the registration.
+wccl_result wccl_register(const wccl_comm *comm,
+                          void *buffer,
+                          size_t bytes,
+                          wccl_registration **registration);
+
+// Whether every peer has mapped it. If not, calls take the ordinary path, with the same results.
+bool wccl_registration_is_mapped(const wccl_registration *registration);
+
+// Deregisters. The calls on the buffer must have finished, and their graphs are not replayed again.
+wccl_result wccl_registration_destroy(wccl_registration *registration);
 
 // Copies host memory to the device. It is complete on return, and waits for no stream.
 wccl_result wccl_copy_to_device(const wccl_device *device,

@@ -121,7 +121,9 @@ pub unsafe extern "C" fn wccl_device_text(
             (WCCL_ATTRIBUTE_ARCHITECTURE, Some(info)) => &info.architecture,
             (WCCL_ATTRIBUTE_BUS_ID, Some(info)) => &info.bus_id,
             _ => {
-                return Err(Error::invalid(format!("attribute {attribute} is no text of {device}")));
+                return Err(Error::invalid(format!(
+                    "attribute {attribute} is no text of {device}"
+                )));
             }
         };
         if text.is_null() || capacity == 0 {

@@ -1,36 +1,85 @@
-//! Memory on a device.
+//! Memory on a device, and registering it.
 
 use std::{ffi::c_void, ptr::null_mut};
 
-use wccl::{Buffer, Device, Result, Slice, SliceMut};
+use wccl::{Buffer, Device, Registration, Result, Slice, SliceMut};
 use wccl_boundary::{
     Owners,
     argument::{null, slice},
 };
 
-use crate::{device::*, handle::answer, result::*, stream::*};
+use crate::{communicator::*, device::*, handle::*, result::*, stream::*};
 
 static ALLOCATIONS: Owners<Buffer<u8>> = Owners::new();
 
-/// Allocates zeroed memory on a device, of a kind that can be registered. For 0 bytes it gives NULL.
+/// Keeps a buffer registered.
+pub struct wccl_registration(Registration);
+
+fn keep(buffer: Buffer<u8>) -> *mut c_void {
+    if buffer.is_empty() { null_mut() } else { ALLOCATIONS.keep(buffer.as_ptr().cast(), buffer) }
+}
+
+/// Allocates zeroed memory on a device. For 0 bytes it gives NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_alloc(
     device: *const wccl_device,
     bytes: usize,
     buffer: *mut *mut c_void,
 ) -> wccl_result {
-    let keep = |buffer: Buffer<u8>| match bytes {
-        0 => null_mut(),
-        _ => ALLOCATIONS.keep(buffer.as_ptr().cast(), buffer),
-    };
+    // SAFETY: the caller's pointers.
+    unsafe { answer("buffer", buffer, || Buffer::zeroed(&open(device)?, bytes).map(keep)) }
+}
+
+/// The same, in memory that is made for registering: other processes on the host can map it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_alloc_shareable(
+    device: *const wccl_device,
+    bytes: usize,
+    buffer: *mut *mut c_void,
+) -> wccl_result {
     // SAFETY: the caller's pointers.
     unsafe { answer("buffer", buffer, || Buffer::shareable(&open(device)?, bytes).map(keep)) }
 }
 
-/// Frees memory from wccl_alloc.
+/// Frees memory from either allocator.
 #[unsafe(no_mangle)]
 pub extern "C" fn wccl_free(buffer: *mut c_void) -> wccl_result {
     entry(|| ALLOCATIONS.release("buffer", buffer))
+}
+
+/// Lets peers on this host use the buffer in place, in calls whose buffers every rank has
+/// registered. It is not collective. The memory must outlive the registration.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_register(
+    comm: *const wccl_comm,
+    buffer: *mut c_void,
+    bytes: usize,
+    registration: *mut *mut wccl_registration,
+) -> wccl_result {
+    // SAFETY: the caller's pointers, and the promise above.
+    unsafe {
+        create("registration", registration, || {
+            communicator(comm)?.register_raw(buffer, bytes).map(wccl_registration)
+        })
+    }
+}
+
+/// Whether every peer has mapped it. If not, calls take the ordinary path, with the same results.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_registration_is_mapped(
+    registration: *const wccl_registration,
+) -> bool {
+    // SAFETY: the caller's handle.
+    unsafe { registration.as_ref() }.is_some_and(|registration| registration.0.is_mapped())
+}
+
+/// Deregisters. The calls on the buffer must have finished, and their graphs are not replayed again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_registration_destroy(
+    registration: *mut wccl_registration,
+) -> wccl_result {
+    // SAFETY: the caller's handle.
+    unsafe { destroy(registration) }
 }
 
 /// Copies host memory to the device. It is complete on return, and waits for no stream.

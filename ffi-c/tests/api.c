@@ -100,7 +100,10 @@ static void nested_groups(void) {
 static void same_bits(void) {
   static float host[LONG_COUNT], expected[LONG_COUNT];
   EACH(r, RANKS) {
-    EACH(i, LONG_COUNT) expected[i] += host[i] = (float)((i * 7 + r * 131) % 1009 - 504) / 7;
+    EACH(i, LONG_COUNT) {
+      host[i] = (float)((i * 7 + r * 131) % 1009 - 504) / 7;
+      expected[i] = r == 0 ? host[i] : expected[i] + host[i];
+    }
     OK(wccl_copy_to_device(&device, inputs[r], host, sizeof host));
   }
   TOGETHER(wccl_all_reduce, inputs[r], LONG_COUNT, WCCL_F32, WCCL_SUM);
@@ -112,6 +115,14 @@ static void same_bits(void) {
   unsigned long long digest = 0xcbf29ce484222325;
   EACH(i, (int)sizeof host) digest = (digest ^ ((unsigned char*)host)[i]) * 0x100000001b3;
   printf("digest %016llx\n", digest);
+}
+
+static void registered(void) {
+  wccl_registration* registrations[RANKS];
+  EACH(r, RANKS) OK(wccl_register(comms[r], inputs[r], LONG_COUNT * 4, &registrations[r]));
+  EACH(r, RANKS) CHECK(wccl_registration_is_mapped(registrations[r]));
+  same_bits();
+  EACH(r, RANKS) OK(wccl_registration_destroy(registrations[r]));
 }
 
 static wccl_result record(void* rank) {
@@ -243,13 +254,14 @@ int main(void) {
   OK(wccl_comm_local(devices, RANKS, NULL, comms));
   EACH(r, RANKS) {
     OK(wccl_stream_create(&device, &streams[r]));
-    OK(wccl_alloc(&device, LONG_COUNT * wccl_type_size(WCCL_F32), &inputs[r]));
+    OK(wccl_alloc_shareable(&device, LONG_COUNT * wccl_type_size(WCCL_F32), &inputs[r]));
     OK(wccl_alloc(&device, COUNT * wccl_type_size(WCCL_I32), &outputs[r]));
   }
   bad_input();
   collectives();
   nested_groups();
   same_bits();
+  registered();
   graphs();
   primitives();
   config_of_a_later_version();

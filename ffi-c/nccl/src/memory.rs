@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use wccl::{Buffer, Config, Device, Result};
+use wccl::{Buffer, Config, Device, Registration, Result};
 use wccl_boundary::{Owners, argument::output};
 
 use crate::{abi::Out, export::export, handle::Handle};
@@ -12,6 +12,7 @@ static ALLOCATIONS: Owners<Buffer<u8>> = Owners::new();
 /// What the handle of a registered buffer, or a window, stands for.
 pub(crate) struct Registered {
     address: usize,
+    _registration: Registration,
 }
 
 export! {
@@ -64,6 +65,8 @@ unsafe fn register(comm: Handle, address: Out, bytes: usize) -> Result<Out> {
     if address.is_null() || bytes == 0 {
         return Ok(std::ptr::null_mut());
     }
-    let registered = Box::new(Registered { address: address as usize });
+    // SAFETY: the caller keeps the memory until it deregisters it.
+    let _registration = unsafe { comm.communicator()?.register_raw(address, bytes) }?;
+    let registered = Box::new(Registered { address: address as usize, _registration });
     Ok(comm.registered.keep(&raw const *registered as Out, registered))
 }
