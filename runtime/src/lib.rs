@@ -5,6 +5,7 @@ mod call;
 mod communicator;
 mod config;
 mod cpu;
+mod device_log;
 mod engine;
 mod error;
 #[doc(hidden)]
@@ -22,16 +23,17 @@ pub use bootstrap::{Launcher, UniqueId};
 pub use call::{Call, Parts};
 pub use communicator::Communicator;
 pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};
+pub use device_log::{DeviceLog, Entry, Record};
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::{Buffer, Device, GpuInfo, Graph, Slice, SliceMut, Stream};
 pub use group::Group;
 pub use link::Registration;
 #[doc(hidden)]
 pub use link::describe_rdma;
+#[doc(hidden)]
+pub use log::log_line;
 pub use primitives::{Cumsum, Primitives, Shape};
 pub use queue::{Buffers, Queue, Reduction};
 pub use wccl_core::primitives::Axis;
-#[doc(hidden)]
-pub use log::log_line;
 pub use wccl_core::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 pub use wccl_core::{DataType, Operation, Operator};

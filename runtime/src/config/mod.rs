@@ -50,6 +50,8 @@ pub struct Config {
     pub timeout: Option<Duration>,
     /// How much the whole process logs from now on (`WCCL_LOG`).
     pub log: Option<LogLevel>,
+    /// Traces the kernels into this file, for Perfetto (`WCCL_TRACE_FILE`).
+    pub trace_file: Option<String>,
     /// What ranks that join by address prove to each other (`WCCL_SECRET`).
     pub secret: Option<String>,
     /// Lets another thread give up joining, splitting or shrinking.
@@ -57,8 +59,7 @@ pub struct Config {
 }
 
 /// The names that [`Config::set`] takes.
-const NAMES: &str =
-    "backend, device, transport, algo, channel, blocks, threads, unroll, timeout, log or secret";
+const NAMES: &str = "backend, device, transport, algo, channel, blocks, threads, unroll, timeout, log, trace_file or secret";
 
 impl Config {
     /// Sets a field from text, as the environment does. `name` is the field's or the variable's, in
@@ -101,6 +102,7 @@ impl Config {
             "unroll" => store(&mut self.unroll, value, text::unroll),
             "timeout" => store(&mut self.timeout, value, text::duration),
             "log" => store(&mut self.log, value, LogLevel::parse),
+            "trace_file" => store(&mut self.trace_file, value, |v| Ok(v.to_owned())),
             "secret" => {
                 self.secret = (!value.is_empty()).then(|| value.to_owned());
                 Ok(())
@@ -137,6 +139,7 @@ impl fmt::Debug for Config {
             .field("unroll", &self.unroll)
             .field("timeout", &self.timeout)
             .field("log", &self.log)
+            .field("trace_file", &self.trace_file)
             .field("secret", &self.secret.as_ref().map(|_| "hidden"))
             .finish_non_exhaustive()
     }

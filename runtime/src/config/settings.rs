@@ -21,6 +21,7 @@ const VARIABLES: &[(&str, &[&str])] = &[
     ("unroll", &["WCCL_UNROLL", "RCCL_UNROLL_FACTOR"]),
     ("timeout", &["WCCL_TIMEOUT"]),
     ("log", &["WCCL_LOG", "NCCL_DEBUG"]),
+    ("trace_file", &["WCCL_TRACE_FILE"]),
     ("secret", &["WCCL_SECRET"]),
 ];
 
