@@ -20,6 +20,8 @@ mod slice;
 mod stage;
 mod stream;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod topology;
 
 pub use buffer::Buffer;

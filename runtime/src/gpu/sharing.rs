@@ -14,9 +14,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The argument of `wccl_attend`.
 #[repr(C)]
-struct Attendance {
-    arrived: u64,
-    dismissed: u64,
+pub(super) struct Attendance {
+    pub arrived: u64,
+    pub dismissed: u64,
 }
 
 impl Device {

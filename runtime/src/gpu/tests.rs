@@ -1,0 +1,239 @@
+//! Launch order, staging and releases, shown with a kernel that stays until the host dismisses it.
+//!
+//! Each test runs on the stand-in GPU. `real_gpu` runs them all on hardware.
+
+use super::{sharing::Attendance, *};
+use crate::{Backend, ErrorKind, Result};
+use std::{
+    sync::atomic::{AtomicU32, Ordering},
+    time::{Duration, Instant},
+};
+use wccl_rigs::Rig;
+
+/// Numbered kernels, launched through one `Order`, that tell when they have started.
+struct Guests {
+    device: Device,
+    order: Order,
+    kernel: Kernel,
+    words: Memory,
+    streams: [Stream; 2],
+}
+
+impl Guests {
+    fn new(device: &Device) -> Self {
+        Self {
+            device: device.clone(),
+            order: Order::new(device).unwrap(),
+            kernel: device.kernel("sharing", "wccl_attend").unwrap(),
+            words: device.allocate(MemoryKind::Pinned, 4096).unwrap(),
+            streams: [(); 2].map(|()| Stream::new(device).unwrap()),
+        }
+    }
+
+    fn word(&self, index: usize) -> &AtomicU32 {
+        // SAFETY: a word of our pinned memory, which kernels reach only atomically.
+        unsafe { AtomicU32::from_ptr(self.words.host_pointer().unwrap().cast::<u32>().add(index)) }
+    }
+
+    fn launch(&mut self, guest: u64, stream: usize) -> Result<()> {
+        let arrived = self.words.address() + 8 * guest;
+        let grid = Grid::new(1, self.device.info().unwrap().wave_width);
+        let mut turn = self.order.begin(&self.streams[stream])?;
+        // SAFETY: the kernel's own argument, and each test drains its launches.
+        unsafe { turn.launch(&self.kernel, grid, &Attendance { arrived, dismissed: arrived + 4 }) }
+    }
+
+    fn capture(&mut self, record: impl FnOnce(&mut Self) -> Result<()>) -> Graph {
+        // SAFETY: the stream outlives the capture.
+        let stream = unsafe { Stream::from_raw(&self.device, self.streams[0].as_raw()) };
+        Graph::capture(&stream, || record(self)).unwrap()
+    }
+
+    fn replay(&self, graph: &Graph, stream: usize) {
+        // SAFETY: the graph uses only our words.
+        unsafe { graph.replay(&self.streams[stream]) }.unwrap();
+    }
+
+    fn await_arrival(&self, guest: usize) {
+        eventually("a kernel starts", || self.word(2 * guest).load(Ordering::Relaxed) != 0);
+    }
+
+    /// Dismisses the kernels one by one, and checks that none starts while an earlier one stays.
+    fn expect_one_at_a_time(&self, count: usize) {
+        for guest in 0..count {
+            self.await_arrival(guest);
+            std::thread::sleep(Duration::from_millis(30));
+            let early =
+                (guest + 1..count).find(|later| self.word(2 * later).load(Ordering::Relaxed) != 0);
+            let is_done = self.order.launches().are_done().unwrap();
+            self.word(2 * guest + 1).store(1, Ordering::Relaxed);
+            assert_eq!((early, is_done), (None, false), "while kernel {guest} ran");
+        }
+        self.order.launches().wait().unwrap();
+        self.streams.iter().for_each(|stream| stream.synchronize().unwrap());
+        (0..2 * count).for_each(|word| self.word(word).store(0, Ordering::Relaxed));
+    }
+
+    /// The address of memory staged on stream 0 for a launch of `guest`.
+    fn stage(&mut self, guest: u64, bytes: usize) -> u64 {
+        let arrived = self.words.address() + 8 * guest;
+        let mut turn = self.order.begin(&self.streams[0]).unwrap();
+        let (memory, address) = turn.stage(bytes).unwrap();
+        memory.fill(0xab);
+        let grid = Grid::new(1, self.device.info().unwrap().wave_width);
+        // SAFETY: the kernel's own argument, and each test drains its launches.
+        unsafe { turn.launch(&self.kernel, grid, &Attendance { arrived, dismissed: arrived + 4 }) }
+            .unwrap();
+        address
+    }
+}
+
+impl Drop for Guests {
+    fn drop(&mut self) {
+        (0..1024).for_each(|word| self.word(word).store(1, Ordering::Relaxed));
+    }
+}
+
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    while !holds() {
+        assert!(Instant::now() < deadline, "timed out until {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+macro_rules! gpu_tests {
+    ($(fn $name:ident($device:ident) $body:block)*) => {
+        $(#[test]
+        fn $name() {
+            Rig::cuda(&[32]).run(|| {
+                let $device = &Device::open(Backend::Cuda, 0).unwrap();
+                $body
+            });
+        })*
+
+        #[test]
+        #[ignore = "needs a GPU"]
+        fn real_gpu() {
+            let device = &Device::current(None).unwrap();
+            assert!(!device.is_cpu(), "there is no GPU");
+            $(
+                eprintln!("{}", stringify!($name));
+                let $device = device;
+                $body
+            )*
+        }
+    };
+}
+
+gpu_tests! {
+    fn eager_launches_on_two_streams_take_turns(device) {
+        let mut guests = Guests::new(device);
+        for (guest, stream) in [0, 1, 1, 0].into_iter().enumerate() {
+            guests.launch(guest as u64, stream).unwrap();
+        }
+        guests.expect_one_at_a_time(4);
+    }
+
+    fn replays_take_turns_with_eager_launches_and_each_other(device) {
+        let mut guests = Guests::new(device);
+        let first = guests.capture(|guests| (1..4).try_for_each(|guest| guests.launch(guest, 0)));
+        let second = guests.capture(|guests| guests.launch(4, 0));
+        for _ in 0..2 {
+            guests.launch(0, 0).unwrap();
+            guests.replay(&first, 1);
+            guests.replay(&second, 0);
+            guests.launch(5, 1).unwrap();
+            guests.expect_one_at_a_time(6);
+        }
+    }
+
+    fn staged_memory_is_reused_only_after_its_launch(device) {
+        let mut guests = Guests::new(device);
+        let held = [0, 1, 2].map(|guest| guests.stage(guest, 1 << 15));
+        assert!(held[0] != held[1] && held[1] != held[2] && held[0] != held[2]);
+        guests.expect_one_at_a_time(3);
+        assert!(held.contains(&guests.stage(0, 1 << 15)));
+        guests.expect_one_at_a_time(1);
+    }
+
+    fn staged_memory_lasts_as_long_as_its_graph(device) {
+        let (mut guests, mut held) = (Guests::new(device), 0);
+        guests.word(1).store(1, Ordering::Relaxed);
+        let graph = guests.capture(|guests| {
+            // More than the first slab, so that a new one is allocated under capture.
+            held = guests.stage(0, 4 << 20);
+            Ok(())
+        });
+        guests.replay(&graph, 0);
+        guests.order.launches().wait().unwrap();
+        assert_ne!(guests.stage(0, 4 << 20), held);
+        guests.order.launches().wait().unwrap();
+        drop(graph);
+        eventually("the graph gives its memory back", || {
+            let address = guests.stage(0, 4 << 20);
+            guests.order.launches().wait().unwrap();
+            address == held
+        });
+    }
+
+    fn dropping_memory_does_not_wait_for_a_stuck_collective(device) {
+        let mut guests = Guests::new(device);
+        let buffer = Buffer::<u8>::zeroed(device, 1 << 20).unwrap();
+        let address = buffer.as_ptr() as u64;
+        guests.launch(0, 0).unwrap();
+        guests.await_arrival(0);
+        let dropping = std::thread::spawn(|| drop(buffer));
+        eventually("the drop returns", || dropping.is_finished());
+        assert!(device.allocation_of(address).is_ok());
+        guests.expect_one_at_a_time(1);
+        drop(guests);
+        assert!(device.allocation_of(address).is_err());
+    }
+
+    fn a_failed_capture_leaves_the_stream_usable(device) {
+        let stream = Stream::new(device).unwrap();
+        let error = Graph::capture(&stream, || Err(crate::Error::invalid("no"))).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+        let from = Buffer::from_slice(device, &[1, 2, 3]).unwrap();
+        let mut to = Buffer::<i32>::zeroed(device, 4).unwrap();
+        stream.copy(&from, to.slice_mut(1..)).unwrap();
+        stream.synchronize().unwrap();
+        assert_eq!(to.to_vec().unwrap(), [0, 1, 2, 3]);
+    }
+
+    fn host_memory_and_impossible_sizes_are_refused(device) {
+        let mut buffer = Buffer::<u64>::zeroed(device, 2).unwrap();
+        let error = Stream::null(device).copy(&[1, 2], &mut buffer).unwrap_err();
+        assert!(error.to_string().contains("from is on cpu"), "{error}");
+        let kind = |len| Buffer::<u64>::zeroed(device, len).unwrap_err().kind();
+        assert_eq!([kind(usize::MAX), kind(1 << 50)], [ErrorKind::InvalidArgument, ErrorKind::System]);
+    }
+
+    fn two_streams_run_side_by_side(device) {
+        device.prove_side_by_side(2).unwrap();
+    }
+}
+
+#[test]
+fn a_gpu_without_kernels_is_named_with_those_that_have_them() {
+    Rig::cuda(&[32]).architecture("sm_61").run(|| {
+        let error = Device::current(None).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert!(["sm_61", "sm_75"].iter().all(|name| error.to_string().contains(name)), "{error}");
+    });
+}
+
+#[test]
+fn calls_leave_the_current_device_as_it_was() {
+    Rig::cuda(&[32, 64]).run(|| {
+        let [first, second] = [0, 1].map(|index| Device::open(Backend::Cuda, index).unwrap());
+        second.make_current().unwrap();
+        let mut guests = Guests::new(&first);
+        guests.launch(0, 0).unwrap();
+        guests.expect_one_at_a_time(1);
+        drop(guests);
+        assert_eq!(Device::current(None).unwrap(), second);
+        assert!(Device::open(Backend::Cuda, 2).unwrap_err().to_string().contains("device 2"));
+    });
+}
