@@ -1,0 +1,128 @@
+//! What is timed: wccl, another library, or plain copies.
+
+mod ours;
+mod peer;
+
+use super::{
+    crew::Seat,
+    parse::{BlockRange, Variant},
+    program::{Addresses, Series, Work},
+};
+use anyhow::Result;
+use wccl::{DataType, Slice, SliceMut, Stream};
+use wccl_nccl::Library;
+
+pub enum Contender<'a> {
+    Copy,
+    Peer { library: &'a Library, blocks: Option<BlockRange> },
+    Wccl(&'a Variant),
+}
+
+impl<'a> Contender<'a> {
+    /// `copy`, `peer` or `wccl`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Copy => "copy",
+            Self::Peer { .. } => "peer",
+            Self::Wccl(_) => "wccl",
+        }
+    }
+
+    pub fn settings(&self) -> String {
+        match self {
+            Self::Wccl(variant) => variant.label.clone(),
+            Self::Peer { blocks: Some(BlockRange { least, most }), .. } => match least {
+                Some(least) => format!("blocks={least}-{most}"),
+                None => format!("blocks={most}"),
+            },
+            _ => "default".into(),
+        }
+    }
+
+    /// The NCCL ABI has no codes for the FNUZ types.
+    pub fn runs(&self, series: &Series) -> bool {
+        let is_fnuz = matches!(series.data_type, DataType::F8E4M3Fnuz | DataType::F8E5M2Fnuz);
+        !(is_fnuz && matches!(self, Self::Peer { .. }))
+    }
+
+    /// Every rank calls this.
+    pub fn join(&self, seat: &Seat) -> Result<Box<dyn Member + 'a>> {
+        Ok(match *self {
+            Self::Copy => Box::new(Copier),
+            Self::Peer { library, blocks } => Box::new(peer::Peer::join(library, blocks, seat)?),
+            Self::Wccl(variant) => Box::new(ours::Ours::join(&variant.config, seat)?),
+        })
+    }
+}
+
+/// One rank of a contender.
+pub trait Member {
+    /// Makes the calls of `work`, whose buffers are on the stream's device.
+    fn issue(&mut self, work: &Work, stream: &Stream) -> wccl::Result<()>;
+
+    /// Gets ready for `work`, and changes it if this library can only do a part.
+    fn prepare(&mut self, _work: &mut Work) -> Result<()> {
+        Ok(())
+    }
+
+    /// A registered buffer that lasts until `close`, or `None` if there is no such thing.
+    fn allocate_registered(&mut self, _bytes: usize) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Fails if a call has failed since it returned.
+    fn status(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn has_result(&self) -> bool {
+        true
+    }
+
+    fn rounds_averages(&self) -> bool {
+        false
+    }
+
+    /// How this rank reaches the others, if the library tells.
+    fn links(&self) -> Option<String> {
+        None
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Each rank copies its input, or as much of it as its output holds.
+struct Copier;
+
+impl Member for Copier {
+    fn issue(&mut self, work: &Work, stream: &Stream) -> wccl::Result<()> {
+        let Addresses { input, output, .. } = work.buffers;
+        let held = work.output.iter().map(|span| span.bytes).sum::<usize>();
+        copy(stream, input, output, held.min(work.input.bytes))
+    }
+
+    fn has_result(&self) -> bool {
+        false
+    }
+}
+
+/// Both addresses are of a work's buffers, and apart.
+fn copy(stream: &Stream, input: u64, output: u64, bytes: usize) -> wccl::Result<()> {
+    let device = stream.device();
+    // SAFETY: a work's buffers last until its stream has been drained.
+    let (from, to) = unsafe {
+        (
+            Slice::from_raw_parts(device, input as *const u8, bytes),
+            SliceMut::from_raw_parts(device, output as *mut u8, bytes),
+        )
+    };
+    stream.copy(from, to)
+}
+
+/// A rank's factor in a premultiplied sum, as the bits of an element.
+fn scalar_bits(data_type: DataType, rank: usize) -> u64 {
+    use wccl::Element;
+    wccl_core::with_element!(data_type, T => T::from_f64(super::pattern::scalar_of(rank)).to_word())
+}

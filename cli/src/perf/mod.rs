@@ -1,0 +1,33 @@
+//! `wccl perf`: times calls and checks their results.
+
+mod alongside;
+mod collectives;
+mod contender;
+mod crew;
+mod measure;
+mod options;
+mod parse;
+mod pattern;
+mod program;
+mod report;
+mod sweep;
+
+use anyhow::{Context, Result};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, args_override_self = true)]
+pub struct Arguments {
+    #[command(flatten)]
+    collectives: Option<options::Options>,
+}
+
+/// Returns whether every value was right.
+pub fn run(arguments: &Arguments) -> Result<bool> {
+    collectives::run(arguments.collectives.as_ref().context("name a program, such as all_reduce")?)
+}
+
+/// Of an even number of values, the upper of the two in the middle.
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

@@ -1,0 +1,122 @@
+//! What each rank does: every contender in turn, over every case.
+
+use super::{
+    contender::{Contender, Member},
+    crew::Seat,
+    measure::Bench,
+    options::Options,
+    parse::BlockRange,
+    program::{Addresses, Case, Program},
+    report::{Joining, Report},
+};
+use anyhow::{Context, Result};
+use std::time::Instant;
+use wccl::Buffer;
+use wccl_nccl::Library;
+
+pub struct Sweep<'a> {
+    pub options: &'a Options,
+    pub sizes: &'a [usize],
+    pub peer: Option<&'a Library>,
+}
+
+impl Sweep<'_> {
+    /// Only one communicator lives at a time, so none takes queues or memory from another.
+    pub fn run(&self, seat: &Seat, report: &mut Report) -> Result<()> {
+        let mut bench = Bench::new(self.options, seat)?;
+        let mut owned = Vec::new();
+        let ordinary = self.buffers(|bytes| {
+            owned.push(Buffer::<u8>::zeroed(&seat.device, bytes)?);
+            Ok(owned.last().map(|buffer| buffer.as_ptr() as u64))
+        })?;
+        for contender in self.contenders(seat) {
+            let mut member = join(&contender, seat, report)?;
+            for registered in self.options.registrations() {
+                let own = if registered {
+                    self.buffers(|bytes| member.allocate_registered(bytes))?
+                } else {
+                    None
+                };
+                let buffers = own.or(ordinary).expect("ordinary buffers always exist");
+                seat.meet()?;
+                let all_series = self.options.series(seat.ranks, registered);
+                for series in all_series.into_iter().filter(|series| contender.runs(series)) {
+                    for &size in self.sizes {
+                        let results = self.placements(&contender).iter().map(|&in_place| {
+                            let case = Case { series, size, in_place };
+                            let measured = bench.measure(&mut *member, &case, buffers);
+                            let (name, kind) = (series.program.name(), contender.kind());
+                            Ok((
+                                case,
+                                measured
+                                    .with_context(|| format!("{kind} {name} of {size} bytes"))?,
+                            ))
+                        });
+                        report.measured(&contender, &results.collect::<Result<Vec<_>>>()?);
+                    }
+                }
+            }
+            member.close()?;
+        }
+        seat.meet()
+    }
+
+    /// wccl comes last, so that each of its results can be printed with its ratio.
+    fn contenders(&self, seat: &Seat) -> Vec<Contender<'_>> {
+        let mut all = Vec::from_iter(self.options.copy.then_some(Contender::Copy));
+        if let Some(library) = self.peer {
+            let mut limits: Vec<_> =
+                self.options.against_blocks.iter().copied().map(Some).collect();
+            // Ranks that share a GPU must all fit on it at once.
+            let units =
+                seat.device.info().filter(|_| seat.sharing > 1).map(|info| info.compute_units);
+            let share = units.map(|units| (units as usize / seat.sharing).max(1));
+            if limits.is_empty() {
+                limits.push(share.map(|share| BlockRange { least: None, most: share.min(64) }));
+            }
+            limits
+                .retain(|limit| limit.zip(share).is_none_or(|(limit, share)| limit.most <= share));
+            all.extend(limits.into_iter().map(|blocks| Contender::Peer { library, blocks }));
+        }
+        all.extend(self.options.variants.iter().map(Contender::Wccl));
+        all
+    }
+
+    fn placements(&self, contender: &Contender) -> &'static [bool] {
+        if matches!(contender, Contender::Copy) { &[false] } else { self.options.placements() }
+    }
+
+    fn buffers(
+        &self,
+        mut allocate: impl FnMut(usize) -> Result<Option<u64>>,
+    ) -> Result<Option<Addresses>> {
+        let bytes = self.sizes.iter().copied().max().unwrap_or(0).max(16);
+        let has_bias = self.options.programs.0.contains(&Program::AllReduceBias);
+        let (input, output) = (allocate(bytes)?, allocate(bytes)?);
+        let bias = if has_bias { allocate(bytes)?.unwrap_or(0) } else { 0 };
+        Ok(input.zip(output).map(|(input, output)| Addresses { input, output, bias }))
+    }
+}
+
+fn join<'a>(
+    contender: &Contender<'a>,
+    seat: &Seat,
+    report: &mut Report,
+) -> Result<Box<dyn Member + 'a>> {
+    let free_memory = || {
+        seat.meet()?;
+        let free = seat.device.free_memory().ok();
+        seat.meet().map(|()| free)
+    };
+    let (free_before, start) = (free_memory()?, Instant::now());
+    let member =
+        contender.join(seat).with_context(|| format!("{} could not join", contender.kind()))?;
+    seat.meet()?;
+    let millis = start.elapsed().as_secs_f64() * 1e3;
+    let taken = free_before.zip(free_memory()?).map(|(before, after)| before.saturating_sub(after));
+    if !matches!(contender, Contender::Copy) {
+        let mebibytes = taken.map(|bytes| (bytes / seat.sharing) as f64 / f64::from(1 << 20));
+        report.joined(contender, seat, &Joining { millis, mebibytes, links: member.links() });
+    }
+    Ok(member)
+}
