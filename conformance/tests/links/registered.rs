@@ -1,0 +1,74 @@
+//! Registered buffers between processes.
+
+use std::fs;
+
+use wccl::{Buffer, Operator};
+use wccl_conformance::job::{Job, Rank};
+
+use crate::workout::*;
+
+const COUNT: usize = 300_000;
+/// The calls start this far into the buffers.
+const SKIPPED: usize = 3;
+
+/// How many registered buffers this process has touched, its own included.
+fn touched_buffers() -> usize {
+    let size = format!("{} kB", (4 * (SKIPPED + COUNT)).next_multiple_of(4096) >> 10);
+    let smaps = fs::read_to_string("/proc/self/smaps").unwrap();
+    let is_touched = |entry: &&str| {
+        let field = |name| entry.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim();
+        field("Size:") == size && field("Rss:") != "0 kB"
+    };
+    smaps.split("/memfd:wccl-").skip(1).filter(is_touched).count()
+}
+
+/// The case has a letter for each rank: `s` registers shareable buffers, `o` ordinary ones, and
+/// `-` none.
+pub fn reduce_registered(me: &Rank) {
+    let (comm, stream) = join(me);
+    let role = me.case.as_bytes()[me.rank];
+    let allocate = if role == b'o' { Buffer::<f32>::zeroed } else { Buffer::<f32>::shareable };
+    let [mut input, mut output] =
+        [(); 2].map(|()| allocate(comm.device(), SKIPPED + COUNT).unwrap());
+    let mut registrations = Vec::new();
+    if role != b'-' {
+        registrations.extend([&input, &output].map(|buffer| comm.register(buffer).unwrap()));
+    }
+    comm.on(&stream).barrier().unwrap();
+    for seed in 0..3 {
+        input.slice_mut(SKIPPED..).copy_from(&values(me.size, me.rank, seed, COUNT)).unwrap();
+        let buffers = (input.slice(SKIPPED..), output.slice_mut(SKIPPED..));
+        comm.on(&stream).all_reduce(buffers, Operator::Sum).unwrap();
+        let expected = [vec![0.0; SKIPPED], sum(me.size, seed, COUNT)].concat();
+        check("all-reduce", &stream, &output, &expected);
+        if seed == 1 {
+            let mapped = registrations.iter().filter(|handle| handle.is_mapped()).count();
+            me.say(format_args!("mapped {mapped} touched {}", touched_buffers()));
+            comm.on(&stream).barrier().unwrap();
+            stream.synchronize().unwrap();
+            // The last call finds one rank deregistered.
+            registrations.retain(|_| me.rank != 0);
+        }
+    }
+}
+
+#[track_caller]
+fn expect(job: &Job, case: &str, lines: &[&str]) {
+    for (mut rank, line) in job.start(case.len(), case).into_iter().zip(lines) {
+        assert_eq!(rank.expect(""), *line, "{case}");
+        rank.finish();
+    }
+}
+
+#[test]
+fn peers_use_registered_buffers_in_place() {
+    expect(&Job::new(reduce_registered), "sss", &["mapped 2 touched 6"; 3]);
+}
+
+#[test]
+fn a_call_takes_the_ordinary_path_unless_every_rank_can_use_its_buffers() {
+    let job = Job::new(reduce_registered);
+    expect(&job, "s-", &["mapped 2 touched 2", "mapped 0 touched 2"]);
+    expect(&job, "os", &["mapped 0 touched 0", "mapped 2 touched 2"]);
+    expect(&job.with([("WCCL_TRANSPORT", "tcp")]), "ss", &["mapped 0 touched 2"; 2]);
+}
