@@ -1,4 +1,4 @@
-.PHONY: test test-full deps lint fresh generate bundle dist
+.PHONY: test test-full test-rdma deps lint fresh generate bundle dist
 .NOTPARALLEL:
 
 export WCCL_TOOLS ?= $(HOME)/.cache/wccl
@@ -15,9 +15,14 @@ test: deps lint fresh
 	ffi-c/tests/run target/dist
 
 # That, and the slow tests.
-test-full: test
+test-full: test test-rdma
 	.ci/install-deps full
 	scripts/test-install
+
+# The rdma link, against soft-RoCE in QEMU.
+test-rdma:
+	.ci/install-deps full
+	conformance/rdma/run
 
 deps:
 	.ci/install-deps

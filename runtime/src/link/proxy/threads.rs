@@ -13,6 +13,10 @@ use crate::{Result, bootstrap::spawn};
 const SPIN: Duration = Duration::from_millis(100);
 /// How often it looks at the outboxes after that.
 const POLL: Duration = Duration::from_millis(1);
+/// And how often after a long pause. A wake-up costs 20 µs in a virtual machine, so looking each
+/// millisecond for good would take 2% of a core.
+const SLOW_POLL: Duration = Duration::from_millis(5);
+const LONG_PAUSE: Duration = Duration::from_secs(1);
 /// How often the thread of a CPU rank looks whether the caller has stopped pumping.
 const TICK: Duration = Duration::from_millis(10);
 /// A read this large means a bulk stream, whose two directions are worth a core each.
@@ -93,7 +97,8 @@ impl Proxy {
             if spinner.is_idle(sent + received > 0 || relieved || called, SPIN) {
                 self.asleep.store(true, SeqCst);
                 if !self.called.load(SeqCst) {
-                    self.sleep(POLL, true, true);
+                    let long_pause = spinner.idle_since.elapsed() > LONG_PAUSE;
+                    self.sleep(if long_pause { SLOW_POLL } else { POLL }, true, true);
                 }
                 self.asleep.store(false, Relaxed);
             }
