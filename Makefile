@@ -17,6 +17,7 @@ test: deps lint fresh
 # That, and the slow tests.
 test-full: test test-rdma
 	.ci/install-deps full
+	cargo test -p wccl-conformance --features wccl/hip-sys --test suite --test operations -- --ignored --skip real_gpu
 	scripts/test-install
 
 # The rdma link, against soft-RoCE in QEMU.

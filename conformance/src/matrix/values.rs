@@ -5,7 +5,7 @@ use crate::random::mix;
 use wccl::{DataType, Operator};
 
 /// A kind of input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Values {
     /// Small whole numbers or powers of two, which fold exactly in any order.
     Exact,

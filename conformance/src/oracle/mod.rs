@@ -72,8 +72,9 @@ impl Reduction<'_> {
         let folded = terms.reduce(combine).unwrap_or_default();
         let rounded = match (self.operator, self.values) {
             (Operator::PreMulSum, _) => format.encode(folded),
-            (_, &[only]) => only,
             (Operator::Avg, all) => format.encode(accumulate(folded / all.len() as f64)),
+            // With nothing to compute it is a copy, so an fp8 infinity is not clamped.
+            (_, &[only]) => only,
             _ => format.encode(folded),
         };
         self.bias.map_or(rounded, |bias| {

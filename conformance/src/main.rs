@@ -1,0 +1,5 @@
+//! `wccl-conformance`.
+
+fn main() -> std::process::ExitCode {
+    wccl_conformance::run::main()
+}

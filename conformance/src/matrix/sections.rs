@@ -1,0 +1,188 @@
+//! Which cases one communicator gets.
+//!
+//! Each section crosses the dimensions that it is about in full, and draws the others.
+
+use super::thresholds::thresholds;
+use super::{Case, Fault, Mode, Scope, Setting, Values, Work};
+use crate::random::mix;
+use wccl::{DataType, Operation, Operator};
+
+/// The largest buffer of a case at a threshold.
+const MOST_BYTES: usize = 48 << 20;
+
+pub(super) struct Sections<'a> {
+    pub scope: &'a Scope,
+    pub ranks: usize,
+    pub setting: Setting,
+    pub cases: &'a mut Vec<Case>,
+    /// Advances with every draw, whether or not the case is kept.
+    pub draws: u64,
+}
+
+impl Sections<'_> {
+    /// Every operation, type and operator, on each kind of values and in each placement.
+    pub fn numbers(&mut self) {
+        for work in self.combinations() {
+            for count in [0, 1] {
+                let work = self.scatter(Work { count, ..work });
+                self.add(work, Mode::Plain, 24);
+            }
+            let kinds = if work.operator.is_some() { &Values::ALL[..] } else { &[Values::Bits] };
+            for (count, rarity) in [(7, 24), (1031, 6), (32771, 48)] {
+                for &values in kinds {
+                    let work = Work { values, ..self.scatter(Work { count, ..work }) };
+                    self.add(work, Mode::Plain, rarity);
+                }
+            }
+            for (in_place, misaligned) in
+                [(false, false), (false, true), (true, false), (true, true)]
+            {
+                let work =
+                    Work { in_place, misaligned, ..self.scatter(Work { count: 257, ..work }) };
+                self.add(work, Mode::Plain, 24);
+            }
+        }
+    }
+
+    /// Every operation, type and operator once, to show that a setting changes no bit.
+    pub fn same_bits(&mut self) {
+        for work in self.combinations() {
+            let count = self.pick(&[1, 61, 1031, 4099, 65537]);
+            let work = self.scatter(Work { count, ..work });
+            self.add(work, Mode::Plain, 8);
+        }
+    }
+
+    /// Every operation on either side of every threshold.
+    pub fn thresholds(&mut self) {
+        for reach in self.scope.reaches(self.setting) {
+            for bytes in thresholds(reach, self.ranks) {
+                for operation in self.scope.operations() {
+                    let work = self.any(operation, 0);
+                    let edge = bytes / work.data_type.size();
+                    if bytes * self.parts(operation) > MOST_BYTES {
+                        continue;
+                    }
+                    // Large cases take most of the time, so the quick set has few of them.
+                    let rarity = 6 + (bytes * self.parts(operation) * self.ranks >> 18) as u64;
+                    for count in edge.saturating_sub(1)..=edge + 1 {
+                        self.add(Work { count, ..work }, Mode::Plain, rarity);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Every operation in every circumstance.
+    pub fn modes(&mut self) {
+        use Mode::*;
+        let repeats = if self.setting == Setting::default() { 2 } else { 1 };
+        for mode in [Grouped, Streams, Graph, Split, Registered, OneRegistered, Window] {
+            for operation in self.scope.operations() {
+                for (count, rarity) in [(0, 24), (13, 6), (4099, 6), (300_007, 32)].repeat(repeats)
+                {
+                    let work = self.any(operation, count);
+                    // A symmetric window is at the same offset on every rank.
+                    self.add(
+                        Work { misaligned: work.misaligned && mode != Window, ..work },
+                        mode,
+                        rarity,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Every operation with each bad argument that it can be given.
+    pub fn refusals(&mut self) {
+        use {Fault::*, Operation::*};
+        for operation in self.scope.operations().filter(|&operation| operation != Barrier) {
+            let mut faults = vec![NullSend, NullRecv, NullComm, UnknownType, HugeCount];
+            if operation == AllReduceBias {
+                faults.push(NullBias);
+            }
+            if matches!(operation, Broadcast | Reduce | Gather | Scatter | Send) {
+                faults.extend([NegativeRoot, LargeRoot]);
+            }
+            if !operators(operation).contains(&None) {
+                faults.push(UnknownOperator);
+            }
+            for fault in faults {
+                let work = Work { data_type: DataType::F32, ..self.any(operation, 13) };
+                self.add(work, Mode::Refused(fault), if self.ranks == 2 { 1 } else { 12 });
+            }
+        }
+    }
+
+    /// Adds the case to the full matrix, and to the quick set once in `rarity` times.
+    fn add(&mut self, mut work: Work, mode: Mode, rarity: u64) {
+        use Operation::*;
+        work.in_place &= !matches!(work.operation, AllToAllV | Send | Barrier);
+        let case = Case { work, mode, ranks: self.ranks, setting: self.setting };
+        let quick = self.draw().is_multiple_of(rarity);
+        if (quick || self.scope.full) && self.scope.can_run(&case) {
+            self.cases.push(case);
+        }
+    }
+
+    fn combinations(&self) -> Vec<Work> {
+        let mut all = Vec::new();
+        for operation in self.scope.operations().filter(|&it| it != Operation::Barrier) {
+            for &data_type in self.scope.data_types() {
+                all.extend(
+                    operators(operation)
+                        .into_iter()
+                        .map(|operator| Work { operator, ..Work::moving(operation, data_type, 0) }),
+                );
+            }
+        }
+        all
+    }
+
+    /// Draws all but the operation and the count.
+    fn any(&mut self, operation: Operation, count: usize) -> Work {
+        if operation == Operation::Barrier {
+            return Work::moving(operation, DataType::U8, 0);
+        }
+        let work = Work::moving(operation, self.pick(self.scope.data_types()), count);
+        let mut work = Work { operator: self.pick(&operators(operation)), ..work };
+        // Half of the reductions are the kind that has its own fast path.
+        if work.operator.is_some() && self.pick(&[false, true]) {
+            work.operator = Some(Operator::Sum);
+            work.data_type = self.pick(&[DataType::F32, DataType::F16, DataType::Bf16]);
+        }
+        self.scatter(work)
+    }
+
+    /// Draws the values and the placement.
+    fn scatter(&mut self, work: Work) -> Work {
+        let values = if work.operator.is_some() { self.pick(&Values::ALL) } else { Values::Bits };
+        let [in_place, misaligned] = [(); 2].map(|()| self.pick(&[false, true]));
+        Work { values, in_place, misaligned, ..work }
+    }
+
+    fn parts(&self, operation: Operation) -> usize {
+        let (send, recv) = super::parts(operation, self.ranks);
+        send.max(recv)
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.draw() as usize % choices.len()]
+    }
+
+    fn draw(&mut self) -> u64 {
+        self.draws = self.draws.wrapping_add(1);
+        mix(0, self.draws)
+    }
+}
+
+fn operators(operation: Operation) -> Vec<Option<Operator>> {
+    use Operation::*;
+    match operation {
+        AllReduce | AllReduceBias | ReduceScatter | Reduce => {
+            Operator::ALL.iter().copied().map(Some).collect()
+        }
+        Scan | ExclusiveScan => vec![Some(Operator::Sum)],
+        _ => vec![None],
+    }
+}

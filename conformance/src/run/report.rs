@@ -1,0 +1,184 @@
+//! What the user sees: progress, each failure with its rerun line, and the totals.
+
+use super::files;
+use super::options::{Options, Setup};
+use crate::matrix::Case;
+use crate::suite::verdict::{Outcome, Verdict};
+use std::fs::File;
+use std::io::{IsTerminal, Write, stderr, stdout};
+use std::time::{Duration, Instant};
+use wccl::DataType;
+use wccl_nccl::Library;
+
+/// The finished cases.
+pub struct Results {
+    pub library: String,
+    pub reference: Option<String>,
+    pub backend: wccl::Backend,
+    pub seed: u64,
+    pub started: Instant,
+    pub cases: Vec<(Case, Outcome)>,
+    /// The command that reruns a case, less the case.
+    command: String,
+}
+
+type Format = fn(&Results) -> String;
+
+pub struct Report {
+    results: Results,
+    total: usize,
+    /// Under a launcher only rank 0 reports.
+    speaks: bool,
+    files: Vec<(File, Format)>,
+    drawn: Instant,
+}
+
+impl Results {
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.cases.iter().filter(|(_, outcome)| outcome.verdict == verdict).count()
+    }
+
+    pub fn rerun(&self, case: &Case) -> String {
+        format!("{} --ranks {} --filter {case}", self.command, case.ranks)
+    }
+
+    /// The worst error of the library and of the reference, over the cases that both ran.
+    fn errors(&self, data_type: DataType) -> (f64, f64) {
+        let cases = self.cases.iter().filter(|(case, outcome)| {
+            case.work.data_type == data_type
+                && outcome.reference_error.is_some() == self.reference.is_some()
+        });
+        cases.fold((0.0, 0.0), |(ours, theirs): (f64, f64), (_, outcome)| {
+            (ours.max(outcome.error), theirs.max(outcome.reference_error.unwrap_or(0.0)))
+        })
+    }
+
+    fn summary(&self) -> String {
+        let mut text = String::new();
+        for &data_type in DataType::ALL {
+            let (ours, theirs) = self.errors(data_type);
+            if ours + theirs > 0.0 {
+                let theirs = self.reference.as_ref().map(|_| format!("  reference {theirs:5.2}"));
+                text +=
+                    &format!("  {data_type:11} library {ours:5.2}{}\n", theirs.unwrap_or_default());
+            }
+        }
+        if !text.is_empty() {
+            text.insert_str(0, "worst error against f64, in roundings at the size of the terms:\n");
+        }
+        if self.reference.is_some() {
+            let both = self.cases.iter().filter(|(_, outcome)| outcome.reference_error.is_some());
+            text += &format!("{} cases also ran on the reference\n", both.count());
+        }
+        let counts =
+            Verdict::ALL.map(|verdict| format!("{} {}", self.count(verdict), verdict.name()));
+        let seconds = self.started.elapsed().as_secs_f64();
+        text + &format!("{} cases in {seconds:.1} s: {}", self.cases.len(), counts.join(", "))
+    }
+}
+
+impl Report {
+    /// Creates the files now, so that a bad path costs no run.
+    pub fn new(options: &Options, setup: &Setup, total: usize) -> Result<Self, String> {
+        let speaks = setup.launcher.as_ref().is_none_or(|launcher| launcher.rank == 0);
+        let mut files = Vec::new();
+        for (path, format) in
+            [(&options.json, files::json as Format), (&options.junit, files::junit)]
+        {
+            if let Some(path) = path.as_ref().filter(|_| speaks) {
+                let failure = |error| format!("cannot write {}: {error}", path.display());
+                files.push((File::create(path).map_err(failure)?, format));
+            }
+        }
+        let results = Results {
+            library: setup.library.map_or_else(|| "wccl's Rust API".into(), describe),
+            reference: setup.reference.map(describe),
+            backend: setup.scope.backend,
+            seed: options.seed,
+            started: Instant::now(),
+            cases: Vec::new(),
+            command: command(options, setup),
+        };
+        let report = Self { results, total, speaks, files, drawn: Instant::now() };
+        let Results { library, reference, backend, .. } = &report.results;
+        let against = reference.as_ref().map_or_else(String::new, |it| format!(" against {it}"));
+        report.print(&format!("{library}{against}, on {backend}: {total} cases"));
+        Ok(report)
+    }
+
+    pub fn record(&mut self, case: Case, outcome: Outcome) {
+        if matches!(outcome.verdict, Verdict::Failed | Verdict::Broke) {
+            let rerun = self.results.rerun(&case);
+            self.print(&format!("FAIL {case}: {}\n  rerun: {rerun}", outcome.message));
+        }
+        self.results.cases.push((case, outcome));
+        if self.speaks && self.drawn.elapsed() > Duration::from_millis(100) {
+            self.drawn = Instant::now();
+            let (done, total) = (self.results.cases.len(), self.total);
+            let bar = "#".repeat(40 * done / total);
+            draw(&format!("[{bar:40}] {done}/{total}, {} ranks", case.ranks));
+        }
+    }
+
+    /// Writes the totals and the files, and says whether every case passed.
+    pub fn finish(mut self) -> Result<bool, String> {
+        let passed =
+            self.results.cases.iter().all(|(_, outcome)| outcome.verdict < Verdict::Failed);
+        self.print(&format!(
+            "{}\n{}",
+            self.results.summary(),
+            if passed { "PASSED" } else { "FAILED" }
+        ));
+        for (file, format) in &mut self.files {
+            let written = file.write_all(format(&self.results).as_bytes());
+            written.map_err(|error| format!("cannot write a report: {error}"))?;
+        }
+        Ok(passed)
+    }
+
+    fn print(&self, text: &str) {
+        if self.speaks {
+            draw("");
+            // The exit status and the files still tell the result if the reader has gone.
+            let _ = writeln!(stdout(), "{text}");
+        }
+    }
+}
+
+/// Replaces the progress line, on a terminal.
+fn draw(line: &str) {
+    if stderr().is_terminal() {
+        eprint!("\r\x1b[K{line}");
+    }
+}
+
+fn describe(library: &Library) -> String {
+    let name = if library.is_wccl() { "wccl as NCCL" } else { "version" };
+    format!("{} ({name} {})", library.path().display(), library.version())
+}
+
+fn command(options: &Options, setup: &Setup) -> String {
+    let settings = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .filter(|(name, _)| name.starts_with("WCCL_") && name != "WCCL_SECRET");
+    let mut words =
+        Vec::from_iter(settings.map(|(name, value)| format!("{name}={}", quote(&value))));
+    words.extend(setup.launcher.as_ref().map(|launcher| format!("mpirun -np {}", launcher.size)));
+    words.push(quote(&std::env::current_exe().unwrap_or_default().to_string_lossy()));
+    for (flag, path) in [("--library", &options.library), ("--reference", &options.reference)] {
+        words
+            .extend(path.as_ref().map(|path| format!("{flag} {}", quote(&path.to_string_lossy()))));
+    }
+    for (flag, set) in [("--rust-api", options.rust_api), ("--processes", options.processes)] {
+        words.extend(set.then(|| flag.into()));
+    }
+    words.push(format!("--full --seed {} --timeout {}", options.seed, options.timeout));
+    words.join(" ")
+}
+
+fn quote(word: &str) -> String {
+    match word.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-=:,".contains(letter)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}

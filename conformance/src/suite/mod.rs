@@ -1,0 +1,16 @@
+//! What one rank does for a case: lay out buffers, make the calls, judge the memory.
+
+pub(crate) mod abi;
+pub(crate) mod bench;
+pub(crate) mod contestant;
+pub(crate) mod endpoint;
+pub(crate) mod judge;
+pub(crate) mod native;
+pub(crate) mod rank;
+mod script;
+pub(crate) mod step;
+pub(crate) mod verdict;
+
+pub(crate) fn text(error: impl std::fmt::Display) -> String {
+    error.to_string()
+}

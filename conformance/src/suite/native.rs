@@ -1,0 +1,96 @@
+//! A communicator of wccl's Rust API.
+
+use super::endpoint::{Call, Endpoint, Refusal, Scalar};
+use super::step::Seat;
+use super::text;
+use wccl::{
+    Buffer, Communicator, Config, DataType, Device, ErrorKind, Group, Operation, Operator, Parts,
+    Registration, Stream, UniqueId,
+};
+
+pub struct NativeEndpoint {
+    communicator: Communicator,
+    regions: Vec<(Registration, Buffer<u8>)>,
+}
+
+impl NativeEndpoint {
+    pub fn unique_id() -> Result<[u8; 128], String> {
+        UniqueId::new().map(|id| id.to_bytes()).map_err(text)
+    }
+
+    pub fn join(id: [u8; 128], seat: Seat, device: &Device) -> Result<Self, String> {
+        let id = UniqueId::from_bytes(&id).map_err(text)?;
+        let joined = Communicator::join(&id, seat.rank, seat.size, device, &Config::default());
+        Ok(Self { communicator: joined.map_err(text)?, regions: Vec::new() })
+    }
+}
+
+fn translate(call: &Call) -> wccl::Call<'_> {
+    const CHECKED: &str = "the matrix gives the Rust API no unknown codes";
+    let data_type = DataType::from_code(call.data_type as u32).expect(CHECKED);
+    let [sent, from, received, to] = &call.parts;
+    let plain = wccl::Call::new(call.operation, data_type, call.count)
+        .operator(Operator::from_code(call.operator as u32).expect(CHECKED))
+        .input(call.send)
+        .output(call.recv)
+        .bias(call.bias)
+        .root(call.root as usize)
+        .parts(Parts::new(sent, from), Parts::new(received, to));
+    match call.scalar {
+        None => plain,
+        Some(Scalar::Bits(bits)) => plain.scalar(bits),
+        Some(Scalar::InMemory(address)) => plain.scalar_at(address),
+    }
+}
+
+impl Endpoint for NativeEndpoint {
+    fn seat(&self) -> Result<Seat, String> {
+        Ok(Seat { rank: self.communicator.rank(), size: self.communicator.size() })
+    }
+
+    fn supports(&self, _: Operation) -> bool {
+        true
+    }
+
+    unsafe fn issue(&self, calls: &[Call], stream: &Stream) -> Result<(), Refusal> {
+        let (communicator, mut group) = (&self.communicator, Group::new());
+        // SAFETY: the caller's promise.
+        let issued = unsafe {
+            match calls {
+                [call] => communicator.on(stream).call(&translate(call)),
+                _ => calls
+                    .iter()
+                    .try_for_each(|call| group.on(communicator, stream).call(&translate(call)))
+                    .and_then(|()| group.run()),
+            }
+        };
+        issued.map_err(|error| Refusal {
+            invalid_argument: error.kind() == ErrorKind::InvalidArgument,
+            message: text(error),
+        })
+    }
+
+    fn status(&self) -> Result<(), String> {
+        self.communicator.status().map_err(text)
+    }
+
+    fn split(&self, color: usize, key: i32) -> Result<Box<dyn Endpoint>, String> {
+        let half = self.communicator.split(Some(color as u32), key, &Config::default());
+        let communicator = half.map_err(text)?.ok_or("a rank with a color got no communicator")?;
+        Ok(Box::new(Self { communicator, regions: Vec::new() }))
+    }
+
+    fn registered(&mut self, bytes: usize, _: bool) -> Result<*mut u8, String> {
+        let buffer = Buffer::<u8>::shareable(self.communicator.device(), bytes).map_err(text)?;
+        let address = buffer.as_ptr();
+        // SAFETY: the buffer is dropped after its registration.
+        let registration = unsafe { self.communicator.register_raw(address.cast(), bytes) };
+        self.regions.push((registration.map_err(text)?, buffer));
+        Ok(address)
+    }
+
+    fn close(self: Box<Self>) -> Result<(), String> {
+        drop(self.regions);
+        self.communicator.close().map_err(text)
+    }
+}

@@ -1,0 +1,70 @@
+//! Captured calls.
+
+use crate::{in_threads, ranks};
+use wccl::{Device, Graph, Group, Operator, Stream};
+
+/// So many transfers overflow the kernel's arguments, and their list must outlive the group.
+pub fn the_first_transfer_ever_is_captured(device: &Device) {
+    const TRANSFERS: usize = 300;
+    in_threads(ranks(device, 3), |rank, meet| {
+        let me = rank.comm.rank();
+        let (to, from) = ((me + 1) % 3, (me + 2) % 3);
+        let data = |rank: usize, round: usize| {
+            (0..TRANSFERS).map(move |it| (it * 9 + rank * 3 + round) as u32)
+        };
+        let (mut input, mut output) = (rank.buffer([0; TRANSFERS]), rank.buffer([0; TRANSFERS]));
+        meet();
+        let graph = Graph::capture(&rank.stream, || {
+            let (mut group, mut rest) = (Group::new(), output.slice_mut(..));
+            for index in 0..TRANSFERS {
+                let (part, later) = rest.split_at(1);
+                group.on(&rank.comm, &rank.stream).send(input.slice(index..=index), to)?;
+                group.on(&rank.comm, &rank.stream).recv(part, from)?;
+                rest = later;
+            }
+            group.run()
+        })?;
+        assert_eq!(rank.read(&output), [0; TRANSFERS], "capturing ran the calls");
+        for round in 0..3 {
+            input.slice_mut(..).copy_from(&Vec::from_iter(data(me, round)))?;
+            meet();
+            // SAFETY: the buffers and the communicator outlive the graph.
+            unsafe { graph.replay(&rank.stream) }?;
+            assert!(rank.read(&output).into_iter().eq(data(from, round)), "round {round}");
+        }
+        meet();
+        Ok(())
+    });
+}
+
+/// One rank replays what its peer calls eagerly, on changing streams, with no wait in between.
+pub fn replays_mix_with_eager_calls(device: &Device) {
+    const COUNT: u64 = 3001;
+    in_threads(ranks(device, 2), |rank, meet| {
+        let (me, other) = (rank.comm.rank(), Stream::new(device)?);
+        let mut buffer = rank.buffer((0..COUNT).map(|value| value + me as u64));
+        let mut calls = |stream: &Stream| {
+            rank.comm.on(stream).all_reduce(&mut buffer, Operator::Sum)?;
+            rank.comm.on(stream).broadcast(buffer.slice_mut(..7), 1)
+        };
+        meet();
+        let graphs = [
+            Graph::capture(&rank.stream, || calls(&rank.stream))?,
+            Graph::capture(&other, || calls(&other))?,
+        ];
+        meet();
+        for turn in 0..40 {
+            let choice = wccl_conformance::random::mix(me as u64, turn) as usize;
+            let stream = [&rank.stream, &other][choice / 3 % 2];
+            match graphs.get(choice % 3) {
+                // SAFETY: the buffer and the communicator outlive the graph.
+                Some(graph) => unsafe { graph.replay(stream) }?,
+                None => calls(stream)?,
+            }
+        }
+        rank.comm.synchronize()?;
+        assert!(buffer.to_vec()?.into_iter().eq((0..COUNT).map(|value| (2 * value + 1) << 39)));
+        meet();
+        Ok(())
+    });
+}

@@ -1,0 +1,82 @@
+//! When calls run.
+
+use crate::{in_threads, ranks};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread::sleep;
+use std::time::Duration;
+use wccl::{Device, Operator, Stream};
+
+const PAUSE: Duration = Duration::from_millis(30);
+
+pub fn a_barrier_holds_everyone_for_the_last_rank(device: &Device) {
+    let arrived = AtomicUsize::new(0);
+    in_threads(ranks(device, 4), |rank, _| {
+        for late in 0..4 {
+            if rank.comm.rank() == late {
+                sleep(PAUSE);
+            }
+            arrived.fetch_add(1, SeqCst);
+            rank.queue().barrier()?;
+            rank.stream.synchronize()?;
+            assert!(arrived.load(SeqCst) >= 4 * (late + 1), "rank {late} had not arrived");
+        }
+        rank.comm.status()
+    });
+}
+
+/// The root waits for nobody, so only credits keep it from overwriting what is still unread.
+pub fn a_root_runs_ten_thousand_broadcasts_ahead(device: &Device) {
+    const CALLS: u32 = 10_000;
+    in_threads(ranks(device, 2), |rank, meet| {
+        let is_root = rank.comm.rank() == 0;
+        let mut buffer = rank.buffer((0..3 * CALLS).map(|value| if is_root { value } else { !0 }));
+        meet();
+        for call in 0..CALLS as usize {
+            if !is_root && call % 4000 == 0 {
+                sleep(3 * PAUSE);
+            }
+            rank.queue().broadcast(buffer.slice_mut(3 * call..3 * call + 3), 0)?;
+        }
+        assert!(rank.read(&buffer).into_iter().eq(0..3 * CALLS));
+        meet();
+        Ok(())
+    });
+}
+
+pub fn calls_are_asynchronous_and_in_stream_order(device: &Device) {
+    let ranks = ranks(device, 2);
+    let mut buffers =
+        [0, 1].map(|rank| [rank as i32 + 1, 0, 0].map(|it| ranks[rank].buffer([it; 99])));
+    for (rank, [source, middle, result]) in ranks.iter().zip(&mut buffers) {
+        rank.stream.copy(&*source, &mut *middle).unwrap();
+        rank.queue().all_reduce(&mut *middle, Operator::Sum).unwrap();
+        rank.stream.copy(&*middle, result).unwrap();
+        if rank.comm.rank() == 0 {
+            sleep(PAUSE);
+            assert!(!rank.stream.is_idle().unwrap(), "the call ended before its peer's began");
+        }
+    }
+    for (rank, [_, _, result]) in ranks.iter().zip(&buffers) {
+        assert_eq!(rank.read(result), [3; 99]);
+    }
+}
+
+/// Each call needs the result of the one before, and the user orders no streams.
+pub fn calls_on_several_streams_run_as_issued(device: &Device) {
+    in_threads(ranks(device, 2), |rank, meet| {
+        let streams = [Stream::new(device)?, Stream::new(device)?, Stream::new(device)?];
+        let mut buffer = rank.buffer(0..5003_u64);
+        meet();
+        for call in 0..40 {
+            if rank.comm.rank() == 1 && call == 0 {
+                sleep(PAUSE);
+            }
+            let stream = &streams[call * (1 + rank.comm.rank()) % 3];
+            rank.comm.on(stream).all_reduce(&mut buffer, Operator::Sum)?;
+        }
+        rank.comm.synchronize()?;
+        assert!(buffer.to_vec()?.into_iter().eq((0..5003).map(|value| value << 40)));
+        meet();
+        Ok(())
+    });
+}
