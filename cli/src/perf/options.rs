@@ -83,7 +83,8 @@ pub struct Options {
     /// Run the same calls through NCCL or RCCL too, and show its time divided by ours
     #[arg(long, value_name = "PATH")]
     pub against: Option<PathBuf>,
-    /// Limits to try for its blocks, as MAX or MIN-MAX; its best time counts at each size
+    /// Limits to try for its blocks, as MAX or MIN-MAX; its best time counts at each size. Those
+    /// too large for ranks that share a GPU are skipped
     #[arg(long, value_name = "N,..", value_delimiter = ',', requires = "against")]
     #[arg(value_parser = parse::block_range)]
     pub against_blocks: Vec<BlockRange>,

@@ -65,17 +65,16 @@ impl Sweep<'_> {
     fn contenders(&self, seat: &Seat) -> Vec<Contender<'_>> {
         let mut all = Vec::from_iter(self.options.copy.then_some(Contender::Copy));
         if let Some(library) = self.peer {
+            // Ranks that share a GPU must all fit on it at once, in whole clusters of blocks.
+            let gpu = seat.device.info().filter(|_| seat.sharing > 1);
+            let share =
+                gpu.map(|gpu| 1 << (gpu.compute_units as usize / seat.sharing).max(1).ilog2());
+            let fits = |limit: &&BlockRange| share.is_none_or(|share| limit.most <= share);
             let mut limits: Vec<_> =
-                self.options.against_blocks.iter().copied().map(Some).collect();
-            // Ranks that share a GPU must all fit on it at once.
-            let units =
-                seat.device.info().filter(|_| seat.sharing > 1).map(|info| info.compute_units);
-            let share = units.map(|units| (units as usize / seat.sharing).max(1));
+                self.options.against_blocks.iter().filter(fits).copied().map(Some).collect();
             if limits.is_empty() {
                 limits.push(share.map(|share| BlockRange { least: None, most: share.min(64) }));
             }
-            limits
-                .retain(|limit| limit.zip(share).is_none_or(|(limit, share)| limit.most <= share));
             all.extend(limits.into_iter().map(|blocks| Contender::Peer { library, blocks }));
         }
         all.extend(self.options.variants.iter().map(Contender::Wccl));
