@@ -1,8 +1,11 @@
 //! The first failure of a communicator.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::{
+    Mutex, OnceLock,
+    atomic::{AtomicU32, Ordering},
+};
 
-use super::lock;
+use super::{lock, net::generation};
 use crate::{Error, ErrorKind, Result, log};
 
 type Hook = Box<dyn Fn() + Send + Sync>;
@@ -10,23 +13,39 @@ type Hook = Box<dyn Fn() + Send + Sync>;
 /// Healthy until the first error, which then stays.
 pub(crate) struct Health {
     rank: usize,
+    generation: u64,
+    aborts: AtomicU32,
     error: OnceLock<Error>,
     hooks: Mutex<Vec<Hook>>,
 }
 
 impl Health {
     pub fn new(rank: usize) -> Self {
-        Self { rank, error: OnceLock::new(), hooks: Mutex::default() }
+        let (generation, aborts) = (generation(), AtomicU32::new(0));
+        Self { rank, generation, aborts, error: OnceLock::new(), hooks: Mutex::default() }
+    }
+
+    /// Whether this is the copy in a forked child, which has neither the threads nor the sockets,
+    /// and must leave the memory that it shares with its parent alone.
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.generation != generation()
     }
 
     #[inline]
     pub fn check(&self) -> Result<()> {
+        if self.is_inherited() {
+            return Err(inherited());
+        }
         self.error.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
     /// Records `error` unless there is one already, and returns the one that counts.
     #[cold]
     pub fn fail(&self, error: Error) -> Error {
+        if self.is_inherited() {
+            return inherited();
+        }
         let mut first = false;
         let error = self.error.get_or_init(|| {
             first = true;
@@ -44,8 +63,14 @@ impl Health {
 
     /// Ends what is under way. Peers get an error once they wait for this rank.
     pub fn abort(&self) {
+        self.aborts.fetch_add(1, Ordering::Relaxed);
         let message = format_args!("the communicator was aborted on rank {}", self.rank);
         self.fail(Error::new(ErrorKind::Aborted, message).blaming(self.rank));
+    }
+
+    /// Changes with each abort, so that one can end a shrink that began after a failure.
+    pub fn aborts(&self) -> u32 {
+        self.aborts.load(Ordering::Relaxed)
     }
 
     /// Runs `hook` once: at the first failure, or now if that is past. It must not block.
@@ -56,4 +81,10 @@ impl Health {
             None => hooks.push(Box::new(hook)),
         }
     }
+}
+
+#[cold]
+fn inherited() -> Error {
+    let message = "the communicator belongs to the process that this one was forked from";
+    Error::new(ErrorKind::InvalidUsage, message)
 }

@@ -1,7 +1,11 @@
 //! How long ranks wait for each other while a communicator is being made.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use super::Health;
 use crate::{Cancel, Error, ErrorKind, Result, config::Settings};
 
 /// The longest sleep of a wait that can be cancelled.
@@ -15,6 +19,8 @@ pub(super) const OVERTIME: Duration = Duration::from_secs(2);
 pub(super) struct Patience {
     pub limit: Duration,
     cancel: Option<Cancel>,
+    /// A communicator whose next abort cancels too, and its count of them.
+    parent: Option<(Arc<Health>, u32)>,
     overtime: Duration,
     /// Set if several waits share the limit.
     start: Option<Instant>,
@@ -27,7 +33,11 @@ impl Patience {
 
     pub fn for_calls(limit: Option<Duration>) -> Self {
         let limit = limit.unwrap_or(Duration::MAX);
-        Self { limit, cancel: None, overtime: Duration::ZERO, start: None }
+        Self { limit, cancel: None, parent: None, overtime: Duration::ZERO, start: None }
+    }
+
+    pub fn until_abort(self, health: &Arc<Health>) -> Self {
+        Self { parent: Some((Arc::clone(health), health.aborts())), ..self }
     }
 
     pub fn extended(&self) -> Self {
@@ -45,7 +55,8 @@ impl Patience {
         rank: usize,
         awaited: impl FnOnce() -> String,
     ) -> Result<()> {
-        if self.cancel.as_ref().is_some_and(Cancel::is_set) {
+        let aborted = self.parent.as_ref().is_some_and(|(health, seen)| health.aborts() != *seen);
+        if aborted || self.cancel.as_ref().is_some_and(Cancel::is_set) {
             return Err(Error::new(ErrorKind::Aborted, "joining was cancelled"));
         }
         if self.start.unwrap_or(start).elapsed().saturating_sub(self.overtime) < self.limit {

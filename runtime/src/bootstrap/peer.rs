@@ -3,10 +3,12 @@
 use std::{process, sync::OnceLock};
 
 use super::{
-    net::{Door, digest, network_id, random},
+    net::{Door, digest, random},
     wire::{Reader, Writer},
 };
 use crate::{Result, config::Settings, log};
+
+static PROCESS: OnceLock<u64> = OnceLock::new();
 
 /// One rank's process, and where it listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,13 +24,16 @@ pub(crate) struct Peer {
 
 impl Peer {
     pub(super) fn here(door: Door, settings: &Settings) -> Result<Self> {
-        static PROCESS: OnceLock<u64> = OnceLock::new();
         let fresh = u64::from_le_bytes(random()?);
         let host = log::host_name();
         let label = settings.host_id.as_deref().unwrap_or(&host);
-        let host_id = digest(&[&network_id().to_le_bytes(), label.as_bytes()]);
+        let host_id = digest(&[&door.network.to_le_bytes(), label.as_bytes()]);
         let process_id = *PROCESS.get_or_init(|| fresh);
         Ok(Self { host, pid: process::id(), host_id, process_id, door })
+    }
+
+    pub(super) fn is_this_process(&self) -> bool {
+        PROCESS.get() == Some(&self.process_id) && self.pid == process::id()
     }
 
     /// How messages refer to this process when it is `rank`.

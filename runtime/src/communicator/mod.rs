@@ -1,5 +1,6 @@
 //! One rank of a group of ranks.
 
+mod drain;
 mod join;
 mod register;
 mod status;
@@ -175,17 +176,29 @@ impl Rank {
     }
 
     fn synchronize(&self) -> Result<()> {
+        if self.health.is_inherited() {
+            return self.health.check();
+        }
         let waited = self.launches.as_ref().map_or(Ok(()), Launches::wait);
         waited.map_err(|error| self.health.fail(error))?;
         self.status()
     }
 
     fn close(&self) -> Result<()> {
+        if self.health.is_inherited() {
+            return Ok(());
+        }
         let Some(engine) = self.engine.lock().unwrap_or_else(PoisonError::into_inner).take() else {
             return Ok(());
         };
+        let take = || self.connections.write().unwrap_or_else(PoisonError::into_inner).take();
+        let held_up = |launches: &&Launches| self.status().is_err() && !drain::end_soon(launches);
+        if let Some(launches) = self.launches.as_ref().filter(held_up) {
+            drain::drop_after(launches.clone(), (engine, take()));
+            return self.health.check();
+        }
         let finished = self.synchronize();
-        let connections = self.connections.write().unwrap_or_else(PoisonError::into_inner).take();
+        let connections = take();
         let delivered = connections
             .as_ref()
             .map_or(Ok(()), |links| links.fabric.close().and(links.watchdog.finish()));
@@ -196,6 +209,17 @@ impl Rank {
 
 impl Drop for Rank {
     fn drop(&mut self) {
+        if self.health.is_inherited() {
+            // Taking them down would tell the peers that the parent has left.
+            let engine = self.engine.get_mut().map(Option::take);
+            let connections = self.connections.get_mut().map(Option::take);
+            return std::mem::forget((
+                engine,
+                connections,
+                self.status.clone(),
+                self.launches.take(),
+            ));
+        }
         // The calls that peers have yet to see will not come.
         if std::thread::panicking() {
             self.health.abort();

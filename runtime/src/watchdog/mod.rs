@@ -79,7 +79,7 @@ impl Watchdog {
     /// Stops watching, and leaves the peers a last word on this rank's calls.
     pub fn finish(&self) -> Result<()> {
         let shared = &*self.shared;
-        if shared.control.is_inherited() {
+        if shared.control.health().is_inherited() {
             return Ok(());
         }
         if let Some(thread) = lock(&self.thread).take() {

@@ -51,7 +51,7 @@ impl Control {
         });
         let weak = Arc::downgrade(&control);
         control.health.on_failure(move || {
-            if let Some(control) = weak.upgrade().filter(|control| !control.is_inherited()) {
+            if let Some(control) = weak.upgrade() {
                 control.announce_failure();
             }
         });

@@ -11,7 +11,6 @@ mod waiting;
 
 use std::{
     ops::Deref,
-    process,
     sync::{Arc, Mutex},
     thread::{self, JoinHandle},
 };
@@ -114,7 +113,7 @@ impl Mesh {
 
     /// Tells the peers that this rank has left in good order, and ends the threads.
     pub fn close(&self) {
-        if self.is_inherited() {
+        if self.health().is_inherited() {
             return;
         }
         self.control.leave();
@@ -122,13 +121,6 @@ impl Mesh {
         for thread in threads.into_iter().filter(|t| t.thread().id() != thread::current().id()) {
             let _ = thread.join();
         }
-    }
-}
-
-impl Control {
-    /// Whether this is the copy in a forked child, which has neither the threads nor the sockets.
-    pub fn is_inherited(&self) -> bool {
-        self.peer(self.rank()).pid != process::id()
     }
 }
 

@@ -48,6 +48,9 @@ impl Mesh {
     /// The ranks that are not in `exclude` call this, also after a failure or an abort. The lowest
     /// of them leads. If another rank is lost meanwhile they all get an error and can try again.
     pub fn shrink(&self, exclude: &[usize], settings: &Settings) -> Result<Self> {
+        if self.health().is_inherited() {
+            self.health().check()?;
+        }
         if let Some(rank) = exclude.iter().find(|&&rank| rank >= self.size()) {
             let last = self.size() - 1;
             return Err(Error::invalid(format_args!(
@@ -64,7 +67,7 @@ impl Mesh {
         let (gate, peer) = self.open_gate(settings)?;
         let roster: Vec<u8> =
             members.iter().flat_map(|&rank| (rank as u32).to_le_bytes()).collect();
-        let patience = Patience::new(settings);
+        let patience = Patience::new(settings).until_abort(self.health());
         let peers = if rank == 0 {
             self.lead(&members[1..], &roster, peer, &patience)?
         } else {

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use super::{
     Key, Poller, Purpose, Socket,
     handshake::{self, GREETING, MAC, Partial, Sender, other_version},
-    out_of_ports, system_error,
+    is_shortage, out_of_ports, system_error,
 };
 use crate::{Error, ErrorKind, Result, bootstrap::patience::SLICE};
 
@@ -140,9 +140,7 @@ fn race(
 /// The inner error rules out this address alone.
 fn connect(address: SocketAddr) -> Result<Result<Socket, Errno>> {
     match Socket::connect(address) {
-        Err(error @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS)) => {
-            Err(system_error("cannot open a socket", error))
-        }
+        Err(error) if is_shortage(error) => Err(system_error("cannot open a socket", error)),
         // For IPv6 this also means that we have no address of that kind.
         Err(Errno::ADDRNOTAVAIL) if address.is_ipv4() => Err(out_of_ports("cannot connect")),
         // A port that nobody listens on yet can be picked as our own end, and connect to itself.

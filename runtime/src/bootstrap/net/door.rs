@@ -6,7 +6,9 @@ use std::{
     os::unix::fs::MetadataExt,
 };
 
-use super::{digest, interfaces};
+use rustix::io::Errno;
+
+use super::{digest, interfaces, is_shortage, system_error};
 use crate::{
     Result,
     bootstrap::wire::{Reader, Writer},
@@ -24,17 +26,22 @@ pub struct Door {
 }
 
 /// Equal for threads that reach each other over loopback.
-pub fn network_id() -> u64 {
-    let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+pub fn network_id() -> Result<u64> {
+    let boot = match fs::read("/proc/sys/kernel/random/boot_id") {
+        Err(error) if Errno::from_io_error(&error).is_some_and(is_shortage) => {
+            return Err(system_error("cannot identify this host", error));
+        }
+        outcome => outcome.unwrap_or_default(),
+    };
     let namespace = fs::metadata("/proc/thread-self/ns/net").map_or(0, |file| file.ino());
-    digest(&[&boot, &namespace.to_le_bytes()])
+    Ok(digest(&[&boot, &namespace.to_le_bytes()]))
 }
 
 impl Door {
     /// The addresses to try from here, the most promising first.
     pub fn candidates(&self) -> Result<Vec<SocketAddr>> {
         let mut candidates = Vec::new();
-        if self.network == network_id() {
+        if self.network == network_id()? {
             let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
             candidates.extend(loopback.map(|host| SocketAddr::new(host, self.port)));
         }

@@ -13,6 +13,13 @@ use std::{
 
 /// One bit for each descriptor. The handler runs where no lock may be taken.
 static OURS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// Differs in a child that is forked once we have a socket. Cheaper than asking for the pid.
+#[inline]
+pub fn generation() -> u64 {
+    GENERATION.load(SeqCst)
+}
 
 fn bit(descriptor: RawFd) -> Option<(&'static AtomicU64, u64)> {
     OURS.get(descriptor as usize / 64).map(|word| (word, 1 << (descriptor % 64)))
@@ -36,6 +43,7 @@ pub fn release(descriptor: RawFd) {
 
 /// Replaces the sockets rather than closing them, as their owners may still be dropped here.
 extern "C" fn in_child() {
+    GENERATION.fetch_add(1, SeqCst);
     // SAFETY: takes no pointer.
     let inert = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
     if inert < 0 {

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::{
     Door, Key, Poller, Purpose, Socket,
     handshake::{self, MAC, Partial, REQUEST, Sender},
-    interfaces, network_id, out_of_ports, random, system_error,
+    interfaces, is_shortage, network_id, out_of_ports, random, system_error,
 };
 use crate::{Result, config::Settings, log};
 
@@ -76,7 +76,7 @@ impl Gate {
                 port => system_error(format_args!("cannot listen on port {port}"), error),
             })?;
         let id = u64::from_le_bytes(random()?);
-        let door = Door { id, network: network_id(), port: bound.port(), addresses: Vec::new() };
+        let door = Door { id, network: network_id()?, port: bound.port(), addresses: Vec::new() };
         let (visitors, resting_until) = (VecDeque::new(), Instant::now());
         let reach = if bound.ip().is_loopback() { Reach::Loopback } else { Reach::Anywhere };
         Ok(Self { listener, key, reach, door, visitors, resting_until, last_refusal: None })
@@ -142,7 +142,7 @@ impl Gate {
             }
             let socket = match self.listener.accept() {
                 Ok(socket) => socket,
-                Err(error @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS)) => {
+                Err(error) if is_shortage(error) => {
                     if self.visitors.is_empty() {
                         return self.starved(error);
                     }

@@ -15,7 +15,9 @@ use std::{fmt::Display, io};
 
 pub(super) use connection::Connection;
 pub(super) use dial::{DialError, dial};
-pub(super) use door::{Door, network_id};
+pub(super) use door::Door;
+use door::network_id;
+pub(super) use fork::generation;
 pub(super) use gate::{Gate, Reach};
 pub(super) use handshake::{Key, Purpose, other_version};
 pub use interfaces::describe_interfaces;
@@ -42,6 +44,10 @@ pub(crate) fn system_error(what: impl Display, error: impl Into<io::Error>) -> E
         _ => String::new(),
     };
     Error::new(ErrorKind::System, format_args!("{what}: {error}{hint}"))
+}
+
+fn is_shortage(error: Errno) -> bool {
+    matches!(error, Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS)
 }
 
 fn out_of_ports(what: &str) -> Error {

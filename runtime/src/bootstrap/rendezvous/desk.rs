@@ -64,6 +64,7 @@ impl Drop for Desk {
 struct Guest {
     connection: Connection,
     arrival: Option<usize>,
+    knows_host: bool,
 }
 
 struct Clerk {
@@ -105,10 +106,12 @@ impl Clerk {
             self.wait(limit);
             let admitted = gate.admit(|purpose, socket| {
                 if purpose == Purpose::CheckIn {
-                    self.guests.push(Guest { connection: Connection::new(socket), arrival: None });
+                    let connection = Connection::new(socket);
+                    self.guests.push(Guest { connection, arrival: None, knows_host: false });
                 }
             });
             if self.listen() {
+                self.introduce_host();
                 let end = fault.map_or(Instant::now() + GRACE, |(_, end)| end);
                 fault = self.roll.fault().map(|error| (error, end));
             }
@@ -135,7 +138,7 @@ impl Clerk {
     /// Whether the roll has changed.
     fn listen(&mut self) -> bool {
         let mut changed = false;
-        self.guests.retain_mut(|Guest { connection, arrival }| {
+        self.guests.retain_mut(|Guest { connection, arrival, .. }| {
             let outcome = connection.exchange(|message| {
                 let check_in = CheckIn::decode(message)?;
                 let now = Instant::now();
@@ -155,6 +158,15 @@ impl Clerk {
             outcome.is_ok()
         });
         changed
+    }
+
+    fn introduce_host(&mut self) {
+        let Some((rank, name)) = self.roll.host() else { return };
+        let message = Reply::Host(rank, name).encode();
+        for guest in self.guests.iter_mut().filter(|guest| !guest.knows_host) {
+            guest.connection.send(&[&message]);
+            guest.knows_host = true;
+        }
     }
 
     fn tell_all(&mut self, reply: &Reply) {

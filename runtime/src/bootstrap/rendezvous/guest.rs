@@ -44,7 +44,7 @@ pub fn by_id(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Re
         }
     };
     let guest = Guest::new(rank, size, Reach::Anywhere, key, settings)?;
-    let host = "the process that made the unique id";
+    let host = "the process that made the unique id (usually rank 0)";
     let proceed = || guest.patience.check(guest.start, 0, || host.into());
     match dial(&door.candidates()?, Some(door.id), &key, Purpose::CheckIn, &proceed) {
         Ok(socket) => guest.check_in(socket, host),
@@ -52,7 +52,7 @@ pub fn by_id(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Re
         Err(DialError::Unreachable(why)) => Err(Error::new(
             ErrorKind::Remote,
             format_args!(
-                "rank {rank} cannot reach {host}, usually rank 0 ({why}). It has ended, a firewall \
+                "rank {rank} cannot reach {host}: {why}. It has ended, a firewall \
                  is in the way, or the id is used up: each id joins one communicator"
             ),
         )),
@@ -153,8 +153,9 @@ impl Guest {
         let mut connection = Connection::new(socket);
         connection.send(&[&CheckIn { rank, size, limit, remaining, peer }.encode()]);
         let (mut poller, mut answer) = (Poller::default(), None);
+        let (mut host_rank, mut host) = (0, host.to_owned());
         let peers = loop {
-            patience.extended().check(start, 0, || format!("an answer from {host}"))?;
+            patience.extended().check(start, host_rank, || format!("an answer from {host}"))?;
             connection.watch(&mut poller);
             poller.wait(SLICE);
             let outcome = connection.exchange(|message| {
@@ -162,6 +163,7 @@ impl Guest {
                     Reply::Everyone(peers) if peers.len() != size => return Err(malformed()),
                     Reply::Everyone(peers) => answer = Some(Ok(peers)),
                     Reply::Failure(error) => answer = Some(Err(error)),
+                    Reply::Host(rank, name) => (host_rank, host) = (rank, name),
                     Reply::Warning(text) => log::warn!("on rank {rank}: {text}"),
                 }
                 Ok(())
@@ -173,7 +175,7 @@ impl Guest {
             outcome.map_err(|error| {
                 let message =
                     format!("{host} {} while the ranks were joining", how_it_ended(error));
-                Error::new(ErrorKind::Remote, message)
+                Error::new(ErrorKind::Remote, message).blaming(host_rank)
             })?;
         };
         log::debug!("rank {rank} met its {size} ranks after {:?}", start.elapsed());

@@ -61,6 +61,8 @@ pub(super) enum Reply {
     Everyone(Vec<Peer>),
     Failure(Error),
     Warning(String),
+    /// The rank whose process this is, and its name, in case it dies.
+    Host(usize, String),
 }
 
 impl Reply {
@@ -73,6 +75,7 @@ impl Reply {
             }
             Self::Failure(error) => _ = writer.u8(1).error(error),
             Self::Warning(text) => _ = writer.u8(2).text(text),
+            Self::Host(rank, name) => _ = writer.u8(3).u32(*rank as u32).text(name),
         }
         writer.finish()
     }
@@ -86,6 +89,7 @@ impl Reply {
             }
             1 => reader.error().map(Self::Failure),
             2 => Ok(Self::Warning(reader.text()?.to_owned())),
+            3 => Ok(Self::Host(reader.rank(MAX_RANKS)?, reader.text()?.to_owned())),
             _ => Err(malformed()),
         }
     }

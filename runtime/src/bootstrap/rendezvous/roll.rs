@@ -48,6 +48,12 @@ impl Roll {
         (0..present.len()).filter(|&rank| !present[rank]).collect()
     }
 
+    /// A rank in the process of the meeting point, and its name.
+    pub fn host(&self) -> Option<(usize, String)> {
+        let host = self.arrivals.iter().find(|arrival| arrival.peer.is_this_process())?;
+        Some((host.rank, host.peer.name(host.rank)))
+    }
+
     /// Whether as many have come as any of them expects.
     pub fn is_full(&self) -> bool {
         !self.arrivals.is_empty() && self.arrivals.iter().all(|a| a.size <= self.arrivals.len())
