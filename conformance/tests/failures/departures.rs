@@ -6,7 +6,7 @@ use wccl_conformance::job::{Job, Network};
 
 use crate::{
     assert_says, each,
-    subject::{PROMPT, expect_error, expect_stuck, joined, obey, start, succeed, tell},
+    subject::{PROMPT, expect_error, expect_stuck, joined, obey, prompt, start, succeed, tell},
 };
 
 const MOMENT: Duration = Duration::from_millis(500);
@@ -26,14 +26,13 @@ fn a_death_ends_a_replay_and_the_survivors_shrink(job: &Job) {
     let cause = ["Remote Some(0) rank 0 (host ", &name, "call 1: all_reduce(300000 x u32, sum)"];
     for rank in &mut ranks {
         let message = rank.expect("error");
-        assert!(rank.heard_at - death < PROMPT, "{:?}", rank.heard_at - death);
+        assert!(rank.heard_at - death < prompt(job), "{:?}", rank.heard_at - death);
         assert_says(&message, &cause);
         // On the CPU nothing is queued: the second call is never made.
-        let on_cpu = job.variable("WCCL_BACKEND") == Some("cpu");
-        assert_says(&message, &[if on_cpu { "[Ones, Blank]" } else { "[Ones, Ones]" }]);
+        assert_says(&message, &[if crate::is_cpu(job) { "[Ones, Blank]" } else { "[Ones, Ones]" }]);
     }
     tell(&mut ranks, "barrier");
-    expect_error(&mut ranks, Instant::now(), PROMPT, &cause);
+    expect_error(&mut ranks, Instant::now(), prompt(job), &cause);
     succeed(&mut ranks, "shrink 0");
     succeed(&mut ranks, "all_reduce 1000");
     for mut rank in ranks {
@@ -51,7 +50,7 @@ fn leaving_fails_those_who_wait_through_others(job: &Job) {
         expect_stuck(&mut ranks, MOMENT);
         leaver.tell(way);
         let cause = ["[Ones] Remote Some(2) rank 2 (host ", phrase, "recv(10 x u32)"];
-        expect_error(&mut ranks, Instant::now(), PROMPT, &cause);
+        expect_error(&mut ranks, Instant::now(), prompt(job), &cause);
     }
 }
 

@@ -7,7 +7,7 @@ use wccl_conformance::job::Job;
 use crate::{
     assert_says,
     subject::{
-        PROMPT, TIME_LIMIT, expect_error, expect_stuck, expect_success, obey, start, succeed, tell,
+        PROMPT, TIME_LIMIT, expect_error, expect_stuck, expect_success, obey, prompt, start, succeed, tell,
     },
 };
 
@@ -22,7 +22,7 @@ fn the_timeout_names_the_late_rank(job: &Job) {
     expect_stuck(&mut ranks, TIME_LIMIT / 2);
     let cause =
         ["[Ones] Timeout Some(2)", "WCCL_TIMEOUT", "waiting for rank 2 (host ", "last made call 0"];
-    expect_error(&mut ranks, begun, TIME_LIMIT + PROMPT, &cause);
+    expect_error(&mut ranks, begun, TIME_LIMIT + prompt(job), &cause);
 }
 
 #[test]

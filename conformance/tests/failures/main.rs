@@ -71,6 +71,14 @@ impl Machine {
     }
 }
 
+fn is_cpu(job: &Job) -> bool {
+    job.variable("WCCL_BACKEND") == Some("cpu")
+}
+
+fn is_stand_in(job: &Job) -> bool {
+    job.variable("WCCL_RIG_GPUS").is_some()
+}
+
 /// The links run side by side, as a row mostly waits. `WCCL_TRANSPORT` picks one.
 fn on_each_link(job: &Job, machine: Machine, row: fn(&Job)) {
     let job = machine.host(job);

@@ -4,7 +4,7 @@ use std::{thread, time::Instant};
 
 use wccl_conformance::job::Job;
 
-use crate::subject::{PROMPT, expect_error, obey, start, tell};
+use crate::subject::{PROMPT, expect_error, obey, prompt, start, tell};
 
 /// Each rank's calls, and what the error shows of the two that differ.
 const CASES: &[[&str; 4]] = &[
@@ -23,7 +23,7 @@ on_every_device!(crate::subject::obey => both_calls_are_shown);
 
 fn both_calls_are_shown(job: &Job) {
     // Other machines take a case of each sort: found by a header, and by the watchdogs.
-    let on_cpu = job.variable("WCCL_BACKEND") == Some("cpu");
+    let on_cpu = crate::is_cpu(job);
     for &[first, second, one, other] in
         CASES.iter().skip(!on_cpu as usize).step_by(if on_cpu { 1 } else { 3 })
     {
@@ -34,7 +34,7 @@ fn both_calls_are_shown(job: &Job) {
         let cause = Instant::now();
         let no_output = |calls: &str| calls.contains("barrier");
         for (rank, calls) in ranks.chunks_mut(1).zip([first, second]) {
-            expect_error(rank, cause, PROMPT, &shown[no_output(calls).into()..]);
+            expect_error(rank, cause, prompt(job), &shown[no_output(calls).into()..]);
         }
     }
 }

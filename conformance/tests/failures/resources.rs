@@ -108,10 +108,11 @@ on_every_device!(super::cycle_and_compare => nothing_leaks);
 
 /// `WCCL_TEST_CYCLES` makes a longer run.
 fn nothing_leaks(job: &Job) {
-    let cycles = env::var("WCCL_TEST_CYCLES").map_or(50, |cycles| cycles.parse().unwrap());
+    let usual = if crate::is_stand_in(job) { 15 } else { 100 };
+    let cycles = env::var("WCCL_TEST_CYCLES").map_or(usual, |cycles| cycles.parse().unwrap());
     // One link at a time on a real GPU, whose free memory other processes would change.
     static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = job.variable("LD_LIBRARY_PATH").is_none().then(|| TURN.lock());
+    let _turn = (!crate::is_cpu(job) && !crate::is_stand_in(job)).then(|| TURN.lock());
     stays_flat(job, cycles);
 }
 

@@ -124,9 +124,8 @@ fn soak_process(me: &Rank) {
 on_every_device!(super::soak_threads => threads);
 on_every_device!(super::soak_process => processes_with_kills);
 
-fn operations(job: &Job, on_cpu: u64) -> u64 {
-    let is_cpu = job.variable("WCCL_BACKEND") == Some("cpu");
-    setting("WCCL_SOAK_OPERATIONS", if is_cpu { on_cpu } else { on_cpu / 20 })
+fn operations(job: &Job, usual: u64) -> u64 {
+    setting("WCCL_SOAK_OPERATIONS", if crate::is_stand_in(job) { usual / 20 } else { usual })
 }
 
 fn threads(job: &Job) {

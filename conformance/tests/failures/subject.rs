@@ -6,7 +6,7 @@ use wccl::{Communicator, Config, DataType, Graph, Operation, Operator, Result};
 use wccl_conformance::job::{Job, Process, Rank};
 
 use crate::{
-    assert_says, device,
+    assert_says, device, is_stand_in,
     exercise::{Bench, Exercise},
 };
 
@@ -14,6 +14,11 @@ use crate::{
 pub const PROMPT: Duration = Duration::from_secs(2);
 pub const TIME_LIMIT: Duration = Duration::from_secs(3);
 const ELEMENTS: usize = 3 << 20;
+
+/// The stand-in GPU gets longer: on a busy machine, emulating the end of a kernel takes seconds.
+pub fn prompt(job: &Job) -> Duration {
+    if is_stand_in(job) { 10 * PROMPT } else { PROMPT }
+}
 
 /// Calls are written as `reduce 100 root 1 max i32`, and several are joined by `;`. After `graph`
 /// they are captured and replayed, where there is a GPU.

@@ -87,7 +87,6 @@ fn messages_and_data_connections_reach_a_distant_rank() {
     let mut text = String::new();
     meshes[12].accept(3, 5).unwrap().read_to_string(&mut text).unwrap();
     assert_eq!(text, "data");
-    assert!(meshes[3].address(12).unwrap().1.is_loopback());
 }
 
 #[test]

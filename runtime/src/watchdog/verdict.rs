@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// How long what a rank sent before it left gets to arrive: if it closed, and otherwise.
-const DELIVERY: Duration = Duration::from_millis(1000);
+const DELIVERY: Duration = Duration::from_millis(600);
 const HASTY_DELIVERY: Duration = Duration::from_millis(250);
 
 /// Everything that this rank knows at one moment.

@@ -1,7 +1,7 @@
 //! What any thread can do with a mesh without waiting for a peer's program.
 
 use std::{
-    net::{IpAddr, TcpStream},
+    net::TcpStream,
     sync::{Arc, Condvar, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
@@ -87,13 +87,6 @@ impl Control {
 
     pub fn health(&self) -> &Arc<Health> {
         &self.health
-    }
-
-    /// Our address and the peer's, on a path that is known to work.
-    pub fn address(&self, peer: usize) -> Result<(IpAddr, IpAddr)> {
-        self.ensure_link(peer, &self.patience())?;
-        let ends = self.state().link(peer).and_then(|link| link.socket.ends());
-        ends.ok_or_else(|| self.give_up_on(peer))
     }
 
     /// Messages with one tag reach a peer in order. One to a rank that has left is dropped.

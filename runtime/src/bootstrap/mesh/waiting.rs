@@ -32,6 +32,7 @@ pub(super) enum Phase {
 
 impl Control {
     /// The next message from `peer` with this tag.
+    #[cfg(test)]
     pub fn receive(&self, peer: usize, tag: u32) -> Result<Vec<u8>> {
         Ok(self.collect(&[peer], tag.into(), &self.patience(), Phase::Working)?.remove(0))
     }

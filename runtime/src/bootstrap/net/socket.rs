@@ -1,7 +1,7 @@
 //! Non-blocking sockets, and waiting for them.
 
 use std::{
-    net::{IpAddr, SocketAddr, TcpStream},
+    net::{SocketAddr, TcpStream},
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd},
     time::Duration,
 };
@@ -112,11 +112,6 @@ impl Socket {
 
     pub fn remote(&self) -> io::Result<SocketAddr> {
         net::getpeername(self)?.ok_or(Errno::NOTCONN)?.try_into()
-    }
-
-    /// The addresses of this end and the other.
-    pub fn ends(&self) -> Option<(IpAddr, IpAddr)> {
-        Some((self.local().ok()?.ip().to_canonical(), self.remote().ok()?.ip().to_canonical()))
     }
 
     /// An ordinary blocking stream, which waits for as long as its peer does not read.

@@ -113,7 +113,7 @@ impl Network {
 
     pub fn close(&self) -> Result<()> {
         let mut threads = lock(&self.threads);
-        if self.links.control.is_inherited() {
+        if self.links.control.health().is_inherited() {
             threads.drain(..).for_each(std::mem::forget);
         }
         if threads.is_empty() {
