@@ -7,7 +7,8 @@ use wccl_conformance::job::Job;
 use crate::{
     assert_says,
     subject::{
-        PROMPT, TIME_LIMIT, expect_error, expect_stuck, expect_success, obey, prompt, start, succeed, tell,
+        PROMPT, TIME_LIMIT, expect_error, expect_stuck, expect_success, obey, prompt, start,
+        succeed, tell,
     },
 };
 

@@ -6,8 +6,9 @@ use wccl::{Communicator, Config, DataType, Graph, Operation, Operator, Result};
 use wccl_conformance::job::{Job, Process, Rank};
 
 use crate::{
-    assert_says, device, is_stand_in,
+    assert_says, device,
     exercise::{Bench, Exercise},
+    is_stand_in,
 };
 
 /// The promised time from a death or a mismatch to its error.

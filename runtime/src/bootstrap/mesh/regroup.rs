@@ -106,8 +106,11 @@ impl Mesh {
             Peer::read(&mut reader)
         };
         let heard: Vec<_> = followers.iter().map(|&follower| (follower, hear(follower))).collect();
+        let answers = || heard.iter().map(|(_, peer)| peer.clone());
+        // After two losses the lists may well differ. A loss tells the ranks what to add.
+        let loss = answers().filter_map(Result::err).find(|e| e.kind() == ErrorKind::Remote);
         let outcome: Result<Vec<Peer>> =
-            [Ok(ours)].into_iter().chain(heard.iter().map(|(_, peer)| peer.clone())).collect();
+            loss.map_or_else(|| [Ok(ours)].into_iter().chain(answers()).collect(), Err);
         let reply = outcome.clone().map_or_else(Reply::Failure, Reply::Everyone).encode();
         let silent = |e: &Error| matches!(e.kind(), ErrorKind::Timeout | ErrorKind::Aborted);
         for (follower, _) in heard.iter().filter(|(_, peer)| !peer.as_ref().is_err_and(silent)) {
