@@ -12,7 +12,7 @@ test: deps lint fresh
 	scripts/prove-no-alloc
 	cargo test --workspace --features wccl/hip-sys
 	scripts/dist dev target/dist
-	ffi-c/tests/run target/dist
+	ffi-c/tests/run target/dist target/debug/wccl-rigs
 
 # That, and the slow tests.
 test-full: test test-rdma

@@ -29,6 +29,10 @@ typedef struct wccl_cancel wccl_cancel;
 // first failure every call returns that error.
 typedef struct wccl_comm wccl_comm;
 
+// Rings in host memory that your kernels print into, one for each warp. It serves one thread at a
+// time, and must outlive those kernels.
+typedef struct wccl_device_log wccl_device_log;
+
 // A HIP or CUDA graph, ready to replay.
 typedef struct wccl_graph wccl_graph;
 
@@ -109,6 +113,8 @@ typedef struct {
   double timeout;
   // What ranks that join by address prove to each other (WCCL_SECRET).
   const char *secret;
+  // Traces the kernels into this file, for Perfetto (WCCL_TRACE_FILE).
+  const char *trace_file;
   const wccl_cancel *cancel;
 } wccl_config;
 
@@ -623,6 +629,21 @@ wccl_result wccl_primitives_cumsum(const wccl_primitives *primitives,
                                    wccl_type data_type,
                                    wccl_cumsum_flags flags,
                                    wccl_stream stream);
+
+// Makes rings for the first `warps` warps of a grid. Both sizes are rounded up to a power of two.
+wccl_result wccl_device_log_create(const wccl_device *device,
+                                   size_t warps,
+                                   size_t bytes_per_warp,
+                                   wccl_device_log **log);
+
+// The value to give a kernel as its wccl::DeviceLog, or 0 for NULL.
+uint64_t wccl_device_log_handle(const wccl_device_log *log);
+
+// Takes what was written since the last read, also while a kernel is stuck. The text is valid
+// until the next read.
+wccl_result wccl_device_log_read(wccl_device_log *log, const char **text);
+
+wccl_result wccl_device_log_destroy(wccl_device_log *log);
 
 #ifdef __cplusplus
 }  // extern "C"

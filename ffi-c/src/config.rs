@@ -37,6 +37,8 @@ pub struct wccl_config {
     pub timeout: f64,
     /// What ranks that join by address prove to each other (WCCL_SECRET).
     pub secret: *const c_char,
+    /// Traces the kernels into this file, for Perfetto (WCCL_TRACE_FILE).
+    pub trace_file: *const c_char,
     pub cancel: *const wccl_cancel,
 }
 
@@ -78,6 +80,9 @@ pub(crate) unsafe fn read_config(pointer: *const wccl_config) -> Result<Config> 
     unsafe {
         if !raw.secret.is_null() {
             config.secret = Some(text("config.secret", raw.secret)?.into());
+        }
+        if !raw.trace_file.is_null() {
+            config.trace_file = Some(text("config.trace_file", raw.trace_file)?.into());
         }
         config.cancel = raw.cancel.as_ref().map(|cancel| cancel.0.clone());
     }

@@ -22,4 +22,6 @@ pub mod collectives;
 
 pub mod primitives;
 
+pub mod device_log;
+
 mod handle;

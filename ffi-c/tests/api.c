@@ -162,6 +162,17 @@ static void primitives(void) {
   EACH(r, RANKS) OK(wccl_primitives_destroy(handles[r]));
 }
 
+// No kernel of ours prints, so this shows only that the handle's life works.
+static void device_log(void) {
+  wccl_device_log* log;
+  const char* text;
+  if (device.backend == WCCL_BACKEND_CPU) return;
+  OK(wccl_device_log_create(&device, 4, 1024, &log));
+  CHECK(wccl_device_log_handle(log) != 0);
+  CHECK(wccl_device_log_read(log, &text) == WCCL_OK && *text == 0);
+  OK(wccl_device_log_destroy(log));
+}
+
 static void bad_input(void) {
   const wccl_result invalid = WCCL_INVALID_ARGUMENT;
   wccl_comm* comm = comms[0];
@@ -264,6 +275,7 @@ int main(void) {
   registered();
   graphs();
   primitives();
+  device_log();
   config_of_a_later_version();
   cancelled_join();
 

@@ -51,6 +51,7 @@ int ncclCommAbort(Comm);
 int ncclCommGetAsyncError(Comm, int*);
 int ncclCommCount(Comm, int*);
 int ncclCommUserRank(Comm, int*);
+int ncclCommCuDevice(Comm, int*);
 int ncclCommQueryProperties(Comm, Properties*);
 Team ncclTeamWorld(Comm);
 int ncclGroupStart(void);

@@ -44,7 +44,7 @@ pub fn last_error() -> Option<Error> {
 
 /// The error's message as a C string, valid until the thread asks for another message.
 pub fn lend_text(error: Option<Error>) -> *const c_char {
-    let text = error.and_then(|error| CString::new(error.to_string().replace('\0', " ")).ok());
+    let text = error.map(|error| c_string(error.to_string()));
     let lent = LENT_TEXT.try_with(|lent| {
         let mut lent = lent.borrow_mut();
         if *lent != text {
@@ -53,6 +53,11 @@ pub fn lend_text(error: Option<Error>) -> *const c_char {
         lent.as_ref().map(|text| text.as_ptr())
     });
     lent.ok().flatten().unwrap_or(c"".as_ptr())
+}
+
+/// A zero inside the text would cut it short, so it becomes a space.
+pub fn c_string(text: String) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
 }
 
 /// Locks even after a panic, which [`guard`] has reported already.

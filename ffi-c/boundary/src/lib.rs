@@ -6,6 +6,6 @@ mod guard;
 mod operators;
 mod owners;
 
-pub use guard::{guard, last_error, lend_text, lock, remember};
+pub use guard::{c_string, guard, last_error, lend_text, lock, remember};
 pub use operators::Operators;
 pub use owners::Owners;
