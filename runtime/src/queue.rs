@@ -255,7 +255,11 @@ impl<'a> Queue<'_, 'a> {
         let (inputs, outputs) = call.operation.extents(size as u32, rank == call.rank);
         let (inputs, outputs, output) = (inputs as usize, outputs as usize, output.slice(..));
         let (name, length, parts) = match &input {
-            None => ("the buffer", output.len(), inputs.max(outputs)),
+            None => {
+                // In place, every rank passes a buffer as long as the root's.
+                let (inputs, outputs) = call.operation.extents(size as u32, true);
+                ("the buffer", output.len(), inputs.max(outputs) as usize)
+            }
             Some(input) if inputs > outputs => ("the input", input.len(), inputs),
             Some(input) if inputs > 0 && output.is_empty() => ("the input", input.len(), inputs),
             Some(_) => ("the output", output.len(), outputs),

@@ -68,6 +68,9 @@ pub fn every_operation_takes_its_count_from_the_slices(device: &Device) {
             &at_root(&sum),
         );
         check("gather", &|o| rank.queue().gather((&input, o), 1), &at_root(&all));
+        check("gather in place", &|o| rank.queue().gather(o, 1), &at_root(&all));
+        let dealt = [own(me).repeat(me), own(2).to_vec()].concat();
+        check("scatter in place", &|o| rank.queue().scatter(o, 2), &dealt);
         check("scatter", &|o| rank.queue().scatter((&input, o.slice_mut(..1)), 2), &[own(2)[me]]);
         let column = [0, 1, 2].map(|from| own(from)[me]);
         check("all_to_all", &|o| rank.queue().all_to_all((&input, o.slice_mut(..3))), &column);
