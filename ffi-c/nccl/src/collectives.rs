@@ -61,7 +61,10 @@ unsafe fn accept(config: *const CallConfig) -> Result<()> {
 /// Exports a collective, and its twin with a config. They differ in whether an operator, a root or
 /// both follow the type.
 macro_rules! collectives {
-    ($($operation:ident($(op: $op:ident)? $(;)? $(root: $root:ident)?) = $name:ident $configured:ident;)*) => {$(
+    ($(
+        $operation:ident($(op: $op:ident)? $(;)? $(root: $root:ident)?)
+            = $name:ident $configured:ident;
+    )*) => {$(
         export! {
             fn $name(
                 sendbuff: In, recvbuff: Out, count: usize, datatype: c_int,
@@ -178,8 +181,8 @@ macro_rules! all_to_all_v {
                     submit((AllToAllV, 0, datatype, SUM), comm, stream, |call, communicator| {
                         let ranks = communicator.size();
                         let sent = parts(["sendcounts", "sdispls"], sendcounts, sdispls, ranks)?;
-                        let received = parts(["recvcounts", "rdispls"], recvcounts, rdispls, ranks)?;
-                        Ok(call.input(sendbuff).output(recvbuff).parts(sent, received))
+                        let taken = parts(["recvcounts", "rdispls"], recvcounts, rdispls, ranks)?;
+                        Ok(call.input(sendbuff).output(recvbuff).parts(sent, taken))
                     })
                 }
             }

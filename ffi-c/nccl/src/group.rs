@@ -1,4 +1,4 @@
-//! Groups, and the slow jobs (joining, splitting, finalizing) that they and non-blocking mode defer.
+//! Groups, and the slow jobs (joining, splitting, finalizing) that they may defer.
 
 use std::{cell::RefCell, sync::Arc, thread};
 

@@ -1,11 +1,6 @@
 //! Watching a communicator, and ending it.
 
-use std::{
-    ffi::c_int,
-    sync::{Arc, atomic::Ordering, mpsc},
-    thread,
-    time::Duration,
-};
+use std::{ffi::c_int, sync::atomic::Ordering};
 
 use wccl::{Communicator, Error};
 use wccl_boundary::argument::output;
@@ -13,7 +8,7 @@ use wccl_boundary::argument::output;
 use crate::{
     export::export,
     group::{forget, schedule},
-    handle::{Comm, Handle},
+    handle::Handle,
     result::{Code, IN_PROGRESS, SUCCESS, report},
 };
 
@@ -53,12 +48,13 @@ export! {
         Ok(())
     }
 
+    /// A join that is still under way lets go of the communicator as soon as it sees this.
     fn ncclCommAbort(comm: Handle) {
         if !comm.is_null() {
             let comm = comm.take()?;
             forget(&comm);
             comm.interrupt();
-            release_soon(comm);
+            let _ = comm.communicator().and_then(Communicator::close);
         }
         Ok(())
     }
@@ -77,16 +73,4 @@ export! {
             Ok(())
         })
     }
-}
-
-/// Closing waits for our kernels, which may be queued behind those of another stuck communicator.
-/// The caller must get to abort that one too, so closing goes on without it if it takes long.
-fn release_soon(comm: Arc<Comm>) {
-    let (done, finished) = mpsc::channel::<()>();
-    let _ = thread::Builder::new().name("wccl-abort".into()).spawn(move || {
-        comm.wait_for_jobs();
-        let _ = comm.communicator().and_then(Communicator::close);
-        drop((comm, done));
-    });
-    let _ = finished.recv_timeout(Duration::from_millis(200));
 }
