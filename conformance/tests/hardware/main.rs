@@ -1,0 +1,5 @@
+//! Hardware that we lack, on the rigs: AMD GPUs under AMD's own runtime, and unlike ranks together.
+
+mod amd;
+mod mixed;
+mod workload;
