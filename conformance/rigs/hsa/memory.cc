@@ -113,10 +113,13 @@ hsa_status_t hsa_amd_ipc_memory_create(void* address, size_t, hsa_amd_ipc_memory
   return put(handle, machine::export_allocation(*allocation));
 }
 
-hsa_status_t hsa_amd_ipc_memory_attach(const hsa_amd_ipc_memory_t* handle, size_t, uint32_t,
-                                       const hsa_agent_t*, void** address) {
+hsa_status_t hsa_amd_ipc_memory_attach(const hsa_amd_ipc_memory_t* handle, size_t, uint32_t count,
+                                       const hsa_agent_t* agents, void** address) {
   machine::IpcHandle ours;
   memcpy(&ours, handle, sizeof ours);
+  for (uint32_t i = 0; i < count; i++)
+    if (access(agents[i], Pool::of(ours.pool)) == HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED)
+      return HSA_STATUS_ERROR_INVALID_AGENT;
   *address = machine::import_allocation(ours);
   return *address ? kSuccess : HSA_STATUS_ERROR_INVALID_ARGUMENT;
 }
