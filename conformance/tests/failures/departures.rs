@@ -57,15 +57,24 @@ fn leaving_fails_those_who_wait_through_others(job: &Job) {
 fn leaving_after_the_last_call_is_no_error(job: &Job) {
     let mut ranks = start(job, 3);
     let mut early = [ranks.remove(0)];
-    succeed(&mut early, "send 1000 peer 1");
+    succeed(&mut early, "send 1000 peer 1; reduce 10 root 2");
     succeed(&mut early, "close");
     assert_eq!(early[0].finish(), "");
-    ranks[1].tell("recv 10 peer 1");
+    ranks[1].tell("reduce 10 root 2");
     expect_stuck(&mut ranks, PROMPT);
-    succeed(&mut ranks[..1], "recv 1000 peer 0; send 10 peer 2");
+    succeed(&mut ranks[..1], "recv 1000 peer 0; reduce 10 root 2");
     assert_eq!(ranks[1].expect("ok"), "[Right]");
     succeed(&mut ranks, "close");
     ranks.iter_mut().for_each(|rank| assert_eq!(rank.finish(), ""));
+}
+
+#[test]
+fn closing_a_call_early_is_named() {
+    let mut ranks = start(&Job::new(obey), 3);
+    succeed(&mut ranks[2..], "close");
+    ranks[0].tell("all_gather 10");
+    let cause = ["[Ones] Remote Some(2)", "closed its communicator", "call 1: all_gather"];
+    expect_error(&mut ranks[..1], Instant::now(), PROMPT, &cause);
 }
 
 #[test]

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use wccl_conformance::job::Job;
+use wccl_conformance::job::{Job, Network};
 
 use crate::{
     assert_says,
     subject::{
-        PROMPT, TIME_LIMIT, expect_error, expect_stuck, expect_success, obey, prompt, start,
-        succeed, tell,
+        PROMPT, TIME_LIMIT, expect_error, expect_stuck, expect_success, joined, obey, prompt,
+        start, succeed, tell,
     },
 };
 
@@ -36,6 +36,17 @@ fn the_timeout_names_a_rank_that_was_stopped_while_it_waited() {
     tell(&mut ranks, "all_reduce 10");
     let cause = ["Timeout Some(1)", "rank 1: not responding"];
     expect_error(&mut ranks, Instant::now(), TIME_LIMIT + PROMPT, &cause);
+}
+
+#[test]
+fn a_call_that_makes_progress_may_outlast_the_timeout() {
+    let job = Job::new(crate::subject::obey_impatiently);
+    let network = Network::new(2);
+    let mut ranks = joined(job.start_on(&[&network[0], &network[1]], ""));
+    network[0].run("tc qdisc add dev eth0 root tbf rate 8mbit burst 64kb latency 50ms");
+    let begun = Instant::now();
+    succeed(&mut ranks, "broadcast 1200000");
+    assert!(begun.elapsed() > TIME_LIMIT);
 }
 
 #[test]

@@ -10,9 +10,12 @@ use crate::{
     bootstrap::{Control, Departure, News},
 };
 
-/// How long what a rank sent before it left gets to arrive: if it closed, and otherwise.
-const DELIVERY: Duration = Duration::from_millis(600);
-const HASTY_DELIVERY: Duration = Duration::from_millis(250);
+/// How long what a rank sent before it left gets to arrive and be noticed.
+const DELIVERY: Duration = Duration::from_millis(400);
+/// The same after a close, where an error would more likely be a false one.
+const DELIVERY_AFTER_CLOSE: Duration = Duration::from_secs(1);
+/// The same where the rank is known to have finished this very call.
+const DELIVERY_OF_FINISHED_CALL: Duration = Duration::from_secs(10);
 
 /// Everything that this rank knows at one moment.
 pub struct Scene<'a> {
@@ -90,19 +93,21 @@ impl Scene<'_> {
 
     fn call_needing(&self, rank: usize, departure: &Departure, waits: &Waits) -> Option<Signature> {
         let closed = *departure == Departure::Closed;
-        let delivery = if closed { DELIVERY } else { HASTY_DELIVERY };
-        let hopeless =
-            waits.stuck().filter(|wait| wait.duration.min(waits.absence(rank)) >= delivery);
-        hopeless.into_iter().find_map(|wait| {
-            let direct = wait.obstacle.peer == rank;
-            if is_transfer(wait.obstacle.ours) {
-                return direct.then_some(wait.obstacle.ours);
-            }
-            let ours = self.current(wait.obstacle.ours);
-            let theirs = self.bulletin(rank).and_then(|bulletin| bulletin.calls().next());
-            // A rank that closed has finished its last call. Any other may have been inside it.
-            let played = theirs.is_some_and(|theirs| lead(theirs, ours) >= i32::from(!closed));
-            (direct || !played).then_some(ours)
+        waits.stuck().find_map(|wait| {
+            let (direct, mut call) = (wait.obstacle.peer == rank, wait.obstacle.ours);
+            let delivery = if is_transfer(call) {
+                direct.then_some(if closed { DELIVERY_AFTER_CLOSE } else { DELIVERY })
+            } else {
+                call = self.current(call);
+                let theirs = self.bulletin(rank).and_then(|bulletin| bulletin.calls().next());
+                // A rank that closed has finished its last call. Any other may have been inside it.
+                match theirs.is_some_and(|theirs| lead(theirs, call) >= i32::from(!closed)) {
+                    true if closed => direct.then_some(DELIVERY_OF_FINISHED_CALL),
+                    true => direct.then_some(DELIVERY),
+                    false => Some(DELIVERY),
+                }
+            };
+            (wait.duration.min(waits.absence(rank)) >= delivery?).then_some(call)
         })
     }
 

@@ -11,7 +11,7 @@ use super::{
     roll::{Roll, rank_list},
 };
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     bootstrap::{
         net::{Connection, Gate, Poller, Purpose, Waker, how_it_ended},
         patience::{self, LATE},
@@ -20,8 +20,9 @@ use crate::{
     log,
 };
 
-/// After a fault, how long ranks that are still starting get to arrive and hear of it.
-const GRACE: Duration = Duration::from_secs(1);
+/// How long ranks that are still starting get to arrive and hear of a fault, and of a death.
+const GRACE: Duration = Duration::from_secs(3);
+const GRACE_AFTER_DEATH: Duration = Duration::from_secs(1);
 /// How long the guests get to take the answer.
 const FAREWELL: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_secs(1);
@@ -112,8 +113,11 @@ impl Clerk {
             });
             if self.listen() {
                 self.introduce_host();
-                let end = fault.map_or(Instant::now() + GRACE, |(_, end)| end);
-                fault = self.roll.fault().map(|error| (error, end));
+                fault = self.roll.fault().map(|error| {
+                    let died = error.kind() == ErrorKind::Remote;
+                    let latest = Instant::now() + if died { GRACE_AFTER_DEATH } else { GRACE };
+                    (error, fault.map_or(latest, |(_, end)| end.min(latest)))
+                });
             }
             let over = Instant::now() >= end.min(self.deadline.0) || self.dismissal.take();
             match fault {
