@@ -5,7 +5,7 @@
 using namespace wccl;
 
 struct Args {
-  DeviceLog log;
+  WaveLog log;
   /// Of a word in host memory.
   u64 flag;
   u32 count;

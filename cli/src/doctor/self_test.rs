@@ -62,6 +62,8 @@ pub fn kernels(findings: &mut Findings, backend: Backend) {
         ("types and operators", format!("all_reduce -d all -o sum,max {BRIEFLY}")),
         ("algorithms", format!("all_reduce -d f32,f16,bf16 {algorithms} {BRIEFLY}")),
         ("registered buffers", format!("all_reduce -R 1 {BRIEFLY}")),
+        ("cumsum", "cumsum --shape 40000,300x100 --axis 0,1 -n 1 --samples 1".into()),
+        ("sum", "sum --shape 40000,300x100 --axis 0,1 -n 1 --samples 1".into()),
     ];
     if backend != Backend::Cpu {
         tests.push(("graphs", format!("all_reduce,sendrecv -G 2 {BRIEFLY}")));

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod perf;
+mod primitives;
 
 use serde_json::Value;
 use std::process::{Command, Output};

@@ -65,8 +65,8 @@ fn the_device_headers_refuse_partial_wavefronts() {
     }
     for statement in [
         "*x = wccl::BlockReduce<float, 32>::reduce(*x)",
-        "wccl::tile_cumsum<32, 4, 64, wccl::Axis::Rows>(x)",
-        "wccl::tile_reduce<32, 4, 8, wccl::Axis::Columns>(x, x + 32)",
+        "wccl::tile_cumsum<32, 4, 64, wccl::TileAxis::Rows>(x)",
+        "wccl::tile_reduce<32, 4, 8, wccl::TileAxis::Columns>(x, x + 32)",
     ] {
         expect(clang("gfx1151"), &kernel(statement), None);
         expect(clang("gfx90a"), &kernel(statement), Some(TOO_FEW));

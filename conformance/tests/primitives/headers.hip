@@ -33,7 +33,7 @@ WCCL_KERNEL(1024) void threads(WCCL_ARGS(Args) args) {
 }
 
 /// Writes the forward cumsum, the reverse one and the sums, each a tile apart.
-template <u32 Rows, u32 Columns, Axis Along>
+template <u32 Rows, u32 Columns, TileAxis Along>
 WCCL_DEVICE void on_tile(const Args& args, float* tile) {
   constexpr u32 kThreads = 128, kSize = Rows * Columns;
   for (u32 turn = 0; turn < 3; ++turn) {
@@ -52,14 +52,14 @@ WCCL_DEVICE void on_tile(const Args& args, float* tile) {
 WCCL_KERNEL(128) void tiles(WCCL_ARGS(Args) args) {
   WCCL_SHARED float tile[65 * 65];
   switch (args.variant) {
-  case 0: return on_tile<1, 31, Axis::Columns>(args, tile);
-  case 1: return on_tile<1, 1025, Axis::Columns>(args, tile);
-  case 2: return on_tile<5, 33, Axis::Columns>(args, tile);
-  case 3: return on_tile<9, 65, Axis::Columns>(args, tile);
-  case 4: return on_tile<64, 3, Axis::Columns>(args, tile);
-  case 5: return on_tile<65, 31, Axis::Rows>(args, tile);
-  case 6: return on_tile<33, 32, Axis::Rows>(args, tile);
-  case 7: return on_tile<7, 130, Axis::Rows>(args, tile);
-  case 8: return on_tile<300, 1, Axis::Rows>(args, tile);
+  case 0: return on_tile<1, 31, TileAxis::Columns>(args, tile);
+  case 1: return on_tile<1, 1025, TileAxis::Columns>(args, tile);
+  case 2: return on_tile<5, 33, TileAxis::Columns>(args, tile);
+  case 3: return on_tile<9, 65, TileAxis::Columns>(args, tile);
+  case 4: return on_tile<64, 3, TileAxis::Columns>(args, tile);
+  case 5: return on_tile<65, 31, TileAxis::Rows>(args, tile);
+  case 6: return on_tile<33, 32, TileAxis::Rows>(args, tile);
+  case 7: return on_tile<7, 130, TileAxis::Rows>(args, tile);
+  case 8: return on_tile<300, 1, TileAxis::Rows>(args, tile);
   }
 }

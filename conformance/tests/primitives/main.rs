@@ -66,13 +66,13 @@ fn promises_at_both_widths() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn matrices_and_promises_on_a_gpu() {
+fn matrices_and_promises_on_a_real_gpu() {
     cases::check_all(&real_gpu(), 14);
     promises::check_all(&real_gpu(), 1 << 24);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn more_than_four_billion_elements_on_a_gpu() {
+fn more_than_four_billion_elements_on_a_real_gpu() {
     promises::counts_past_32_bits(&real_gpu());
 }

@@ -88,6 +88,12 @@ public:
   WCCL_DEVICE explicit PlanJobs(const Work& work) : work(work) {}
   WCCL_DEVICE u32 count() const { return work.channels.count; }
   WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }
+  WCCL_DEVICE u32 traced_channel() const { return channel; }
+  /// The plan's steps, counted on from one tile to the next.
+  WCCL_DEVICE u32 traced_step() const {
+    if (track.position == kInPlace) return track.round;
+    return track.round * work.step_count + track.position % POSITION_REPEAT;
+  }
 
   WCCL_DEVICE void open(u32 next_job, bool starts, const Watch& watch) {
     job = next_job;

@@ -130,11 +130,18 @@ template <class T> WCCL_DEVICE void small_all_reduce(const Work& work) {
   if (team.worker >= work.executor.workers) return;
   Watch watch(work.executor, team.worker);
   const u32 ranks = work.task.ranks, job = team.worker;
+  const WaveLog log{work.executor.trace};
+  if (log.handle) {
+    // The ring may still be the previous kernel's.
+    grid_dependency_wait();
+    log.trace("start", channel_of(work.channels, job), 0);
+  }
   const bool one_row = work.task.tile_bytes <= kWordRow;
   const bool succeeded = ranks == 2 && one_row ? exchange_lines<T, 2, 1>(work, job, watch)
                          : ranks == 2          ? exchange_lines<T, 2, 8>(work, job, watch)
                          : ranks <= 4 ? exchange_lines<T, 4, 2>(work, job, watch)
                                       : exchange_lines<T, SMALL_RANKS, 2>(work, job, watch);
+  if (succeeded && log.handle) log.trace("moved", channel_of(work.channels, job), 0);
   if (!succeeded)
     poison(team, work.executor.workers, watch.fail(), work.task.output, work.output_bytes);
 }

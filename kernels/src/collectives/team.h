@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../descriptor.h"
-#include <wccl/platform.h>
+#include <wccl/device/log.h>
 
 namespace wccl {
 

@@ -58,6 +58,8 @@ public:
   WCCL_DEVICE explicit TransferJobs(const Batch& batch) : batch(batch) {}
   WCCL_DEVICE u32 count() const { return batch.route_count * batch.channels; }
   WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }
+  WCCL_DEVICE u32 traced_channel() const { return channel; }
+  WCCL_DEVICE u32 traced_step() const { return track.round; }
 
   WCCL_DEVICE void open(u32 job, bool starts, const Watch& watch) {
     channel = job / batch.route_count;

@@ -59,10 +59,12 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   Watch watch(executor, team.worker);
   Jobs jobs(args);
   Rota<Jobs> rota(team.worker, executor.workers, jobs.count());
+  const WaveLog log{executor.trace};
   grid_dependency_wait();
 
   bool failed = false;
   if (team.leads()) {
+    log.trace("start", team.worker, 0);
     watch.begin();
     failed = watch.has_failed();
     if (lane_id() == 0) move.abandoned = 0;
@@ -71,6 +73,7 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   for (;;) {
     if (team.leads()) {
       const u32 ending = rota.next(jobs, watch, move, failed);
+      if (ending == 0) log.trace("move", jobs.traced_channel(), jobs.traced_step());
       if (ending == kStop) watch.end();
       const Shares shares = ending == kFail ? watch.fail() : Shares{};
       if (ending != 0 && lane_id() == 0) {
@@ -92,6 +95,7 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
     if (head.mode & kRelease) release();
     team.sync();
     failed = move.abandoned;
+    if (team.leads()) log.trace("moved", jobs.traced_channel(), jobs.traced_step());
     if (team.leads() && !failed) jobs.complete();
   }
   if (move.head.mode & kFail) jobs.poison_outputs(team, move.shares);

@@ -5,7 +5,8 @@
 #pragma once
 
 #include "../descriptor.h"
-#include <wccl/device.h>
+#include <wccl/device/block.h>
+#include <wccl/number.h>
 
 namespace wccl::primitives {
 

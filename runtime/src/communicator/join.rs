@@ -12,6 +12,7 @@ use crate::{
     Algorithm, Config, Device, ErrorKind, Result, UniqueId,
     bootstrap::{Mesh, system_error},
     config::Settings,
+    device_log::Tracer,
     engine::{Agenda, CpuExecutor, Descriptors, Engine, Executor, GpuExecutor, Kernels, Limits},
     link::Fabric,
     log,
@@ -151,5 +152,6 @@ fn executor(mesh: &Mesh, device: &Device, settings: &Settings) -> Result<(Execut
     device.prove_side_by_side(sharers.clone().filter(|&peer| mesh.same_process(peer)).count())?;
     let limits = Limits::new(device, &kernels, settings, sharers.count() as u32)?;
     log::debug!("rank {}: {limits:?}", mesh.rank());
-    Ok((Executor::Gpu(GpuExecutor::new(device, kernels, limits)?), limits.workers()))
+    let tracer = Tracer::start(device, mesh.rank(), limits.warps(), settings)?;
+    Ok((Executor::Gpu(GpuExecutor::new(device, kernels, limits, tracer)?), limits.workers()))
 }

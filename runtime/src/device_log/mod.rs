@@ -1,4 +1,4 @@
-//! The host's end of `wccl::DeviceLog` in `<wccl/device.h>`, which describes the layout.
+//! The host's end of `wccl::WaveLog` in `<wccl/device.h>`, which describes the layout.
 
 mod format;
 mod record;
@@ -23,7 +23,7 @@ const MOST_WARPS: usize = 1 << 24;
 
 /// Rings in pinned host memory that kernels print and trace into, one for each warp.
 ///
-/// Give [`handle`](Self::handle) to a kernel as its `wccl::DeviceLog`, and [`read`](Self::read) at
+/// Give [`handle`](Self::handle) to a kernel as its `wccl::WaveLog`, and [`read`](Self::read) at
 /// any time. Keep the log until the kernel has ended.
 pub struct DeviceLog {
     memory: Memory,
@@ -65,7 +65,7 @@ impl DeviceLog {
         })
     }
 
-    /// The value of a kernel's `wccl::DeviceLog`.
+    /// The value of a kernel's `wccl::WaveLog`.
     pub fn handle(&self) -> u64 {
         let sizes = 32 * self.reported.len().ilog2() + self.ring_words.ilog2();
         self.memory.address() + self.skipped as u64 + u64::from(sizes)

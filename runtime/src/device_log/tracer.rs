@@ -7,8 +7,6 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use wccl_core::descriptor::MAX_WORKERS;
-
 use super::{DeviceLog, Entry, Record};
 use crate::bootstrap::system_error;
 use crate::config::Settings;
@@ -26,13 +24,18 @@ pub struct Tracer {
 
 impl Tracer {
     /// Starts tracing if it is on and the device runs kernels.
-    pub fn start(device: &Device, rank: usize, settings: &Settings) -> Result<Option<Self>> {
+    pub fn start(
+        device: &Device,
+        rank: usize,
+        warps: usize,
+        settings: &Settings,
+    ) -> Result<Option<Self>> {
         let path = settings.trace_file.as_deref();
         if device.is_cpu() || !(log::enabled(LogLevel::Trace) || path.is_some()) {
             return Ok(None);
         }
         let mut file = path.map(|path| PerfettoFile::open(path, rank)).transpose()?;
-        let mut rings = DeviceLog::new(device, MAX_WORKERS, RING_BYTES)?;
+        let mut rings = DeviceLog::new(device, warps, RING_BYTES)?;
         let (handle, (stop, stopped)) = (rings.handle(), mpsc::channel());
         let drain = move || {
             loop {

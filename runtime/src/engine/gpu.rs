@@ -10,6 +10,7 @@ use wccl_core::{
 use super::{Agenda, Content, Descriptors, Limits, shape::Shape};
 use crate::{
     DataType, Device, Operation, Operator, Result, Stream,
+    device_log::Tracer,
     gpu::{Kernel, Launches, Memory, MemoryKind, Order},
 };
 
@@ -72,13 +73,26 @@ pub(crate) struct GpuExecutor {
     limits: Limits,
     order: Order,
     marks: Memory,
+    tracer: Option<Tracer>,
 }
 
 impl GpuExecutor {
-    pub fn new(device: &Device, kernels: Kernels, limits: Limits) -> Result<Self> {
+    pub fn new(
+        device: &Device,
+        kernels: Kernels,
+        limits: Limits,
+        tracer: Option<Tracer>,
+    ) -> Result<Self> {
         let marks = device
             .allocate(MemoryKind::Device, 4 * (descriptor::FIRST_MARK as usize + MAX_WORKERS))?;
-        Ok(Self { device: device.clone(), kernels, limits, order: Order::new(device)?, marks })
+        Ok(Self {
+            device: device.clone(),
+            kernels,
+            limits,
+            order: Order::new(device)?,
+            marks,
+            tracer,
+        })
     }
 
     pub fn launches(&self) -> Launches {
@@ -117,6 +131,7 @@ impl GpuExecutor {
         let (marks, unroll) = (self.marks.address(), self.limits.unroll);
         descriptor::Executor {
             marks,
+            trace: self.tracer.as_ref().map_or(0, Tracer::handle),
             wide: shape.wide.into(),
             unroll,
             workers: shape.workers,

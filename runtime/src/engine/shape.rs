@@ -57,6 +57,11 @@ impl Limits {
         (self.blocks * per_block).min(MAX_WORKERS as u32)
     }
 
+    /// The warps of the largest grid.
+    pub fn warps(&self) -> usize {
+        (self.blocks * self.threads / self.wave) as usize
+    }
+
     /// Spreads `jobs` over as many blocks as there may be. `tile_bytes` is the most that a job
     /// moves at a time, and `bytes` the size of the call.
     pub(super) fn shape(&self, jobs: u32, tile_bytes: u32, bytes: u64) -> Shape {

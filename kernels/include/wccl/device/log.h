@@ -1,10 +1,8 @@
-// printf and trace with no hostcall and no atomics, which the host can read while a kernel is
-// stuck.
+// printf and trace with no hostcall and no atomics. The host can read them while a kernel is stuck.
 //
 // Each wave of the grid has a ring of its own in pinned host memory. A record carries its format as
 // text, so there are no ids to confuse. A record that finds no room is counted and dropped: a
-// kernel never waits for the host. The reader is `wccl::DeviceLog` in Rust and `wccl_device_log` in
-// C.
+// kernel never waits for the host. The reader is the host API's `DeviceLog`.
 #pragma once
 
 #include "warp.h"
@@ -64,7 +62,7 @@ struct LogWriter {
 
 /// Pass it to a kernel as an argument. Every lane of a wave must make each call, and kernels that
 /// run at the same time need a log each.
-struct DeviceLog {
+struct WaveLog {
   /// From the host. Zero turns every call into one test.
   u64 handle;
 

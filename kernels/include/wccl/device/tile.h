@@ -9,22 +9,22 @@
 namespace wccl {
 
 /// The index that runs. As in NumPy, axis 0 goes down each column and axis 1 along each row.
-enum class Axis { Rows = 0, Columns = 1 };
+enum class TileAxis { Rows = 0, Columns = 1 };
 
 enum class Direction { Forward, Reverse };
 
 namespace detail {
 
-template <u32 Threads, u32 Rows, u32 Columns, Axis Along> struct Lines : WholeWaves<Threads> {
+template <u32 Threads, u32 Rows, u32 Columns, TileAxis Along> struct Lines : WholeWaves<Threads> {
   static_assert(Rows > 0 && Columns > 0, "wccl: the tile is empty");
-  static constexpr u32 kCount = Along == Axis::Rows ? Columns : Rows;
-  static constexpr u32 kLength = Along == Axis::Rows ? Rows : Columns;
+  static constexpr u32 kCount = Along == TileAxis::Rows ? Columns : Rows;
+  static constexpr u32 kLength = Along == TileAxis::Rows ? Rows : Columns;
   /// Neighbouring columns lie in different banks, so a thread each is best if they fill a wave.
-  static constexpr bool kThreadEach = Along == Axis::Rows && Columns >= kWave;
+  static constexpr bool kThreadEach = Along == TileAxis::Rows && Columns >= kWave;
 
   WCCL_DEVICE static u32 index(u32 line, u32 position, Direction direction = Direction::Forward) {
     if (direction == Direction::Reverse) position = kLength - 1 - position;
-    return Along == Axis::Rows ? position * Columns + line : line * Columns + position;
+    return Along == TileAxis::Rows ? position * Columns + line : line * Columns + position;
   }
 };
 
@@ -32,7 +32,7 @@ template <u32 Threads, u32 Rows, u32 Columns, Axis Along> struct Lines : WholeWa
 
 /// Writes the fold of each line to `results`, which must not overlap the tile. `op` must be
 /// commutative and have an `identity<T>()`.
-template <u32 Threads, u32 Rows, u32 Columns, Axis Along, class T, class Op = Sum>
+template <u32 Threads, u32 Rows, u32 Columns, TileAxis Along, class T, class Op = Sum>
 WCCL_DEVICE void tile_reduce(const T* tile, T* results, Op op = {}) {
   using Lines = detail::Lines<Threads, Rows, Columns, Along>;
   const auto fold = [&](u32 line, u32 first, u32 stride) {
@@ -57,7 +57,7 @@ WCCL_DEVICE void tile_reduce(const T* tile, T* results, Op op = {}) {
 }
 
 /// Replaces each line by its inclusive running sum.
-template <u32 Threads, u32 Rows, u32 Columns, Axis Along, class T>
+template <u32 Threads, u32 Rows, u32 Columns, TileAxis Along, class T>
 WCCL_DEVICE void tile_cumsum(T* tile, Direction direction = Direction::Forward) {
   using Lines = detail::Lines<Threads, Rows, Columns, Along>;
   constexpr u32 length = Lines::kLength;
@@ -95,7 +95,7 @@ WCCL_DEVICE void tile_cumsum(T* tile, Direction direction = Direction::Forward) 
 /// Replaces `Length` values by their inclusive running sum.
 template <u32 Threads, u32 Length, class T>
 WCCL_DEVICE void tile_cumsum(T* tile, Direction direction = Direction::Forward) {
-  tile_cumsum<Threads, 1, Length, Axis::Columns>(tile, direction);
+  tile_cumsum<Threads, 1, Length, TileAxis::Columns>(tile, direction);
 }
 
 } // namespace wccl

@@ -4,7 +4,7 @@
 // two, cuts the wave into runs of that many lanes which are each treated alone.
 #pragma once
 
-#include "../number.h"
+#include "../number/operators.h"
 
 namespace wccl {
 
