@@ -111,7 +111,12 @@ def measure(libraries: Libraries, name: str, rows: int, columns: int, axis: int)
             sys.exit(f"{name} of {rows}x{columns} on axis {axis} is wrong")
         return time
 
-    copy = microseconds(lambda: output.copy_(values))
+    # The best of three ways: in a graph, a large memcpy goes to a slower engine.
+    copy = min(
+        microseconds(lambda: output.copy_(values)),
+        microseconds(lambda: torch.neg(values, out=output)),
+        elapsed(lambda: [output.copy_(values) for _ in range(20)]) / 20,
+    )
     pytorch = microseconds(lambda: getattr(torch, name)(values, axis, out=wanted))
     ours = checked(lambda: libraries.run_wccl(name, values, axis, output))
     cub = f"{checked(lambda: libraries.run_cub(name, values, output)):.1f}" if rows == 1 else ""

@@ -162,8 +162,12 @@ impl Bench<'_> {
         let mut values = random_values::<T>(len);
         input.slice_mut(..).copy_from(&values)?;
         let bytes = size_of_val(&values[..]);
-        let copy_micros = self.time(bytes, || stream.copy(&input, &mut output))?;
-        let micros = self.time(bytes, || match case.kind {
+        // In a graph a large copy may go to a slower engine, which would flatter us.
+        let mut copy = |replays| self.time(bytes, replays, || stream.copy(&input, &mut output));
+        let replays = self.options.cudagraph;
+        let eager = copy(0)?;
+        let copy_micros = if replays > 0 { eager.min(copy(replays)?) } else { eager };
+        let micros = self.time(bytes, replays, || match case.kind {
             Some(kind) => self.primitives.cumsum(stream, kind, shape, &input, &mut output),
             None => self.primitives.reduce(stream, Operator::Sum, shape, &input, &mut output),
         })?;
@@ -177,8 +181,13 @@ impl Bench<'_> {
     }
 
     /// The median time of a call, in microseconds.
-    fn time(&self, bytes: usize, mut call: impl FnMut() -> wccl::Result<()>) -> Result<f64> {
-        let Options { iters, samples, cudagraph: replays, .. } = *self.options;
+    fn time(
+        &self,
+        bytes: usize,
+        replays: usize,
+        mut call: impl FnMut() -> wccl::Result<()>,
+    ) -> Result<f64> {
+        let Options { iters, samples, .. } = *self.options;
         let volume: usize = if self.stream.device().is_cpu() { 64 << 20 } else { 16 << 30 };
         let calls = iters.unwrap_or((volume / bytes).clamp(1, 20));
         let mut sample = || (0..calls).try_for_each(|_| call());
