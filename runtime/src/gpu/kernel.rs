@@ -7,7 +7,7 @@ use super::{
     lock,
 };
 use crate::{Error, ErrorKind, Result};
-use std::{ffi::CString, ptr::null_mut, sync::Mutex};
+use std::{ffi::CString, sync::Mutex};
 use wccl_core::arch::Capabilities;
 
 /// The most bytes of arguments that every runtime takes.
@@ -104,7 +104,7 @@ impl Kernel {
         stream.check_device("the kernel", &Device { gpu: Some(self.gpu) })?;
         let _entered = self.gpu.enter()?;
         // SAFETY: the caller's promise, and the device is current.
-        unsafe { self.launch_here(stream.raw, grid, argument) }
+        unsafe { self.launch_here(stream.raw, grid, argument, None) }
     }
 
     /// # Safety
@@ -114,6 +114,7 @@ impl Kernel {
         stream: RawStream,
         Grid { blocks, threads, early }: Grid,
         argument: &A,
+        done: Option<RawEvent>,
     ) -> Result<()> {
         const { assert!(size_of::<A>() <= MAX_ARGUMENT_BYTES) };
         let (driver, function, mut size) = (self.gpu.driver, self.function, size_of::<A>());
@@ -126,25 +127,9 @@ impl Kernel {
         ];
         let extra = list.as_mut_ptr();
         let early = early && self.gpu.architecture.has(Capabilities::DEPENDENT_LAUNCH);
+        let launch = RawLaunch { function, blocks, threads, stream, extra, early, done };
         // SAFETY: the caller's promise. The runtime copies the argument before it returns.
-        let code = unsafe {
-            let launch = RawLaunch { function, blocks, threads, stream, extra };
-            early.then(|| driver.vendor.launch_early(&launch)).flatten().unwrap_or_else(|| {
-                (driver.api.launch)(
-                    function,
-                    blocks,
-                    1,
-                    1,
-                    threads,
-                    1,
-                    1,
-                    0,
-                    stream,
-                    null_mut(),
-                    extra,
-                )
-            })
-        };
+        let code = unsafe { driver.vendor.launch(driver, &launch) };
         driver.check(code, format_args!("launch {blocks} blocks of {threads} threads"))
     }
 }

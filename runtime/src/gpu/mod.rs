@@ -2,9 +2,6 @@
 //!
 //! What the crate's root does not re-export is public only for the `wccl` command, and may change.
 
-// Until the communicator and the links use all of it.
-#![allow(dead_code, unused_imports)]
-
 mod buffer;
 mod context;
 mod device;

@@ -103,10 +103,6 @@ pub(crate) struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    pub fn is_capturing(&self) -> bool {
-        self.capture.is_some()
-    }
-
     /// Memory for the next launch to read, as the host's view and the kernel's address. It is
     /// aligned to 4 KiB, and lasts as long as the launch or its graph.
     pub fn stage(&mut self, bytes: usize) -> Result<(&mut [u8], u64)> {
@@ -117,15 +113,13 @@ impl Turn<'_> {
     /// As for [`Kernel::launch`].
     pub unsafe fn launch<A>(&mut self, kernel: &Kernel, grid: Grid, argument: &A) -> Result<()> {
         let grid = Grid { early: grid.early && self.is_next, ..grid };
+        let done = self.capture.is_none().then_some(self.order.launches.0.raw);
         // SAFETY: the caller's promise, and the device is current.
-        unsafe { kernel.launch_here(self.stream.raw, grid, argument) }?;
+        unsafe { kernel.launch_here(self.stream.raw, grid, argument, done) }?;
         self.is_next = true;
         match self.capture {
             Some(capture) => self.move_record_node(capture),
-            None => {
-                self.order.stage.launched(self.stream.raw)?;
-                self.order.launches.0.record(self.stream.raw)
-            }
+            None => self.order.stage.launched(self.stream.raw),
         }
     }
 

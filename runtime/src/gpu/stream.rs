@@ -108,20 +108,6 @@ impl Stream {
             }
         }
     }
-
-    /// # Safety
-    /// The range is valid until the fill has run.
-    pub(crate) unsafe fn fill_raw(&self, address: u64, value: u8, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.device.gpu.filter(|_| bytes > 0) {
-                None => self.device.fill(address, value, bytes),
-                Some(gpu) => gpu.call("queue a fill", |driver| {
-                    (driver.api.fill)(address as _, value, bytes, self.raw)
-                }),
-            }
-        }
-    }
 }
 
 impl Drop for Stream {

@@ -1,6 +1,7 @@
 //! Launch order, staging and releases, shown with a kernel that stays until the host dismisses it.
 //!
-//! Each test runs on the stand-in GPU. `real_gpu` runs them all on hardware.
+//! Each test runs on the stand-in CUDA driver and on AMD's HIP runtime over the stand-in HSA layer.
+//! `real_gpu` runs them all on hardware.
 
 use super::{sharing::Attendance, *};
 use crate::{Backend, ErrorKind, Result};
@@ -106,10 +107,10 @@ macro_rules! gpu_tests {
     ($(fn $name:ident($device:ident) $body:block)*) => {
         $(#[test]
         fn $name() {
-            Rig::cuda(&[32]).run(|| {
-                let $device = &Device::open(Backend::Cuda, 0).unwrap();
-                $body
-            });
+            let check = |$device: &Device| $body;
+            for rig in [Rig::cuda(&[32]), Rig::hip(&["gfx1151"])] {
+                rig.run(|| check(&Device::current(None).unwrap()));
+            }
         })*
 
         #[test]
@@ -191,6 +192,37 @@ gpu_tests! {
         assert!(device.allocation_of(address).is_err());
     }
 
+    fn memory_comes_and_goes_during_a_capture(device) {
+        let mut guests = Guests::new(device);
+        guests.launch(0, 0).unwrap();
+        guests.expect_one_at_a_time(1);
+        let graph = guests.capture(|guests| {
+            drop(Buffer::<u8>::zeroed(device, 16)?);
+            guests.launch(0, 0)
+        });
+        guests.replay(&graph, 1);
+        guests.expect_one_at_a_time(1);
+    }
+
+    fn an_eager_launch_can_be_made_while_another_stream_captures(device) {
+        let mut guests = Guests::new(device);
+        guests.launch(0, 0).unwrap();
+        let graph = guests.capture(|guests| guests.launch(2, 0).and_then(|()| guests.launch(1, 1)));
+        guests.replay(&graph, 0);
+        guests.expect_one_at_a_time(3);
+    }
+
+    fn order_outlives_the_stream_of_an_earlier_launch(device) {
+        let mut guests = Guests::new(device);
+        guests.launch(0, 1).unwrap();
+        guests.expect_one_at_a_time(1);
+        let graph = guests.capture(|guests| guests.launch(0, 0));
+        guests.streams[1] = Stream::new(device).unwrap();
+        guests.replay(&graph, 0);
+        guests.launch(1, 1).unwrap();
+        guests.expect_one_at_a_time(2);
+    }
+
     fn a_failed_capture_leaves_the_stream_usable(device) {
         let stream = Stream::new(device).unwrap();
         let error = Graph::capture(&stream, || Err(crate::Error::invalid("no"))).unwrap_err();
@@ -221,6 +253,17 @@ fn a_gpu_without_kernels_is_named_with_those_that_have_them() {
         let error = Device::current(None).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         assert!(["sm_61", "sm_75"].iter().all(|name| error.to_string().contains(name)), "{error}");
+    });
+}
+
+#[test]
+fn too_few_hardware_queues_are_refused_with_the_setting() {
+    Rig::hip(&["gfx1151"]).run(|| {
+        let device = Device::open(Backend::Hip, 0).unwrap();
+        device.prove_side_by_side(2).unwrap();
+        // HIP has four queues unless told otherwise.
+        let error = device.prove_side_by_side(5).unwrap_err().to_string();
+        assert!(error.contains("GPU_MAX_HW_QUEUES=16"), "{error}");
     });
 }
 

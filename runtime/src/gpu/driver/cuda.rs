@@ -126,7 +126,22 @@ impl Vendor for Cuda {
         unsafe { (driver.api.wait_event)(stream, event, EVENT_WAIT_EXTERNAL) }
     }
 
-    unsafe fn launch_early(&self, launch: &RawLaunch) -> Option<Code> {
+    unsafe fn launch(&self, driver: &Driver, launch: &RawLaunch) -> Code {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let code = if launch.early { self.launch_early(launch) } else { launch.plain(driver) };
+            match launch.done {
+                Some(event) if code == SUCCESS => (driver.api.record_event)(event, launch.stream),
+                _ => code,
+            }
+        }
+    }
+}
+
+impl Cuda {
+    /// # Safety
+    /// As for [`Vendor::launch`].
+    unsafe fn launch_early(&self, launch: &RawLaunch) -> Code {
         let mut allowed =
             LaunchAttribute { id: PROGRAMMATIC_STREAM_SERIALIZATION, padding: 0, value: [0; 16] };
         allowed.value[0] = 1;
@@ -139,6 +154,6 @@ impl Vendor for Cuda {
             attribute_count: 1,
         };
         // SAFETY: the caller's promise; the driver copies the configuration before returning.
-        Some(unsafe { (self.launch)(&config, launch.function, std::ptr::null_mut(), launch.extra) })
+        unsafe { (self.launch)(&config, launch.function, std::ptr::null_mut(), launch.extra) }
     }
 }

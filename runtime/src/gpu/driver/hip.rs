@@ -1,6 +1,6 @@
 //! What is particular to the HIP runtime. Numbers and layouts hold for ROCm 6 and 7.
 
-use super::{Constants, Context, Driver, Library, Vendor, abi::*, text_of};
+use super::{Constants, Context, Driver, Library, RawLaunch, Vendor, abi::*, text_of};
 use crate::{Backend, Result};
 use std::{
     ffi::{c_char, c_int, c_void},
@@ -46,7 +46,16 @@ function_table!(Calls {
         (*mut RawNode, RawGraph, *const RawNode, usize, RawEvent);
 });
 
+/// `hipExtModuleLaunchKernel`: the grid in threads, the block, shared bytes, the stream, two
+/// argument lists, events for the start and the end, and flags.
+#[rustfmt::skip]
+type LaunchWithEvents = unsafe extern "C" fn(
+    RawFunction, u32, u32, u32, u32, u32, u32, usize, RawStream,
+    *mut *mut c_void, *mut *mut c_void, RawEvent, RawEvent, u32,
+) -> Code;
+
 struct Hip {
+    launch_with_events: LaunchWithEvents,
     calls: Calls,
     error_string: unsafe extern "C" fn(Code) -> *const c_char,
     properties: unsafe extern "C" fn(*mut Properties, c_int) -> Code,
@@ -59,14 +68,15 @@ pub fn paths() -> Vec<PathBuf> {
 }
 
 pub fn load(library: &Library) -> Result<Box<dyn Vendor>> {
-    // SAFETY: the fields have the signatures in hip_runtime_api.h.
-    let (error_string, properties) = unsafe {
+    // SAFETY: the fields have the signatures in HIP's headers.
+    let (launch_with_events, error_string, properties) = unsafe {
         (
+            library.function(&[(Backend::Hip, "hipExtModuleLaunchKernel")])?,
             library.function(&[(Backend::Hip, "hipGetErrorString")])?,
             library.function(&[(Backend::Hip, "hipGetDevicePropertiesR0600")])?,
         )
     };
-    Ok(Box::new(Hip { calls: Calls::load(library)?, error_string, properties }))
+    Ok(Box::new(Hip { calls: Calls::load(library)?, launch_with_events, error_string, properties }))
 }
 
 impl Vendor for Hip {
@@ -145,6 +155,36 @@ impl Vendor for Hip {
     unsafe fn copy(&self, to: *mut u8, from: *const u8, bytes: usize, stream: RawStream) -> Code {
         // SAFETY: the caller's promise.
         unsafe { (self.calls.copy)(to.cast(), from.cast(), bytes, COPY_BY_ADDRESS, stream) }
+    }
+
+    // After hipEventRecord, ROCm 6 ties an event to that stream: using the event then breaks a
+    // capture there, and is ignored once the stream is gone. A launch's own event has no such tie.
+    unsafe fn launch(&self, driver: &Driver, launch: &RawLaunch) -> Code {
+        let RawLaunch { function, blocks, threads, stream, extra, done, .. } = *launch;
+        let (grid, start, run) =
+            (blocks.saturating_mul(threads), RawEvent::default(), self.launch_with_events);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match done {
+                Some(end) => run(
+                    function,
+                    grid,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    0,
+                    stream,
+                    null_mut(),
+                    extra,
+                    start,
+                    end,
+                    0,
+                ),
+                None => launch.plain(driver),
+            }
+        }
     }
 
     // ROCm 6 refuses the flag that does this in CUDA, so the node is added by hand.

@@ -62,13 +62,9 @@ pub trait Vendor: Send + Sync {
     /// Both are alive, and the stream is capturing.
     unsafe fn capture_wait(&self, driver: &Driver, stream: RawStream, event: RawEvent) -> Code;
 
-    /// Launches a kernel that may start before the one ahead of it ends, if the vendor can.
-    ///
     /// # Safety
-    /// As for any launch.
-    unsafe fn launch_early(&self, _launch: &RawLaunch) -> Option<Code> {
-        None
-    }
+    /// The function, stream and event are alive, and the argument is right for the function.
+    unsafe fn launch(&self, driver: &Driver, launch: &RawLaunch) -> Code;
 }
 
 /// One launch of a kernel with a single argument.
@@ -79,6 +75,25 @@ pub struct RawLaunch {
     pub stream: RawStream,
     /// The argument's address and size, in the form of the runtimes' `extra` list.
     pub extra: *mut *mut c_void,
+    /// Whether it may start before the kernel ahead of it ends.
+    pub early: bool,
+    /// An event to record after it. Never under capture.
+    pub done: Option<RawEvent>,
+}
+
+impl RawLaunch {
+    /// Launches it with neither of its options.
+    ///
+    /// # Safety
+    /// As for [`Vendor::launch`].
+    unsafe fn plain(&self, driver: &Driver) -> Code {
+        let Self { function, blocks, threads, stream, extra, .. } = *self;
+        let no_list = std::ptr::null_mut();
+        // SAFETY: the caller's promise.
+        unsafe {
+            (driver.api.launch)(function, blocks, 1, 1, threads, 1, 1, 0, stream, no_list, extra)
+        }
+    }
 }
 
 /// A vendor's shared library.
