@@ -7,6 +7,7 @@ from results import Results, size_name
 
 WIDTH, HEIGHT = 820, 400
 LEFT, RIGHT, TOP, BOTTOM = 50, 640, 64, 356
+FONT = 'font-family="sans-serif" font-size="13" fill="#222"'
 # Told apart by colour-blind readers too.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
@@ -26,7 +27,10 @@ def draw(results: Results, caption: str) -> str:
     if len(sizes) < 2:
         raise ValueError("a plot needs the peer's times at two sizes or more")
     first, last = math.log2(sizes[0]), math.log2(sizes[-1])
-    top = math.floor(max(ratio for _, by_size in ratios for ratio in by_size.values())) + 1
+    top = (
+        math.floor(max(ratio for _, by_size in ratios for ratio in by_size.values()))
+        + 1
+    )
 
     def x_of(size: int) -> float:
         return LEFT + (RIGHT - LEFT) * (math.log2(size) - first) / (last - first)
@@ -36,8 +40,7 @@ def draw(results: Results, caption: str) -> str:
 
     title = f"Time of {results.peer_name} divided by time of wccl (higher is better)"
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" '
-        'font-family="sans-serif" font-size="13" fill="#222">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" {FONT}>',
         f'<rect width="{WIDTH}" height="{HEIGHT}" fill="#fff"/>',
         text(LEFT, 24, title, 'font-size="16" font-weight="bold"'),
         text(LEFT, 44, caption, 'fill="#555"'),
@@ -47,10 +50,14 @@ def draw(results: Results, caption: str) -> str:
         parts.append(line([(LEFT, y), (RIGHT, y)], f'stroke="{colour}"'))
         parts.append(text(LEFT - 8, y + 4, f"{ratio}x", 'text-anchor="end"'))
     for size in sizes[:: math.ceil(len(sizes) / 9)]:
-        parts.append(text(x_of(size), BOTTOM + 22, size_name(size), 'text-anchor="middle"'))
+        parts.append(
+            text(x_of(size), BOTTOM + 22, size_name(size), 'text-anchor="middle"')
+        )
     for index, (label, by_size) in enumerate(ratios):
         style = f'stroke="{COLOURS[index % len(COLOURS)]}" stroke-width="2"'
-        points = [(x_of(size), y_of(by_size[size])) for size in sizes if size in by_size]
+        points = [
+            (x_of(size), y_of(by_size[size])) for size in sizes if size in by_size
+        ]
         y = TOP + 8 + 20 * index
         parts += [line(points, style), line([(RIGHT + 20, y), (RIGHT + 44, y)], style)]
         parts.append(text(RIGHT + 50, y + 4, label or "wccl"))

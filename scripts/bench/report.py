@@ -25,7 +25,10 @@ def table(results: Results, unit: str) -> str:
     rows = [[unit, *map(size_name, sizes)]]
 
     def add(label: str, values: BySize, form: str = "{}") -> None:
-        cells = [form.format(figure(values[size])) if size in values else "" for size in sizes]
+        cells = [
+            form.format(figure(values[size])) if size in values else ""
+            for size in sizes
+        ]
         rows.extend([[label, *cells]] if values else [])
 
     for series in results.series:
@@ -38,24 +41,43 @@ def table(results: Results, unit: str) -> str:
 
 def summary(results: Results) -> str:
     """A row for each series, with the range of its ratios."""
-    rows = [[f"{results.peer_name} / wccl", "lowest", "at", "geometric mean", "highest"]]
+    rows = [
+        [f"{results.peer_name} / wccl", "lowest", "at", "geometric mean", "highest"]
+    ]
     everything: list[float] = []
     for series in (series for series in results.series if series.ratios()):
         ratios = series.ratios()
-        worst, mean = min(ratios, key=ratios.__getitem__), statistics.geometric_mean(ratios.values())
-        cells = [figure(ratios[worst]), size_name(worst), figure(mean), figure(max(ratios.values()))]
+        worst, mean = (
+            min(ratios, key=ratios.__getitem__),
+            statistics.geometric_mean(ratios.values()),
+        )
+        cells = [
+            figure(ratios[worst]),
+            size_name(worst),
+            figure(mean),
+            figure(max(ratios.values())),
+        ]
         rows.append([results.label(series), *cells])
         everything += ratios.values()
     mean = statistics.geometric_mean(everything)
-    rows.append(["all", figure(min(everything)), "", figure(mean), figure(max(everything))])
+    rows.append(
+        ["all", figure(min(everything)), "", figure(mean), figure(max(everything))]
+    )
     return markdown(rows)
 
 
 def joins(results: Results) -> str:
     rows = [["joining", "ranks", "ms", "MiB of GPU memory per rank"]]
     for join in results.joins:
-        name, memory = "wccl" if join["library"] == "wccl" else results.peer_name, join["gpu_mib_per_rank"]
-        cells = [str(join["ranks"]), figure(join["time_ms"]), "" if memory is None else f"{memory:.0f}"]
+        name, memory = (
+            "wccl" if join["library"] == "wccl" else results.peer_name,
+            join["gpu_mib_per_rank"],
+        )
+        cells = [
+            str(join["ranks"]),
+            figure(join["time_ms"]),
+            "" if memory is None else f"{memory:.0f}",
+        ]
         rows.append([f"{name}, {join['settings']}".removesuffix(", default"), *cells])
     return markdown(rows)
 
@@ -71,15 +93,30 @@ def main() -> None:
         metavar="FIELD=A/B",
         help="keep some results, as in type=f32, graph=true or size=128/8192",
     )
-    parser.add_argument("--metric", default="time_us", choices=["time_us", "host_us", "product_slowdown"])
-    parser.add_argument("--caption", default="", help="the plot's second line: hardware and method")
+    parser.add_argument(
+        "--metric",
+        default="time_us",
+        choices=["time_us", "host_us", "product_slowdown"],
+    )
+    parser.add_argument(
+        "--caption", default="", help="the plot's second line: hardware and method"
+    )
     arguments = parser.parse_args()
     pairs = (condition.lower().partition("=") for condition in arguments.only)
     try:
-        results = read(arguments.files, {name: values.split("/") for name, _, values in pairs}, arguments.metric)
+        results = read(
+            arguments.files,
+            {name: values.split("/") for name, _, values in pairs},
+            arguments.metric,
+        )
         match arguments.form:
             case "table":
-                print(table(results, "µs" if arguments.metric.endswith("_us") else "slowdown"))
+                print(
+                    table(
+                        results,
+                        "µs" if arguments.metric.endswith("_us") else "slowdown",
+                    )
+                )
             case "summary":
                 print(summary(results))
             case "joins":

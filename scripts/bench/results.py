@@ -22,7 +22,11 @@ class Series:
     copy: BySize = field(default_factory=dict)
 
     def ratios(self) -> BySize:
-        return {size: self.peer[size] / own for size, own in self.own.items() if size in self.peer}
+        return {
+            size: self.peer[size] / own
+            for size, own in self.own.items()
+            if size in self.peer
+        }
 
 
 @dataclass
@@ -65,7 +69,9 @@ def size_name(size: int) -> str:
 
 def peer_name(documents: list[Record]) -> str:
     """`/lib/libnccl.so.2 2.32.3` becomes `NCCL 2.32.3`."""
-    name = next((str(document["peer"]) for document in documents if "peer" in document), "peer")
+    name = next(
+        (str(document["peer"]) for document in documents if "peer" in document), "peer"
+    )
     libraries = [library for library in ("nccl", "rccl") if f"lib{library}" in name]
     return f"{libraries[0].upper()} {name.split()[-1]}" if libraries else name
 
@@ -73,10 +79,14 @@ def peer_name(documents: list[Record]) -> str:
 def read(paths: list[Path], wanted: dict[str, list[str]], metric: str) -> Results:
     """Each line that starts with a brace is a document. Only out-of-place results count."""
     lines = [line for path in paths for line in path.read_text().splitlines()]
-    documents: list[Record] = [json.loads(line) for line in lines if line.startswith("{")]
+    documents: list[Record] = [
+        json.loads(line) for line in lines if line.startswith("{")
+    ]
     records = [record for document in documents for record in document["results"]]
     if any(record.get("wrong") for record in records if record["library"] == "wccl"):
-        raise ValueError("wccl got values wrong in these runs, so their times mean nothing")
+        raise ValueError(
+            "wccl got values wrong in these runs, so their times mean nothing"
+        )
 
     def is_wanted(record: Record) -> bool:
         names = wanted.keys() & record.keys()
@@ -92,12 +102,18 @@ def read(paths: list[Path], wanted: dict[str, list[str]], metric: str) -> Result
     found: dict[str, Series] = {}
     for record in (record for record in records if record["library"] == "wccl"):
         choices = {name: record[name] for name in (*CHOICES, "settings")}
-        found.setdefault(str(choices), Series(choices)).own[record["size"]] = record[metric]
+        found.setdefault(str(choices), Series(choices)).own[record["size"]] = record[
+            metric
+        ]
     for record in (record for record in records if record["library"] != "wccl"):
         for series in found.values():
-            if all(record[name] == series.choices[name] for name in record.keys() & CHOICES):
+            if all(
+                record[name] == series.choices[name] for name in record.keys() & CHOICES
+            ):
                 best = series.peer if record["library"] == "peer" else series.copy
-                best[record["size"]] = min(record[metric], best.get(record["size"], record[metric]))
+                best[record["size"]] = min(
+                    record[metric], best.get(record["size"], record[metric])
+                )
     if not found:
         raise ValueError("no result of wccl's is left to show")
     joins = [join for document in documents for join in document.get("joins", [])]

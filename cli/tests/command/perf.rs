@@ -92,6 +92,13 @@ fn a_gpu_process_and_a_cpu_process_agree_on_every_type() {
 }
 
 #[test]
+fn many_ranks_share_one_amd_gpu_with_no_setting() {
+    let arguments = format!("perf all_reduce --ranks 2,5 --sizes 1K -G 0,1 {ONCE} --json");
+    let document = json(&mut wccl_on(&Rig::hip(&["gfx1151"]), &arguments));
+    assert_eq!(all_right(&document, "ranks").len(), 2);
+}
+
+#[test]
 fn open_mpi_launches_it() {
     for link in ["shm", "tcp"] {
         let inner = wccl(&format!("perf all --sizes 8,300K --set transport={link} {ONCE} --json"));
