@@ -20,6 +20,7 @@ test-full: test test-rdma
 	cargo test -p wccl-conformance --features wccl/hip-sys --test suite --test operations -- --ignored --skip real_gpu
 	WCCL_TEST_CYCLES=1000 WCCL_SOAK_OPERATIONS=1000000 cargo test -p wccl-conformance --test failures \
 		-- --include-ignored slow_ nothing_leaks::cpu threads::cpu
+	cargo test -p wccl-conformance --features wccl/hip-sys --test hardware -- --ignored
 	scripts/test-install
 
 # The rdma link, against soft-RoCE in QEMU.

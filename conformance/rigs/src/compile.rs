@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use wccl_kernel_builder::{COMMON_FLAGS, Cache, Hash, Result, Tree, in_parallel, run, tool};
+
+use crate::tools;
 
 const RIGS: &str = env!("CARGO_MANIFEST_DIR");
 const FLAGS: &[&str] = &["-fPIC", "-shared", "-fvisibility=hidden", "-gline-tables-only"];
@@ -37,9 +39,7 @@ impl Compiler {
     /// The folders of the stand-in `libhsa-runtime64.so.1` and of AMD's HIP runtime.
     pub fn hip(&self) -> Result<Vec<PathBuf>> {
         const HIP: &str = "libamdhip64.so.6";
-        let home = PathBuf::from(env::var_os("HOME").unwrap_or_default());
-        let tools = env::var_os("WCCL_TOOLS").map_or(home.join(".cache/wccl"), PathBuf::from);
-        let (include, lib) = (tools.join("hip/include"), tools.join("hip/lib"));
+        let (include, lib) = (tools().join("hip/include"), tools().join("hip/lib"));
         if !lib.join(HIP).exists() {
             return Err(format!("{} has no {HIP}: run `make deps`", lib.display()).into());
         }

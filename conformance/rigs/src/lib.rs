@@ -191,6 +191,12 @@ impl Rig {
 
 const GPUS: &str = "WCCL_RIG_GPUS";
 
+/// Where `make deps` puts the vendors' tools.
+pub fn tools() -> PathBuf {
+    let home = PathBuf::from(env::var_os("HOME").unwrap_or_default());
+    env::var_os("WCCL_TOOLS").map_or(home.join(".cache/wccl"), PathBuf::from)
+}
+
 /// Whether this process runs on a rig.
 pub fn is_inside() -> bool {
     env::var_os(GPUS).is_some()

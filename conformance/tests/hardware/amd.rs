@@ -113,8 +113,16 @@ fn two_gpus_in_one_process() {
 #[ignore = "slow"]
 fn every_other_target_that_this_hip_knows() {
     let chips = ["gfx906", "gfx908", "gfx90a", "gfx1030", "gfx1101", "gfx1102", "gfx1200"];
-    let served_by_generic_targets = ["gfx1031", "gfx1150"];
-    chips.into_iter().chain(served_by_generic_targets).for_each(two_threads);
+    chips.into_iter().for_each(two_threads);
+}
+
+/// HIP 6.3 knows no generic target, so this is as far as they can be tested.
+#[test]
+fn a_gpu_without_a_row_is_offered_its_generic_target() {
+    machine("gfx1150", 1).run(|| {
+        let error = gpu(0).kernel("probe", "wccl_probe").err().unwrap().to_string();
+        assert!(error.contains("gfx11-generic probe kernels on gfx1150"), "{error}");
+    });
 }
 
 #[test]

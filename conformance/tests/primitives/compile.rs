@@ -88,6 +88,15 @@ fn a_users_kernels_build_for_each_vendor() {
 }
 
 #[test]
+fn a_users_kernels_build_with_nvcc_and_its_headers() {
+    let mut nvcc = Command::new(wccl_rigs::tools().join("cuda/bin/nvcc"));
+    nvcc.args(["-x", "cu", "-std=c++17", "-arch=sm_90", "-ptx", "-I"])
+        .current_dir(env!("CARGO_TARGET_TMPDIR"));
+    nvcc.args([concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/include"), super::headers::SOURCE]);
+    expect(nvcc, "", None);
+}
+
+#[test]
 fn the_twins_refuse_partial_wavefronts() {
     // The twins need nothing from other crates, so they are compiled along with each use.
     let core = concat!(env!("CARGO_MANIFEST_DIR"), "/../core/src");

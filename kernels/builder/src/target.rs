@@ -77,7 +77,7 @@ impl Target {
             Format::Cubin => return vec![format!("--gpu-name={}", self.name)],
             Format::Hsaco => {
                 // Never strip these: HIP 6.3 crashes on a code object with no symbol table.
-                // Generic targets need version 6, which needs ROCm 6.3. The others go further back.
+                // Generic targets need version 6, which older runtimes cannot load.
                 let version = if self.name.ends_with("-generic") { 6 } else { 5 };
                 format!(
                     "-x hip --offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib \

@@ -12,7 +12,7 @@ const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 const SPECIMEN: &str = include_str!("specimen.hip");
 
 /// These work on one GPU's own memory. Every other module is held to the rules for links.
-const LOCAL_MODULES: &[&str] = &["probe", "sharing", "primitives"];
+const LOCAL_MODULES: &[&str] = &["probe", "sharing", "primitives", "perf"];
 
 fn faults(target: &str, image: &Path, communicates: bool) -> Vec<String> {
     let kernels = listing::kernels(target, image);

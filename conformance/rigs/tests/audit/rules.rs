@@ -103,11 +103,13 @@ pub fn general_faults(target: &str, kernel: &Kernel) -> Vec<String> {
 /// The faults of a kernel that talks to other ranks.
 pub fn communication_faults(target: &str, kernel: &Kernel) -> Vec<String> {
     let rules = generation(target);
+    // These use only lines, where each word carries its own flag.
+    let reads_bulk = !kernel.name.starts_with("wccl_small_");
     let needs = [
         ("flag load", &[rules.flag_load][..]),
         ("flag store", &[rules.flag_store]),
         ("release", rules.release),
-        ("acquire", rules.acquire),
+        ("acquire", if reads_bulk { rules.acquire } else { &[] }),
     ];
     let mut faults = Vec::new();
     for (what, patterns) in needs {
