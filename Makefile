@@ -4,23 +4,23 @@
 export WCCL_TOOLS ?= $(HOME)/.cache/wccl
 export PATH := $(PATH):$(WCCL_TOOLS)/cuda/bin:$(WCCL_TOOLS)/python/bin
 
-DESCRIPTOR_HEADER = cargo run --quiet -p wccl-descriptor-header
-C_HEADER = cargo run --quiet -p wccl-c-header
+# Any other choice of packages gets other features, and builds the runtime again.
+EVERYTHING = --workspace --features wccl/hip-sys
 
 # Everything that needs no GPU.
-test: deps lint fresh
+test: deps fresh lint
 	scripts/prove-no-alloc
-	cargo test --workspace --features wccl/hip-sys
+	cargo test $(EVERYTHING)
 	scripts/dist dev target/dist
 	ffi-c/tests/run target/dist target/debug/wccl-rigs
 
 # That, and the slow tests.
 test-full: test test-rdma
 	.ci/install-deps full
-	cargo test -p wccl-conformance --features wccl/hip-sys --test suite --test operations -- --ignored --skip real_gpu
-	WCCL_TEST_CYCLES=1000 WCCL_SOAK_OPERATIONS=1000000 cargo test -p wccl-conformance --test failures \
+	cargo test $(EVERYTHING) --test suite --test operations -- --ignored --skip real_gpu
+	WCCL_TEST_CYCLES=1000 WCCL_SOAK_OPERATIONS=1000000 cargo test $(EVERYTHING) --test failures \
 		-- --include-ignored slow_ nothing_leaks::cpu threads::cpu
-	cargo test -p wccl-conformance --features wccl/hip-sys --test hardware -- --ignored
+	cargo test $(EVERYTHING) --test hardware -- --ignored
 	scripts/test-install
 
 # The rdma link, against soft-RoCE in QEMU.
@@ -37,13 +37,14 @@ lint:
 # Fails if the bundle or generated code is older than its source.
 fresh:
 	cargo run --quiet -p wccl-kernel-builder -- check
-	$(DESCRIPTOR_HEADER) | diff -u kernels/src/descriptor.h -
-	$(C_HEADER) | diff -u ffi-c/include/wccl.h -
+	cargo build $(EVERYTHING)
+	target/debug/wccl-descriptor-header | diff -u kernels/src/descriptor.h -
+	target/debug/wccl-c-header | diff -u ffi-c/include/wccl.h -
 
 generate:
-	mkdir -p target && $(DESCRIPTOR_HEADER) >target/descriptor.h
+	mkdir -p target && cargo run --quiet -p wccl-descriptor-header >target/descriptor.h
 	cmp -s target/descriptor.h kernels/src/descriptor.h || cp target/descriptor.h kernels/src/
-	$(C_HEADER) >ffi-c/include/wccl.h
+	cargo run --quiet -p wccl-c-header >ffi-c/include/wccl.h
 
 bundle: deps
 	cargo run --quiet -p wccl-kernel-builder -- write
