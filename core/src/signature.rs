@@ -12,6 +12,9 @@ pub const MAX_RANKS: usize = 1 << 20;
 /// A signature has 48 bits for the count.
 pub const MAX_COUNT: u64 = (1 << 48) - 1;
 
+/// The types whose sums have kernels of their own.
+pub const HOT_TYPES: [DataType; 3] = [DataType::F32, DataType::F16, DataType::Bf16];
+
 /// Parts that an operation does not have are zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signature {
@@ -40,6 +43,12 @@ impl Signature {
 
     pub const fn to_words(&self) -> [u32; 4] {
         words(self.sequence, self.what(), self.count)
+    }
+
+    /// Whether it only copies, or is a plain sum of one of the [`HOT_TYPES`].
+    pub fn is_hot(&self) -> bool {
+        !self.operation.reduces()
+            || (self.operator == Operator::Sum && HOT_TYPES.contains(&self.data_type))
     }
 
     /// Reads a header's values, skipping its protocol and length.

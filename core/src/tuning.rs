@@ -37,13 +37,22 @@ pub struct Tuning {
     pub one_shot_bytes: u64,
     /// The same for two ranks, where it sends no more than two-shot.
     pub pair_one_shot_bytes: u64,
+    /// The same for broadcast and reduce.
+    pub rooted_one_shot_bytes: u64,
     /// Lines are used up to this size on the wire.
     pub lines_bytes: u64,
+    /// The same for calls that the kernel for small messages can take.
+    pub simple_lines_bytes: u64,
     /// Registered buffers are used in place from this size on the wire.
     pub in_place_bytes: u64,
     /// The smallest tiles that are worth a channel of their own.
     pub line_tile: u32,
     pub bulk_tile: u32,
+    /// The largest tile of registered buffers.
+    pub in_place_tile: u32,
+    /// Bulk tiles shrink until one step of all ranks writes no more than this, so that it is read
+    /// from the cache.
+    pub flight_bytes: u64,
     /// The largest slots. The arena may make them smaller.
     pub line_slot: u32,
     pub bulk_slot: u32,
@@ -56,9 +65,13 @@ impl Tuning {
         match reach {
             Reach::Device => Self {
                 one_shot_bytes: MIB / 2,
-                pair_one_shot_bytes: 2 * MIB,
-                lines_bytes: 2 * MIB,
-                in_place_bytes: MIB / 2,
+                pair_one_shot_bytes: MIB,
+                rooted_one_shot_bytes: 16 * MIB,
+                flight_bytes: 32 * MIB,
+                in_place_tile: 256 * KIB,
+                lines_bytes: 128 << 10,
+                simple_lines_bytes: 3 * MIB / 2,
+                in_place_bytes: 3 * MIB / 4,
                 line_tile: 256,
                 bulk_tile: 2 * KIB,
                 line_slot: 2 * KIB,
@@ -69,7 +82,11 @@ impl Tuning {
             Reach::Cpu => Self {
                 one_shot_bytes: 16 << 10,
                 pair_one_shot_bytes: 16 << 10,
+                rooted_one_shot_bytes: 256 << 10,
+                flight_bytes: u64::MAX,
+                in_place_tile: 256 * KIB,
                 lines_bytes: 32,
+                simple_lines_bytes: 32,
                 in_place_bytes: 16 << 10,
                 line_tile: 256,
                 bulk_tile: 16 * KIB,
@@ -81,7 +98,11 @@ impl Tuning {
             Reach::Host => Self {
                 one_shot_bytes: 64 << 10,
                 pair_one_shot_bytes: u64::MAX,
+                rooted_one_shot_bytes: 64 << 10,
+                flight_bytes: u64::MAX,
+                in_place_tile: 64 * KIB,
                 lines_bytes: 32 << 10,
+                simple_lines_bytes: 32 << 10,
                 in_place_bytes: u64::MAX,
                 line_tile: 512,
                 bulk_tile: 4 * KIB,
@@ -93,7 +114,11 @@ impl Tuning {
             Reach::Network => Self {
                 one_shot_bytes: 64 << 10,
                 pair_one_shot_bytes: u64::MAX,
+                rooted_one_shot_bytes: 64 << 10,
+                flight_bytes: u64::MAX,
+                in_place_tile: 64 * KIB,
                 lines_bytes: 8 << 10,
+                simple_lines_bytes: 8 << 10,
                 in_place_bytes: u64::MAX,
                 line_tile: 8 * KIB,
                 bulk_tile: 64 * KIB,
@@ -178,25 +203,46 @@ impl Agreement {
         }
     }
 
-    /// Cuts a chunk that goes to `fan_out` peers at once, so that every channel gets as much.
-    pub fn tiling(&self, bank: &Bank, chunk_bytes: u64, fan_out: u32) -> Tiling {
-        let lines = chunk_bytes.saturating_mul(fan_out.into()) <= self.tuning.lines_bytes
-            && chunk_bytes <= u64::from(bank.channels * bank.line_bytes);
-        let (least, slot) = match lines {
-            true => (self.tuning.line_tile, bank.line_bytes),
-            false => (self.tuning.bulk_tile, bank.bulk_bytes),
-        };
-        let least = least.min(slot);
-        if chunk_bytes <= least.into() {
-            return Tiling { lines, tile_bytes: least, tiles: 1, channels: 1 };
-        }
-        let channels = u64::from(bank.channels);
-        let rounds = chunk_bytes.div_ceil(channels * u64::from(slot));
-        let even = chunk_bytes.div_ceil(channels * rounds) as u32;
-        let tile_bytes = even.next_multiple_of(least.min(512)).clamp(least, slot);
-        let tiles = chunk_bytes.div_ceil(tile_bytes.into());
-        Tiling { lines, tile_bytes, tiles, channels: tiles.min(channels) as u32 }
+    /// For a chunk that goes to `fan_out` peers at once. A `simple` call is one that the kernel
+    /// for small messages can take.
+    pub fn uses_lines(&self, bank: &Bank, chunk_bytes: u64, fan_out: u32, simple: bool) -> bool {
+        let most = if simple { self.tuning.simple_lines_bytes } else { self.tuning.lines_bytes };
+        chunk_bytes.saturating_mul(fan_out.into()) <= most
+            && chunk_bytes <= u64::from(bank.channels * bank.line_bytes)
     }
+
+    /// Cuts a chunk that goes to `fan_out` peers at once.
+    pub fn tiling(&self, bank: &Bank, chunk_bytes: u64, fan_out: u32, lines: bool) -> Tiling {
+        let Tuning { line_tile, bulk_tile, flight_bytes, .. } = self.tuning;
+        let (least, most) = if lines {
+            (line_tile, bank.line_bytes)
+        } else {
+            let share =
+                flight_bytes / (u64::from(bank.channels) * u64::from(fan_out.max(1) * self.ranks));
+            (
+                bulk_tile,
+                (1u64 << share.max(bulk_tile.into()).ilog2()).min(bank.bulk_bytes.into()) as u32,
+            )
+        };
+        let tile_bytes = even_tile(chunk_bytes, bank.channels, least, most);
+        let tiles = if chunk_bytes <= tile_bytes.into() {
+            1
+        } else {
+            chunk_bytes.div_ceil(tile_bytes.into())
+        };
+        Tiling { lines, tile_bytes, tiles, channels: tiles.min(bank.channels.into()) as u32 }
+    }
+}
+
+/// The tile within these bounds that gives every channel as much of a chunk, in the fewest rounds.
+pub(crate) fn even_tile(chunk_bytes: u64, channels: u32, least: u32, most: u32) -> u32 {
+    let (least, channels) = (least.min(most), u64::from(channels));
+    if chunk_bytes <= channels * u64::from(least) {
+        return least;
+    }
+    let rounds = chunk_bytes.div_ceil(channels * u64::from(most));
+    let even = chunk_bytes.div_ceil(channels * rounds) as u32;
+    even.next_multiple_of(least.min(512)).clamp(least, most)
 }
 
 #[cfg(test)]

@@ -13,8 +13,8 @@ using namespace wccl;
 
 #define WCCL_SUM_KERNELS(type, T)                                                                  \
   WCCL_PLAN_KERNEL(wccl_sum_##type, PlainSum<T>)                                                   \
-  WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_small_sum_##type(WCCL_ARGS(Work) work) {                \
-    small_all_reduce<T>(read_on_demand(work));                                                     \
+  WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_small_##type(WCCL_ARGS(Work) work) {                    \
+    run_small_plan<T>(read_on_demand(work));                                                       \
   }
 
 WCCL_PLAN_KERNEL(wccl_copy, NoMath)

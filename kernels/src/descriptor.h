@@ -92,8 +92,18 @@ constexpr static const u64 MAX_PORTS = 16;
 
 constexpr static const u64 MAX_STEPS = 6;
 
-/// The most ranks that the kernel for small all-reduces takes.
+/// The most ranks that the kernel for small messages takes.
 constexpr static const u32 SMALL_RANKS = 8;
+
+/// Where that kernel finds each step. One that does not repeat is left out.
+constexpr static const u64 PHASE_SEND = 0;
+
+constexpr static const u64 PHASE_FOLD = 1;
+
+constexpr static const u64 PHASE_GATHER = 2;
+
+/// The copy of the rank's own chunk.
+constexpr static const u64 PHASE_OWN = 3;
 
 /// The index among [`Executor::marks`] of worker 0's. The cache line before is the failure's.
 constexpr static const u32 FIRST_MARK = 32;
@@ -383,6 +393,9 @@ struct Work {
   /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
   /// others, and its ports stand for the peers' own buffers.
   Step in_place;
+  /// Its tiles, which need not fit a slot.
+  u32 in_place_tile;
+  u32 reserved;
   Offer offers[MAX_PORTS];
 };
 
@@ -528,7 +541,7 @@ static_assert(sizeof(Offer) == 16 && alignof(Offer) == 8);
 static_assert(__builtin_offsetof(Offer, input) == 0);
 static_assert(__builtin_offsetof(Offer, output) == 8);
 
-static_assert(sizeof(Work) == 1200 && alignof(Work) == 8);
+static_assert(sizeof(Work) == 1208 && alignof(Work) == 8);
 static_assert(__builtin_offsetof(Work, executor) == 0);
 static_assert(__builtin_offsetof(Work, bank) == 32);
 static_assert(__builtin_offsetof(Work, task) == 64);
@@ -542,6 +555,8 @@ static_assert(__builtin_offsetof(Work, channels) == 184);
 static_assert(__builtin_offsetof(Work, links) == 320);
 static_assert(__builtin_offsetof(Work, steps) == 832);
 static_assert(__builtin_offsetof(Work, in_place) == 928);
-static_assert(__builtin_offsetof(Work, offers) == 944);
+static_assert(__builtin_offsetof(Work, in_place_tile) == 944);
+static_assert(__builtin_offsetof(Work, reserved) == 948);
+static_assert(__builtin_offsetof(Work, offers) == 952);
 
 } // namespace wccl

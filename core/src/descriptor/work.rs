@@ -7,8 +7,14 @@ use super::{Bank, ChannelMask, Link};
 /// Links that one plan can name, counting the rank's own.
 pub const MAX_PORTS: usize = 16;
 pub const MAX_STEPS: usize = 6;
-/// The most ranks that the kernel for small all-reduces takes.
+/// The most ranks that the kernel for small messages takes.
 pub const SMALL_RANKS: u32 = 8;
+/// Where that kernel finds each step. One that does not repeat is left out.
+pub const PHASE_SEND: usize = 0;
+pub const PHASE_FOLD: usize = 1;
+pub const PHASE_GATHER: usize = 2;
+/// The copy of the rank's own chunk.
+pub const PHASE_OWN: usize = 3;
 /// The index among [`Executor::marks`] of worker 0's. The cache line before is the failure's.
 pub const FIRST_MARK: u32 = 32;
 
@@ -126,9 +132,12 @@ pub struct Work {
     /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
     /// others, and its ports stand for the peers' own buffers.
     pub in_place: Step,
+    /// Its tiles, which need not fit a slot.
+    pub in_place_tile: u32,
+    pub reserved: u32,
     pub offers: [Offer; MAX_PORTS],
 }
 
 const_assert_eq!(size_of::<Step>(), 16);
 const_assert_eq!(size_of::<Task>(), 96);
-const_assert_eq!(size_of::<Work>(), 1200);
+const_assert_eq!(size_of::<Work>(), 1208);

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::descriptor::{
     MAX_PORTS, Offer, POSITION_DONE, POSITION_LEAVING, POSITION_OFFERED, POSITION_REPEAT,
-    STEP_FOLLOW, Track, Work,
+    STEP_FOLLOW, Task, Track, Work,
 };
 
 impl Work {
@@ -97,7 +97,10 @@ impl Work {
             return Ok(());
         };
         machine.acquire();
-        for tile in (job.into()..self.tiles).step_by(self.channels.count() as usize) {
+        let task = &Task { tile_bytes: self.in_place_tile, ..self.task };
+        let (channel, tiles) =
+            (Channel { task, ..*channel }, task.chunk_bytes.div_ceil(task.tile_bytes.into()));
+        for tile in (job.into()..tiles).step_by(self.channels.count() as usize) {
             channel.in_place(machine, self.in_place, tile, &offers);
         }
         machine.release();

@@ -1,17 +1,18 @@
 //! Algorithms, written once as steps that every executor runs.
 
 mod one_shot;
+mod phases;
 mod ring;
 mod two_shot;
 
 use crate::{
     DataType, Operation, Operator,
     descriptor::{
-        ChannelMask, STEP_BIAS, STEP_EACH, STEP_FINISH, STEP_FOLLOW, STEP_PARTIAL, STEP_REDUCE,
-        Step, Task, Transfer, WHAT_LINES, Work,
+        ChannelMask, SMALL_RANKS, STEP_BIAS, STEP_EACH, STEP_FINISH, STEP_FOLLOW, STEP_PARTIAL,
+        STEP_REDUCE, Step, Task, Transfer, WHAT_LINES, Work,
     },
     signature::Signature,
-    tuning::{Agreement, Algorithm, Tiling},
+    tuning::{Agreement, Algorithm, Tiling, Tuning, even_tile},
 };
 
 /// Shares of a buffer start at multiples of this, to keep whole cache lines together.
@@ -80,11 +81,18 @@ impl Agreement {
         let Signature { operation, data_type, count, root, .. } = call.signature;
         debug_assert!(self.plans(operation));
         let bytes = count * data_type.size() as u64;
+        let bank = &self.geometry.collectives;
+        let simple =
+            call.signature.is_hot() && bytes.is_multiple_of(8) && self.ranks <= SMALL_RANKS;
+        let lines = |bytes, fan_out| self.uses_lines(bank, bytes, fan_out, simple);
         let algorithm = match (operation, self.algorithm_for(bytes)) {
             _ if self.ranks == 1 => Algorithm::OneShot,
             (AllToAll | Gather | Scatter, _) => Algorithm::OneShot,
             (_, Algorithm::Ring) => Algorithm::Ring,
             (AllReduce | AllReduceBias, chosen) => chosen,
+            (Broadcast | Reduce, _) if self.algorithm.is_none() => {
+                self.rooted_algorithm(operation, bytes, lines)
+            }
             (Broadcast | Reduce, chosen) if self.ranks > 2 => chosen,
             _ => Algorithm::OneShot,
         };
@@ -104,7 +112,7 @@ impl Agreement {
         };
         let stride = |extent: u32| if shared || extent > 1 { chunk_bytes } else { 0 };
         let fan_out = if algorithm == Algorithm::Ring { 1 } else { self.ranks - 1 };
-        let tiling = self.tiling(&self.geometry.collectives, chunk_bytes, fan_out);
+        let tiling = self.tiling(bank, chunk_bytes, fan_out, lines(chunk_bytes, fan_out));
 
         work.bank = self.geometry.collectives;
         work.task = Task {
@@ -140,13 +148,34 @@ impl Agreement {
             || (operation == AllToAll && call.input == call.output)
         {
             work.in_place.repeat = 0;
+        } else {
+            let Tuning { bulk_tile, in_place_tile, .. } = self.tuning;
+            work.in_place_tile = even_tile(chunk_bytes, tiling.channels, bulk_tile, in_place_tile);
+        }
+    }
+
+    /// Only the root's links carry a one-shot broadcast or reduce, so it pays for longer.
+    fn rooted_algorithm(
+        &self,
+        operation: Operation,
+        bytes: u64,
+        lines: impl Fn(u64, u32) -> bool,
+    ) -> Algorithm {
+        let (peers, share) = (self.ranks - 1, bytes.div_ceil(self.ranks.into()));
+        let shares_lines =
+            operation == Operation::Reduce && !lines(bytes, peers) && lines(share, peers);
+        match bytes.saturating_mul(peers.into()) <= self.tuning.rooted_one_shot_bytes {
+            _ if peers == 1 => Algorithm::OneShot,
+            true if !shares_lines => Algorithm::OneShot,
+            _ => Algorithm::TwoShot,
         }
     }
 
     /// One message of `operation`, which is `Send` at both ends of a plain transfer.
     pub fn transfer(&self, operation: Operation, data_type: DataType, count: u64) -> Transfer {
         let bytes = count * data_type.size() as u64;
-        let tiling = self.tiling(&self.geometry.transfers, bytes, 1);
+        let bank = &self.geometry.transfers;
+        let tiling = self.tiling(bank, bytes, 1, self.uses_lines(bank, bytes, 1, false));
         let signature = Signature {
             sequence: 0,
             operation,

@@ -17,7 +17,11 @@ use crate::{
 pub const TINY: Tuning = Tuning {
     one_shot_bytes: 600,
     pair_one_shot_bytes: 600,
+    rooted_one_shot_bytes: 600,
+    flight_bytes: u64::MAX,
+    in_place_tile: 96,
     lines_bytes: 200,
+    simple_lines_bytes: 200,
     in_place_bytes: 0,
     line_tile: 16,
     bulk_tile: 16,

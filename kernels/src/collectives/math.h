@@ -14,12 +14,16 @@ struct NoMath {
 
 template <class T> class PlainSum {
   static constexpr int kCount = 8 / sizeof(T);
-  float sums[kCount] = {};
+  /// From -0, which changes no value.
+  float sums[kCount];
 
 public:
   static constexpr bool kFolds = true, kVectors = true, kScales = false;
-  WCCL_DEVICE PlainSum() {}
-  WCCL_DEVICE explicit PlainSum(const Work&) {}
+  WCCL_DEVICE PlainSum() {
+    WCCL_UNROLL
+    for (float& sum : sums) sum = -0.0f;
+  }
+  WCCL_DEVICE explicit PlainSum(const Work&) : PlainSum() {}
 
   WCCL_DEVICE void add(u64 word, bool first, bool = false, u64 = 0) {
     const u32 words[2] = {u32(word), u32(word >> 32)};

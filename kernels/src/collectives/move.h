@@ -23,9 +23,11 @@ enum MoveMode : u32 {
   kAcquire = 8,
   kRelease = 16,
   kDivide = 32,
+  /// The destinations, but for the output, are slots that a peer will soon read.
+  kToSlots = 64,
   /// No move: the worker has finished, or has failed.
-  kStop = 64,
-  kFail = 128,
+  kStop = 128,
+  kFail = 256,
 };
 
 struct alignas(16) MoveHead {
@@ -35,8 +37,8 @@ struct alignas(16) MoveHead {
   u32 bytes;
   /// The set of sources that are premultiplied.
   u16 scaled;
-  /// The destination that gets the bias, if there is one.
-  u16 biased;
+  /// The destination that is the rank's output, and gets the bias, or `MAX_PORTS`.
+  u16 output;
 };
 
 struct Move {

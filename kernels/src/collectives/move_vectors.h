@@ -1,6 +1,7 @@
 // The fast path: aligned plain memory, 16 bytes a lane, with up to 16 loads in flight in each.
 #pragma once
 
+#include "caching.h"
 #include "math.h"
 #include "move.h"
 
@@ -8,9 +9,19 @@ namespace wccl {
 
 constexpr u32 kVectorRow = 16 * kWave;
 
+/// Buffers stream through the cache, so that slots stay in it until their reader comes.
+struct Caching {
+  CacheHint read = cache_hint(Reuse::Never), output = read, slot = cache_hint(Reuse::Normal);
+
+  WCCL_DEVICE CacheHint written(MoveHead head, u32 dest) const {
+    return head.mode & kToSlots && dest != head.output ? slot : output;
+  }
+};
+
 /// Copies each source to its destination. The loads of several run side by side, since one
 /// peer's tile alone may be too short to hide the latency.
-WCCL_DEVICE void copy_vectors(const Team& team, const Move& move, MoveHead head, u32 unroll) {
+WCCL_DEVICE void copy_vectors(const Team& team, const Move& move, MoveHead head, u32 unroll,
+                              Caching caching) {
   constexpr u32 kRows = 4, kPieces = 4, kPiece = kRows * kVectorRow;
   u32 source = 0, offset = team.wave * kPiece + 16 * lane_id();
   const auto skip = [&](u32& source, u32& offset) __attribute__((always_inline)) {
@@ -29,17 +40,19 @@ WCCL_DEVICE void copy_vectors(const Team& team, const Move& move, MoveHead head,
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++)
         if (next_offset + row * kVectorRow + 16 <= from.bytes)
-          values[piece][row] = load<Pair>(from.address + next_offset + row * kVectorRow);
+          values[piece][row] =
+              load_hinted(from.address + next_offset + row * kVectorRow, caching.read);
       skip(next_source, next_offset);
     }
     WCCL_UNROLL
     for (u32 piece = 0; piece < kPieces; piece++) {
       if (piece >= unroll) break;
       const End to = move.to[source];
+      const CacheHint hint = caching.written(head, source);
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++)
         if (offset + row * kVectorRow + 16 <= to.bytes)
-          store(to.address + offset + row * kVectorRow, values[piece][row]);
+          store_hinted(to.address + offset + row * kVectorRow, values[piece][row], hint);
       skip(source, offset);
     }
   }
@@ -47,7 +60,8 @@ WCCL_DEVICE void copy_vectors(const Team& team, const Move& move, MoveHead head,
 
 /// Folds up to `Inputs` sources, the bias counting as the last.
 template <class Math, u32 Inputs>
-WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead head, u32 unroll) {
+WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead head, u32 unroll,
+                                 Caching caching) {
   constexpr u32 kRows = 16 / Inputs;
   const u32 span = (kRows * unroll + 3) / 4 * kVectorRow;
   const u64 bias = move.bias;
@@ -65,7 +79,7 @@ WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead he
       const u64 from = (is_bias ? bias : move.from[input].address) + offset;
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++)
-        if (has(row)) values[input][row] = load<Pair>(from + row * kVectorRow);
+        if (has(row)) values[input][row] = load_hinted(from + row * kVectorRow, caching.read);
     }
     WCCL_UNROLL
     for (u32 row = 0; row < kRows; row++) {
@@ -82,10 +96,11 @@ WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead he
     WCCL_ROLLED
     for (u32 dest = 0; dest < head.dests; dest++) {
       const u64 to = move.to[dest].address + offset;
-      if (bias != 0 && dest == head.biased) continue;
+      const CacheHint hint = caching.written(head, dest);
+      if (bias != 0 && dest == head.output) continue;
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++)
-        if (has(row)) store(to + row * kVectorRow, values[0][row]);
+        if (has(row)) store_hinted(to + row * kVectorRow, values[0][row], hint);
     }
     if (bias == 0) continue;
     WCCL_UNROLL
@@ -96,19 +111,20 @@ WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead he
       high.add(values[0][row].second, true);
       low.add(values[Inputs - 1][row].first, false);
       high.add(values[Inputs - 1][row].second, false);
-      store(move.to[head.biased].address + offset + row * kVectorRow,
+      store(move.to[head.output].address + offset + row * kVectorRow,
             Pair{low.finish(), high.finish()});
     }
   }
 }
 
 template <class Math>
-WCCL_DEVICE void fold_vectors(const Team& team, const Move& move, MoveHead head, u32 unroll) {
+WCCL_DEVICE void fold_vectors(const Team& team, const Move& move, MoveHead head, u32 unroll,
+                              Caching caching) {
   const u32 inputs = head.sources + (move.bias != 0);
-  if (inputs <= 2) return fold_vectors_of<Math, 2>(team, move, head, unroll);
-  if (inputs <= 4) return fold_vectors_of<Math, 4>(team, move, head, unroll);
-  if (inputs <= 8) return fold_vectors_of<Math, 8>(team, move, head, unroll);
-  fold_vectors_of<Math, 16>(team, move, head, unroll);
+  if (inputs <= 2) return fold_vectors_of<Math, 2>(team, move, head, unroll, caching);
+  if (inputs <= 4) return fold_vectors_of<Math, 4>(team, move, head, unroll, caching);
+  if (inputs <= 8) return fold_vectors_of<Math, 8>(team, move, head, unroll, caching);
+  fold_vectors_of<Math, 16>(team, move, head, unroll, caching);
 }
 
 } // namespace wccl

@@ -73,7 +73,7 @@ WCCL_DEVICE void fold_word(Math& math, const Move& move, MoveHead head, u32 sour
     const bool divides = input != biased && (head.mode & kDivide);
     // A lone source keeps its bits.
     if (input > 0 || scaled || divides) word = math.finish(divides);
-    const u32 late = move.bias != 0 ? head.biased : MAX_PORTS;
+    const u32 late = move.bias != 0 ? head.output : MAX_PORTS;
     WCCL_ROLLED
     for (u32 dest = 0; dest < head.dests; dest++)
       if ((dest == late) == (input == biased)) Word(move.to[dest], head.mode, offset).put(word);

@@ -18,7 +18,10 @@ template <bool Scales> class PlanJobs {
   WCCL_DEVICE Fifo fifo() const { return {work.bank, channel}; }
   WCCL_DEVICE Signature call() const { return {track.calls, work.task.what, work.task.count}; }
   WCCL_DEVICE u64 tile() const { return job + u64(track.round) * work.channels.count; }
-  WCCL_DEVICE bool is_last_tile() const { return tile() + work.channels.count >= work.tiles; }
+  WCCL_DEVICE bool is_last_tile() const {
+    const u32 tile_bytes = track.position == kInPlace ? work.in_place_tile : work.task.tile_bytes;
+    return (tile() + work.channels.count) * tile_bytes >= work.task.chunk_bytes;
+  }
 
   WCCL_DEVICE Step current_step() const {
     Step step = work.steps[track.position % POSITION_REPEAT];
@@ -130,7 +133,8 @@ public:
     if (position > kInPlace) return Attempt::Advanced;
     const u32 fences =
         !in_place ? 0 : (track.round == 0 ? kAcquire : 0) | (is_last_tile() ? kRelease : 0);
-    stepper.describe(fifo(), work.task, step, work.own, tile(), in_place, fences, move);
+    stepper.describe(fifo(), work.task, step, work.own, tile(), in_place ? work.in_place_tile : 0,
+                     fences, move);
     return Attempt::Described;
   }
 

@@ -97,9 +97,13 @@ struct Port {
     return track;
   }
 
+  WCCL_DEVICE bool is_scrubbed(Fifo fifo) const {
+    return sending() % SCRUB_PERIOD >= SCRUB_PERIOD - fifo.bank.slots;
+  }
+
   /// Zeroes the line slots that are due, in the ports that this step `writes`. For the whole wave.
   WCCL_DEVICE void scrub(Fifo fifo, bool writes) const {
-    LaneMask due = ballot(writes & (sending() % SCRUB_PERIOD >= SCRUB_PERIOD - fifo.bank.slots));
+    LaneMask due = ballot(writes && is_scrubbed(fifo));
     if (__builtin_expect(due == 0, 1)) return;
     WCCL_ROLLED
     for (; due != 0; due &= due - 1) {

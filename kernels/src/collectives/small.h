@@ -1,148 +1,305 @@
-// The one-shot all-reduce over lines, where each warp has one tile of whole aligned words.
+// A plan over lines in which each warp has one tile of whole aligned words, as three phases that
+// may each be missing: send, fold, gather. `wccl_core::plan::Phases` says which plans fit.
 //
-// It speaks the same protocol as the general kernel, so each rank may pick either. It saves two
-// trips to memory: the input is loaded along with the tracks, and lines along with their headers.
+// It speaks the same protocol as the general kernel, so each rank may pick either. A short kernel
+// runs from a cold instruction cache, so its time is the instructions on its path: there are few
+// here, and lines are loaded along with their headers.
 #pragma once
 
 #include "math.h"
 #include "move_words.h"
+#include "pair.h"
 #include "step.h"
 
 namespace wccl {
 
-/// For up to `Ranks` ranks, `Rows` rows at a time. False if the call failed.
-template <class T, u32 Ranks, u32 Rows>
-WCCL_DEVICE bool exchange_lines(const Work& work, u32 job, Watch& watch) {
-  const Task& task = work.task;
-  const Fifo fifo{work.bank, channel_of(work.channels, job)};
-  const u32 start = job * task.tile_bytes, lane = lane_id();
-  const u32 bytes = lesser(u32(task.total_bytes) - start, task.tile_bytes);
-  const bool is_peer = lane < task.ranks && lane != work.own;
-  const auto rank = [&] { return lane; };
-  const auto has_peer = [&](u32 port) __attribute__((always_inline)) {
-    return port < task.ranks && port != work.own;
-  };
-  u64 mine[Rows] = {};
-  const auto load_input = [&](u32 at) __attribute__((always_inline)) {
-    WCCL_UNROLL
-    for (u32 row = 0; row < Rows; row++)
-      if (at + row * kWordRow < bytes)
-        mine[row] = load<u64>(task.input + start + at + row * kWordRow);
-  };
+/// The peers of one phase, in order. Places that are left over hold no bytes.
+struct PeerEnds {
+  End from[SMALL_RANKS], to[SMALL_RANKS];
+};
 
-  grid_dependency_wait();
+template <class T> class SmallPlan {
+  const Work& work;
+  const Task& task;
+  Watch& watch;
+  PeerEnds& ends;
+  const Fifo fifo;
+  /// Of the tile, in every chunk.
+  const u32 start;
   Port port;
-  Track track = port.open(work, fifo, lane < task.ranks);
-  const bool failed = watch.has_failed();
-  load_input(8 * lane);
-  watch.begin();
-  const Signature call{shuffle(track.calls, work.own), task.what, task.count};
-  if (job == 0) watch.journal(call);
-  if (any(failed)) return false;
-  WCCL_ROLLED
-  while (any(is_peer && !port.has_room(fifo))) {
-    Obstacle obstacle;
-    if (is_peer) port.load_credit(fifo);
-    if (is_peer && !port.has_room(fifo)) obstacle.wait_for_room();
-    if (!watch.spin(obstacle, call, rank)) return false;
-  }
-  watch.moved();
-  port.scrub(fifo, is_peer);
+  Signature call{};
 
-  u32 steps[Ranks];
-  WCCL_UNROLL
-  for (u32 peer = 0; peer < Ranks; peer++) steps[peer] = shuffle(port.sending(), peer);
-  WCCL_ROLLED
-  for (u32 base = 0; base < bytes; base += Rows * kWordRow) {
-    const u32 at = base + 8 * lane;
-    if (base > 0) load_input(at);
-    WCCL_UNROLL
-    for (u32 peer = 0; peer < Ranks; peer++) {
-      const u64 to = work.links[peer].outbox + fifo.lines(steps[peer]) + 2 * at;
-      WCCL_UNROLL
-      for (u32 row = 0; row < Rows; row++)
-        if (has_peer(peer) && at + row * kWordRow < bytes)
-          store_line(to + 2 * row * kWordRow, flag_of(steps[peer]), u32(mine[row]),
-                     u32(mine[row] >> 32));
-    }
-  }
-  if (is_peer) port.post_header(fifo, call, bytes, 0);
+  WCCL_DEVICE u32 peers() const { return ~(1u << work.own); }
 
-  WCCL_UNROLL
-  for (u32 peer = 0; peer < Ranks; peer++) steps[peer] = shuffle(port.receiving(), peer);
-  WCCL_ROLLED
-  for (u32 base = 0; base < bytes;) {
-    const u32 at = base + 8 * lane;
-    if (bytes > Rows * kWordRow) load_input(at);
-    Pair lines[Ranks][Rows] = {};
-    Signed header{};
-    if (is_peer) header = Signed::load(port.inbox + fifo.header(port.receiving()));
-    WCCL_UNROLL
-    for (u32 peer = 0; peer < Ranks; peer++) {
-      const u64 from = work.links[peer].inbox + fifo.lines(steps[peer]) + 2 * at;
+  WCCL_DEVICE u32 length(u32 chunk) const {
+    const u32 first = chunk * u32(task.chunk_bytes);
+    const u32 end = lesser(first + lesser(start + task.tile_bytes, u32(task.chunk_bytes)),
+                           u32(task.total_bytes));
+    return end > first + start ? end - first - start : 0;
+  }
+  WCCL_DEVICE u64 input(u32 chunk) const {
+    return task.input + (chunk * u32(task.input_stride) + start);
+  }
+  WCCL_DEVICE u64 output(u32 chunk) const {
+    return task.output + (chunk * u32(task.output_stride) + start);
+  }
+
+  /// The members of a set take the first places, and the other lanes clear the rest.
+  WCCL_DEVICE void list(End* places, u32 ports, End end) const {
+    const u32 lane = lane_id(), below = place_in(ports);
+    if (lane >= SMALL_RANKS) return;
+    const bool member = ports >> lane & 1;
+    end.bytes = member ? end.bytes : 0;
+    places[member ? below : __builtin_popcount(ports) + lane - below] = end;
+  }
+
+  WCCL_DEVICE End incoming(u32 bytes) const {
+    return {port.inbox + fifo.lines(port.receiving()), flag_of(port.receiving()), bytes};
+  }
+  WCCL_DEVICE End outgoing(u32 bytes) const {
+    return {port.outbox + fifo.lines(port.sending()), flag_of(port.sending()), bytes};
+  }
+
+  WCCL_DEVICE bool make_room(u32 ports) {
+    return wait_for_room(port, fifo, has_lane(ports), watch, call, lane_id);
+  }
+
+  /// Waits for the headers of `ports`, and for their words from `at` on.
+  template <u32 Peers, u32 Rows>
+  WCCL_DEVICE bool receive(u32 ports, u32 at, u64 (&words)[Peers][Rows]) {
+    const u64 header_at = port.inbox + fifo.header(port.receiving());
+    WCCL_ROLLED
+    for (;;) {
+      Pair lines[Peers][Rows] = {};
+      Signed header{};
+      End from[Peers];
       WCCL_UNROLL
-      for (u32 row = 0; row < Rows; row++)
-        if (has_peer(peer) && at + row * kWordRow < bytes)
-          lines[peer][row] = load_shared<Pair>(from + 2 * row * kWordRow);
-    }
-    Obstacle obstacle;
-    if (is_peer) obstacle.expect(header, flag_of(port.receiving()), call);
-    bool arrived = obstacle.state == 0;
-    WCCL_UNROLL
-    for (u32 peer = 0; peer < Ranks; peer++) {
+      for (u32 peer = 0; peer < Peers; peer++) {
+        from[peer] = ends.from[peer];
+        WCCL_UNROLL
+        for (u32 row = 0; row < Rows; row++)
+          if (at + row * kWordRow < from[peer].bytes)
+            lines[peer][row] = load_shared<Pair>(from[peer].address + 2 * at + 2 * row * kWordRow);
+      }
+      if (has_lane(ports)) header = Signed::load(header_at);
+      Obstacle obstacle;
+      obstacle.expect(header, flag_of(port.receiving()), call);
+      if (!has_lane(ports)) obstacle.state = 0;
+      u32 missing = obstacle.state;
       WCCL_UNROLL
-      for (u32 row = 0; row < Rows; row++)
-        if (has_peer(peer) && at + row * kWordRow < bytes)
-          arrived &= has_flag(lines[peer][row], flag_of(steps[peer]));
+      for (u32 peer = 0; peer < Peers; peer++) {
+        WCCL_UNROLL
+        for (u32 row = 0; row < Rows; row++) {
+          const u32 flag = at + row * kWordRow < from[peer].bytes ? from[peer].flag : 0;
+          missing |= (u32(lines[peer][row].first >> 32) ^ flag) |
+                     (u32(lines[peer][row].second >> 32) ^ flag);
+          words[peer][row] = data_of(lines[peer][row]);
+        }
+      }
+      if (!any(missing != 0)) break;
+      if (!watch.spin(obstacle, call, lane_id)) return false;
     }
-    if (!all(arrived)) {
-      if (!watch.spin(obstacle, call, rank)) return false;
-      continue;
-    }
-    WCCL_UNROLL
-    for (u32 row = 0; row < Rows; row++) {
+    watch.moved();
+    return true;
+  }
+
+  WCCL_DEVICE void put(u64 address, u64 word, Step step) const {
+    if (__builtin_expect(step.flags & STEP_BIAS, 0)) {
       PlainSum<T> sum;
-      WCCL_UNROLL
-      for (u32 peer = 0; peer < Ranks; peer++)
-        if (peer < task.ranks)
-          sum.add(peer == work.own ? mine[row] : data_of(lines[peer][row]), peer == 0);
-      if (at + row * kWordRow < bytes)
-        store(task.output + start + at + row * kWordRow, sum.finish());
+      sum.add(word, true);
+      sum.add(load<u64>(address - task.output + task.bias), false);
+      word = sum.finish();
     }
-    base += Rows * kWordRow;
+    store(address, word);
   }
-  watch.moved();
 
-  if (lane < task.ranks) {
-    const u64 tracks = work.links[lane].tracks + fifo.track();
-    if (is_peer) {
-      port.post_credit(fifo);
+  /// The input's loads are under way while `ready` waits for the tracks.
+  template <u32 Peers, u32 Rows, class Ready> WCCL_DEVICE bool send(Step step, Ready ready) {
+    const u32 ports = step.dests & peers(), chunk = step.flags & STEP_EACH ? lane_id() : step.chunk;
+    const u32 bytes = length(chunk), longest = length(step.chunk);
+    list(ends.from, ports, {input(chunk), 0, bytes});
+    wave_sync();
+    u32 base = 0;
+    WCCL_ROLLED
+    do {
+      const u32 at = base + 8 * lane_id();
+      u64 words[Peers][Rows] = {};
+      WCCL_UNROLL
+      for (u32 peer = 0; peer < Peers; peer++) {
+        const End from = ends.from[peer];
+        WCCL_UNROLL
+        for (u32 row = 0; row < Rows; row++)
+          if (at + row * kWordRow < from.bytes)
+            words[peer][row] = load<u64>(from.address + at + row * kWordRow);
+      }
+      if (base == 0) {
+        if (!ready() || !make_room(ports)) return false;
+        list(ends.to, ports, outgoing(bytes));
+        wave_sync();
+      }
+      WCCL_UNROLL
+      for (u32 peer = 0; peer < Peers; peer++) {
+        const End to = ends.to[peer];
+        WCCL_UNROLL
+        for (u32 row = 0; row < Rows; row++)
+          if (at + row * kWordRow < to.bytes)
+            store_line(to.address + 2 * at + 2 * row * kWordRow, to.flag, u32(words[peer][row]),
+                       u32(words[peer][row] >> 32));
+      }
+      base += Rows * kWordRow;
+    } while (base < longest);
+    if (has_lane(ports)) port.post_header(fifo, call, bytes, 0);
+    wave_sync();
+    return true;
+  }
+
+  template <u32 Peers, u32 Rows> WCCL_DEVICE bool fold(Step step) {
+    const u32 reads = step.sources & peers(), writes = step.dests & peers(),
+              bytes = length(step.chunk);
+    const u32 count = __builtin_popcount(reads), dests = __builtin_popcount(writes);
+    // The rank's own input goes in after this many peers, or never.
+    const u32 place =
+        step.sources >> work.own & 1 ? __builtin_popcount(reads & ((1u << work.own) - 1)) : ~0u;
+    if (writes != 0) {
+      if (!make_room(writes)) return false;
+      list(ends.to, writes, outgoing(bytes));
+    }
+    list(ends.from, reads, incoming(bytes));
+    wave_sync();
+    u32 base = 0;
+    WCCL_ROLLED
+    do {
+      const u32 at = base + 8 * lane_id();
+      u64 mine[Rows] = {}, words[Peers][Rows];
+      WCCL_UNROLL
+      for (u32 row = 0; row < Rows; row++)
+        if (at + row * kWordRow < bytes)
+          mine[row] = load<u64>(input(step.chunk) + at + row * kWordRow);
+      if (!receive(reads, at, words)) return false;
+      WCCL_UNROLL
+      for (u32 row = 0; row < Rows; row++) {
+        const u32 offset = at + row * kWordRow;
+        if (offset >= bytes) break;
+        PlainSum<T> sum;
+        WCCL_UNROLL
+        for (u32 peer = 0; peer <= Peers; peer++) {
+          if (peer == place) sum.add(mine[row], false);
+          if (peer < Peers && peer < count) sum.add(words[peer][row], false);
+        }
+        const u64 word = sum.finish();
+        WCCL_ROLLED
+        for (u32 dest = 0; dest < dests; dest++)
+          store_line(ends.to[dest].address + 2 * offset, ends.to[dest].flag, u32(word),
+                     u32(word >> 32));
+        if (step.dests >> work.own & 1) put(output(step.chunk) + offset, word, step);
+      }
+      base += Rows * kWordRow;
+    } while (base < bytes);
+    if (has_lane(writes)) port.post_header(fifo, call, bytes, 0);
+    if (has_lane(reads)) port.post_credit(fifo);
+    wave_sync();
+    return true;
+  }
+
+  template <u32 Peers, u32 Rows> WCCL_DEVICE bool gather(Step step) {
+    const u32 ports = step.sources & peers(),
+              chunk = step.flags & STEP_EACH ? lane_id() : step.chunk;
+    const u32 bytes = length(chunk), longest = length(step.chunk);
+    list(ends.from, ports, incoming(bytes));
+    list(ends.to, ports, {output(chunk), 0, bytes});
+    wave_sync();
+    u32 base = 0;
+    WCCL_ROLLED
+    do {
+      const u32 at = base + 8 * lane_id();
+      u64 words[Peers][Rows];
+      if (!receive(ports, at, words)) return false;
+      WCCL_UNROLL
+      for (u32 peer = 0; peer < Peers; peer++) {
+        const End to = ends.to[peer];
+        WCCL_UNROLL
+        for (u32 row = 0; row < Rows; row++)
+          if (at + row * kWordRow < to.bytes)
+            put(to.address + at + row * kWordRow, words[peer][row], step);
+      }
+      base += Rows * kWordRow;
+    } while (base < longest);
+    if (has_lane(ports)) port.post_credit(fifo);
+    return true;
+  }
+
+  /// Copies the rank's own chunk, or its only one, from input to output.
+  WCCL_DEVICE void copy_own() const {
+    constexpr u32 kRows = 4;
+    const u32 chunk = task.chunks > 1 ? work.own : 0, bytes = length(chunk);
+    WCCL_ROLLED
+    for (u32 at = 8 * lane_id(); at < bytes; at += kRows * kWordRow) {
+      u64 words[kRows] = {};
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++)
+        if (at + row * kWordRow < bytes) words[row] = load<u64>(input(chunk) + at + row * kWordRow);
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++)
+        if (at + row * kWordRow < bytes) store(output(chunk) + at + row * kWordRow, words[row]);
+    }
+  }
+
+public:
+  WCCL_DEVICE SmallPlan(const Work& work, u32 job, Watch& watch, PeerEnds& ends)
+      : work(work), task(work.task), watch(watch), ends(ends), fifo{work.bank, job},
+        start(job * work.task.tile_bytes) {}
+
+  /// For up to `Peers` peers in a phase, `Rows` rows at a time. False if the call failed.
+  template <u32 Peers, u32 Rows> WCCL_DEVICE bool run() {
+    const Step sends = work.steps[PHASE_SEND], folds = work.steps[PHASE_FOLD],
+               gathers = work.steps[PHASE_GATHER];
+    const bool takes_part = lane_id() < task.ranks, is_own = lane_id() == work.own;
+    const u64 tracks = work.links[lane_id() % SMALL_RANKS].tracks + fifo.track();
+    grid_dependency_wait();
+    const Track track = port.open(work, fifo, takes_part);
+    const bool failed = watch.has_failed();
+    watch.begin();
+    const auto ready = [&]() __attribute__((always_inline)) {
+      call = {shuffle(track.calls, work.own), task.what, task.count};
+      if (fifo.channel == 0) watch.journal(call);
+      return !any(failed);
+    };
+    if (!(sends.repeat != 0 ? send<Peers, Rows>(sends, ready) : ready())) return false;
+    if (work.steps[PHASE_OWN].repeat != 0) copy_own();
+    if (folds.repeat != 0 && !fold<Peers, Rows>(folds)) return false;
+    if (gathers.repeat != 0 && !gather<Peers, Rows>(gathers)) return false;
+    // Not sooner: blocks that wait for this kernel could keep a peer's from being resident.
+    grid_dependency_launch();
+    if (takes_part) {
+      store<u64>(tracks, join(port.sent, track.calls + is_own));
       store<u32>(tracks + sizeof(Track), port.received);
     }
-    store<u64>(tracks, join(port.sent, track.calls + !is_peer));
+    watch.end();
+    return true;
   }
-  watch.end();
-  return true;
-}
+};
 
-template <class T> WCCL_DEVICE void small_all_reduce(const Work& work) {
+template <class T> WCCL_DEVICE void run_small_plan(const Work& work) {
+  WCCL_SHARED PeerEnds ends[MAX_BLOCK_THREADS / kWave];
   const Team team(false);
   if (team.worker >= work.executor.workers) return;
   Watch watch(work.executor, team.worker);
-  const u32 ranks = work.task.ranks, job = team.worker;
   const WaveLog log{work.executor.trace};
-  if (log.handle) {
+  if (__builtin_expect(log.handle != 0, 0)) {
     // The ring may still be the previous kernel's.
     grid_dependency_wait();
-    log.trace("start", channel_of(work.channels, job), 0);
+    log.trace("start", team.worker, 0);
   }
+  SmallPlan<T> plan(work, team.worker, watch, ends[team.seat]);
+  const u32 peers = __builtin_popcount(work.reads | work.writes);
   const bool one_row = work.task.tile_bytes <= kWordRow;
-  const bool succeeded = ranks == 2 && one_row ? exchange_lines<T, 2, 1>(work, job, watch)
-                         : ranks == 2          ? exchange_lines<T, 2, 8>(work, job, watch)
-                         : ranks <= 4 ? exchange_lines<T, 4, 2>(work, job, watch)
-                                      : exchange_lines<T, SMALL_RANKS, 2>(work, job, watch);
-  if (succeeded && log.handle) log.trace("moved", channel_of(work.channels, job), 0);
-  if (!succeeded)
+  const bool succeeded = one_row && is_pair_sum(work) ? sum_pair<T>(work, team.worker, watch)
+                         : peers == 1                 ? plan.template run<1, 4>()
+                         : peers <= 3 && one_row      ? plan.template run<3, 1>()
+                         : peers <= 3                 ? plan.template run<3, 2>()
+                                                      : plan.template run<SMALL_RANKS - 1, 1>();
+  if (__builtin_expect(log.handle != 0 && succeeded, 0)) log.trace("moved", team.worker, 0);
+  if (__builtin_expect(!succeeded, 0))
     poison(team, work.executor.workers, watch.fail(), work.task.output, work.output_bytes);
 }
 

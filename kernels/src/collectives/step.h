@@ -38,19 +38,22 @@ template <bool Scales> struct Stepper {
     return obstacle;
   }
 
-  /// Writes down the move. With `in_place`, peers' ports stand for the buffers in `move.offers`.
+  /// Writes down the move. With an `in_place_tile`, peers' ports stand for the buffers in
+  /// `move.offers`.
   WCCL_DEVICE void describe(Fifo fifo, const Task& task, Step step, u32 own, u64 tile,
-                            bool in_place, u32 mode, Move& move) {
+                            u32 in_place_tile, u32 mode, Move& move) {
+    const bool in_place = in_place_tile != 0;
     const u32 lane = lane_id(), peers = ~(1u << own);
     const bool each = step.flags & STEP_EACH, folds = step.flags & STEP_REDUCE;
     const bool reads = has_lane(step.sources & peers), writes = has_lane(step.dests & peers);
     const u32 chunk = each ? lane : step.chunk;
-    const u64 offset = tile * task.tile_bytes;
+    const u32 tile_bytes = in_place ? in_place_tile : task.tile_bytes;
+    const u64 offset = tile * tile_bytes;
     const auto length = [&](u32 chunk) __attribute__((always_inline)) {
       const u64 start = chunk * task.chunk_bytes;
       const u64 in_chunk =
           start < task.total_bytes ? lesser(task.total_bytes - start, task.chunk_bytes) : 0;
-      return offset < in_chunk ? u32(lesser<u64>(in_chunk - offset, task.tile_bytes)) : 0;
+      return offset < in_chunk ? u32(lesser<u64>(in_chunk - offset, tile_bytes)) : 0;
     };
     bytes = length(chunk);
     const u64 to_offset = chunk * task.output_stride + offset;
@@ -67,6 +70,7 @@ template <bool Scales> struct Stepper {
       if (reads) from.address = port.inbox + fifo.bulk(port.receiving());
       if (writes) to.address = port.outbox + fifo.bulk(port.sending());
       if ((step.sources | step.dests) & peers) mode |= kAcquire | kRelease;
+      if (step.dests & peers) mode |= kToSlots;
     }
     owes_header = writes && !in_place;
     owes_credit = reads && !in_place && !(step.flags & STEP_KEEP);
@@ -107,13 +111,14 @@ template <bool Scales> struct Stepper {
     }
     // Chunk 0, and so lane 0's, is never shorter than another.
     if (lane == 0) {
-      const u16 biased = u16(__builtin_popcount(dests & ((1u << own) - 1)));
+      const u16 output =
+          u16(dests >> own & 1 ? __builtin_popcount(dests & ((1u << own) - 1)) : MAX_PORTS);
       move.head = {mode,
                    u16(source_count),
                    u16(__builtin_popcount(dests)),
                    sources ? bytes : 0,
                    u16(scaled),
-                   biased};
+                   output};
       move.bias = bias;
     }
   }

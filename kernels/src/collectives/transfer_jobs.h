@@ -98,7 +98,7 @@ public:
     task.what = transfer.what;
     task.tile_bytes = transfer.tile_bytes;
     task.chunk_bytes = task.total_bytes = transfer.bytes;
-    stepper.describe(fifo(), task, step, kOwn, tile(), false, 0, move);
+    stepper.describe(fifo(), task, step, kOwn, tile(), 0, 0, move);
     return Attempt::Described;
   }
 

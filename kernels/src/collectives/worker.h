@@ -86,10 +86,11 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
     if (head.mode & (kStop | kFail)) break;
     if (head.mode & kAcquire) acquire();
     if (head.mode & kVectors) {
+      const Caching caching;
       if (!Math::kVectors || !(head.mode & kFold))
-        copy_vectors(team, move, head, executor.unroll);
+        copy_vectors(team, move, head, executor.unroll, caching);
       else if constexpr (Math::kVectors)
-        fold_vectors<Math>(team, move, head, executor.unroll);
+        fold_vectors<Math>(team, move, head, executor.unroll, caching);
     }
     if (head.mode & kWords && !move_words(team, move, head, Math(args), watch)) move.abandoned = 1;
     if (head.mode & kRelease) release();
@@ -98,6 +99,7 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
     if (team.leads()) log.trace("moved", jobs.traced_channel(), jobs.traced_step());
     if (team.leads() && !failed) jobs.complete();
   }
+  grid_dependency_launch();
   if (move.head.mode & kFail) jobs.poison_outputs(team, move.shares);
 }
 

@@ -3,25 +3,22 @@
 use std::{ffi::c_void, ptr};
 
 use wccl_core::{
-    descriptor::{self, Batch, INLINE_TRANSFERS, MAX_WORKERS, SMALL_RANKS, WHAT_LINES, Work},
-    signature::Signature,
+    descriptor::{self, Batch, INLINE_TRANSFERS, MAX_WORKERS, Work},
+    signature::{HOT_TYPES, Signature},
 };
 
 use super::{Agenda, Content, Descriptors, Limits, shape::Shape};
 use crate::{
-    DataType, Device, Operation, Operator, Result, Stream,
+    Device, Result, Stream,
     device_log::Tracer,
     gpu::{Kernel, Launches, Memory, MemoryKind, Order},
 };
-
-/// The types whose sums have kernels of their own.
-const HOT_TYPES: [DataType; 3] = [DataType::F32, DataType::F16, DataType::Bf16];
 
 /// Loaded when joining, since loading can wait for a kernel that spins.
 pub(crate) struct Kernels {
     copy: Kernel,
     sums: Vec<Kernel>,
-    small_sums: Vec<Kernel>,
+    small: Vec<Kernel>,
     any: Kernel,
     transfers: Kernel,
 }
@@ -35,7 +32,7 @@ impl Kernels {
         Ok(Self {
             copy: load("copy")?,
             sums: family("sum")?,
-            small_sums: family("small_sum")?,
+            small: family("small")?,
             any: load("any")?,
             transfers: load("transfers")?,
         })
@@ -44,26 +41,24 @@ impl Kernels {
     /// Of the hungriest kernel.
     pub(super) fn resident_blocks(&self, threads: u32) -> Result<u32> {
         let all = [&self.copy, &self.any, &self.transfers].into_iter().chain(&self.sums);
-        let mut all = all.chain(&self.small_sums);
+        let mut all = all.chain(&self.small);
         all.try_fold(u32::MAX, |least, kernel| Ok(least.min(kernel.resident_blocks(threads)?)))
     }
 
-    fn for_plan(&self, call: &Signature, work: &Work, shape: &Shape) -> &Kernel {
-        let task = &work.task;
-        let small = call.operation == Operation::AllReduce
-            && task.what & WHAT_LINES != 0
-            && task.chunks == 1
-            && (2..=SMALL_RANKS).contains(&task.ranks)
-            && !shape.wide
-            && work.tiles <= shape.workers.into()
-            && (task.input | task.output | task.total_bytes).is_multiple_of(8);
-        let hot = HOT_TYPES.iter().position(|&hot| hot == call.data_type);
-        match (hot, call.operator) {
-            _ if !call.operation.reduces() => &self.copy,
-            (Some(hot), Operator::Sum) if small => &self.small_sums[hot],
-            (Some(hot), Operator::Sum) => &self.sums[hot],
-            _ => &self.any,
+    /// Puts the steps in the form that the kernel takes.
+    fn for_plan(&self, call: &Signature, work: &mut Work, shape: &Shape) -> &Kernel {
+        if !call.is_hot() {
+            return &self.any;
         }
+        let hot = HOT_TYPES.iter().position(|&hot| hot == call.data_type).unwrap_or(0);
+        if !shape.wide
+            && work.tiles <= shape.workers.into()
+            && let Some(phases) = work.phases()
+        {
+            work.steps = phases;
+            return &self.small[hot];
+        }
+        if call.operation.reduces() { &self.sums[hot] } else { &self.copy }
     }
 }
 

@@ -75,14 +75,11 @@ impl Limits {
                 bytes < self.warp_channels_from || (jobs <= blocks && tile_bytes >= WIDE_TILE_BYTES)
             }
         };
+        let grid = |threads| Grid { blocks, threads, early: true };
         if wide {
-            return Shape { grid: Grid::new(blocks, self.threads), wide, workers: blocks };
+            return Shape { grid: grid(self.threads), wide, workers: blocks };
         }
         let warps = jobs.div_ceil(blocks).min(self.threads / self.wave);
-        Shape {
-            grid: Grid::new(blocks, warps * self.wave),
-            wide,
-            workers: jobs.min(blocks * warps),
-        }
+        Shape { grid: grid(warps * self.wave), wide, workers: jobs.min(blocks * warps) }
     }
 }

@@ -1,0 +1,45 @@
+// Advice to the GPU's last-level cache. Where there is none to give, these are plain accesses.
+#pragma once
+
+#include <wccl/platform.h>
+
+namespace wccl {
+
+enum class Reuse { Never, Normal };
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+
+using CacheHint = u64;
+
+WCCL_DEVICE CacheHint cache_hint(Reuse reuse) {
+  CacheHint hint;
+  if (reuse == Reuse::Never)
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(hint));
+  else
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(hint));
+  return hint;
+}
+
+WCCL_DEVICE Pair load_hinted(u64 address, CacheHint hint) {
+  Pair value;
+  asm volatile("ld.global.L2::cache_hint.v2.u64 {%0, %1}, [%2], %3;"
+               : "=l"(value.first), "=l"(value.second)
+               : "l"(address), "l"(hint));
+  return value;
+}
+
+WCCL_DEVICE void store_hinted(u64 address, Pair value, CacheHint hint) {
+  asm volatile("st.global.L2::cache_hint.v2.u64 [%0], {%1, %2}, %3;" ::"l"(address),
+               "l"(value.first), "l"(value.second), "l"(hint));
+}
+
+#else
+
+struct CacheHint {};
+WCCL_DEVICE CacheHint cache_hint(Reuse) { return {}; }
+WCCL_DEVICE Pair load_hinted(u64 address, CacheHint) { return load<Pair>(address); }
+WCCL_DEVICE void store_hinted(u64 address, Pair value, CacheHint) { store(address, value); }
+
+#endif
+
+} // namespace wccl
