@@ -66,7 +66,7 @@ impl Tuning {
             Reach::Device => Self {
                 one_shot_bytes: MIB / 2,
                 pair_one_shot_bytes: MIB,
-                rooted_one_shot_bytes: 16 * MIB,
+                rooted_one_shot_bytes: 8 * MIB,
                 flight_bytes: 32 * MIB,
                 in_place_tile: 256 * KIB,
                 lines_bytes: 128 << 10,

@@ -8,7 +8,12 @@ pub fn thresholds(reach: Reach, ranks: usize) -> Vec<usize> {
     let (size, peers) = (ranks as u64, (ranks as u64 - 1).max(1));
     let one_shot = if ranks == 2 { tuning.pair_one_shot_bytes } else { tuning.one_shot_bytes };
     let mut sizes = vec![one_shot / peers];
-    for on_wire in [tuning.lines_bytes, tuning.in_place_bytes] {
+    for on_wire in [
+        tuning.lines_bytes,
+        tuning.simple_lines_bytes,
+        tuning.in_place_bytes,
+        tuning.rooted_one_shot_bytes,
+    ] {
         // A buffer goes to one peer, or whole to each, or a share of it to each.
         sizes.extend([on_wire, on_wire / peers, (on_wire / peers).saturating_mul(size)]);
     }

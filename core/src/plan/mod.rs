@@ -93,13 +93,13 @@ impl Agreement {
             (Broadcast | Reduce, _) if self.algorithm.is_none() => {
                 self.rooted_algorithm(operation, bytes, lines)
             }
-            (Broadcast | Reduce, chosen) if self.ranks > 2 => chosen,
+            (Reduce, chosen) if self.ranks > 2 => chosen,
             _ => Algorithm::OneShot,
         };
         let (inputs, outputs) = operation.extents(self.ranks, rank == root);
         let shared = match operation {
             AllReduce | AllReduceBias => algorithm != Algorithm::OneShot,
-            Broadcast | Reduce => algorithm == Algorithm::TwoShot,
+            Reduce => algorithm == Algorithm::TwoShot,
             _ => false,
         };
         let ranks = u64::from(self.ranks);
@@ -162,12 +162,13 @@ impl Agreement {
         lines: impl Fn(u64, u32) -> bool,
     ) -> Algorithm {
         let (peers, share) = (self.ranks - 1, bytes.div_ceil(self.ranks.into()));
-        let shares_lines =
-            operation == Operation::Reduce && !lines(bytes, peers) && lines(share, peers);
-        match bytes.saturating_mul(peers.into()) <= self.tuning.rooted_one_shot_bytes {
-            _ if peers == 1 => Algorithm::OneShot,
-            true if !shares_lines => Algorithm::OneShot,
-            _ => Algorithm::TwoShot,
+        let short = bytes.saturating_mul(peers.into()) <= self.tuning.rooted_one_shot_bytes;
+        match operation {
+            _ if peers == 1 || lines(bytes, peers) => Algorithm::OneShot,
+            // A chain moves the fewest bytes, but would not fold in rank order.
+            Operation::Broadcast if !short => Algorithm::Ring,
+            Operation::Reduce if !short || lines(share, peers) => Algorithm::TwoShot,
+            _ => Algorithm::OneShot,
         }
     }
 

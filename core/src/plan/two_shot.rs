@@ -1,7 +1,7 @@
 //! Each rank takes care of one share of the buffer: it collects it, then hands it out.
 //!
 //! An all-reduce of S bytes takes three steps and sends 2 × (N − 1) / N × S from each rank.
-//! Broadcast and reduce spread the root's load in the same way.
+//! A reduce spreads the root's load in the same way.
 
 use super::{COMPLETE, DELIVER, Plan};
 use crate::{Operation, descriptor::STEP_FOLLOW};
@@ -19,17 +19,6 @@ pub(super) fn plan(plan: &mut Plan) {
             plan.scatter(peers);
             plan.step(all, all, rank, COMPLETE);
             plan.repeat(ranks - 1, 0, own, plan.behind(1), DELIVER | STEP_FOLLOW);
-        }
-        (Operation::Broadcast, true) => {
-            plan.scatter(peers);
-            plan.step(own, all, rank, 0);
-            if plan.work.task.input != plan.work.task.output {
-                plan.repeat(ranks - 1, own, own, plan.behind(1), 0);
-            }
-        }
-        (Operation::Broadcast, false) => {
-            plan.step(root, all & !root, rank, 0);
-            plan.gather(peers);
         }
         (Operation::Reduce, true) => {
             plan.scatter(peers);

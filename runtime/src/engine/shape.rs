@@ -67,6 +67,9 @@ impl Limits {
     pub(super) fn shape(&self, jobs: u32, tile_bytes: u32, bytes: u64) -> Shape {
         /// Below this, a block's barriers cost more than its other warps save.
         const WIDE_TILE_BYTES: u32 = 16 << 10;
+        /// A kernel that starts early gets the compute units that happen to be free, and an uneven
+        /// spread costs a long one more than its start saves.
+        const EARLY_BYTES: u64 = 2 << 20;
         let jobs = jobs.clamp(1, MAX_WORKERS as u32);
         let blocks = jobs.min(self.blocks);
         let wide = match self.channel {
@@ -75,7 +78,7 @@ impl Limits {
                 bytes < self.warp_channels_from || (jobs <= blocks && tile_bytes >= WIDE_TILE_BYTES)
             }
         };
-        let grid = |threads| Grid { blocks, threads, early: true };
+        let grid = |threads| Grid { blocks, threads, early: bytes <= EARLY_BYTES };
         if wide {
             return Shape { grid: grid(self.threads), wide, workers: blocks };
         }
