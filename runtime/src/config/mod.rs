@@ -13,7 +13,7 @@ use std::{fmt, time::Duration};
 
 pub use cancel::Cancel;
 pub use choices::{Algorithm, Backend, Channel, LogLevel, Transport};
-pub(crate) use settings::{Family, NameFilter, Settings};
+pub(crate) use settings::{Family, Settings};
 pub(crate) use sources::Sources;
 
 use crate::{Error, Result};

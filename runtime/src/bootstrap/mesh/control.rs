@@ -66,10 +66,6 @@ impl Control {
         self.peers.len()
     }
 
-    pub fn peer(&self, rank: usize) -> &Peer {
-        &self.peers[rank]
-    }
-
     /// As in `rank 2 (host box1, pid 7)`.
     pub fn name(&self, rank: usize) -> String {
         self.peers[rank].name(rank)
