@@ -13,6 +13,9 @@ test: deps fresh lint
 	cargo test $(EVERYTHING)
 	scripts/dist dev target/dist
 	ffi-c/tests/run target/dist target/debug/wccl-rigs
+	ffi-cpp/tests/run target/dist
+	ffi-go/tests/run target/dist
+	conformance/bindings/run target/dist
 
 # That, and the slow tests.
 test-full: test test-rdma
@@ -22,6 +25,7 @@ test-full: test test-rdma
 		-- --include-ignored slow_ nothing_leaks::cpu threads::cpu
 	cargo test $(EVERYTHING) --test hardware -- --ignored
 	scripts/test-install
+	ffi-cpp/tests/run target/dist distilgpt2
 
 # The rdma link, against soft-RoCE in QEMU.
 test-rdma:
@@ -40,11 +44,13 @@ fresh:
 	cargo build $(EVERYTHING)
 	target/debug/wccl-descriptor-header | diff -u kernels/src/descriptor.h -
 	target/debug/wccl-c-header | diff -u ffi-c/include/wccl.h -
+	ffi-go/generate check
 
 generate:
 	mkdir -p target && cargo run --quiet -p wccl-descriptor-header >target/descriptor.h
 	cmp -s target/descriptor.h kernels/src/descriptor.h || cp target/descriptor.h kernels/src/
 	cargo run --quiet -p wccl-c-header >ffi-c/include/wccl.h
+	ffi-go/generate write
 
 bundle: deps
 	cargo run --quiet -p wccl-kernel-builder -- write

@@ -5,6 +5,7 @@ pub mod group;
 mod guard;
 mod operators;
 mod owners;
+pub mod span;
 
 pub use guard::{c_string, guard, last_error, lend_text, lock, remember};
 pub use operators::Operators;

@@ -2,20 +2,13 @@
 // `wccl_core::number` states the same rules for the host.
 #pragma once
 
+#include "common.h"
 #include "number/conversion.h"
 #include "number/operators.h"
 #include "platform.h"
 
 namespace wccl {
 
-/// IEEE 754 half precision.
-struct F16 {
-  u16 bits;
-};
-/// bfloat16.
-struct Bf16 {
-  u16 bits;
-};
 /// Any of the four fp8 formats; its `Number` says which.
 struct Fp8 {
   u8 bits;

@@ -1,0 +1,6 @@
+// wccl for C++17 and later. Link with the CMake target wccl::cpp.
+#pragma once
+
+#include <wccl/cpp/communicator.hpp>
+#include <wccl/cpp/device_log.hpp>
+#include <wccl/cpp/primitives.hpp>

@@ -1,0 +1,308 @@
+//! All that crosses between C++ and Rust. The items in `wccl` are public; `wccl::bridge` is not.
+
+// cxx cannot see doc comments on unsafe functions. Theirs are where they are defined.
+#![allow(clippy::missing_safety_doc)]
+
+use crate::{calls::*, communicator::*, convert::*, device::*};
+
+#[cxx::bridge(namespace = "wccl::bridge")]
+pub mod ffi {
+    /// The class of a failure.
+    #[namespace = "wccl"]
+    enum ErrorKind {
+        InvalidArgument,
+        InvalidUsage,
+        Unsupported,
+        Gpu,
+        System,
+        Remote,
+        Mismatch,
+        Timeout,
+        Aborted,
+        Internal,
+    }
+
+    /// What runs a rank's calls. `Auto` is `WCCL_BACKEND`, or else the first that has a device.
+    #[namespace = "wccl"]
+    enum Backend {
+        Auto,
+        Hip,
+        Cuda,
+        Cpu,
+    }
+
+    /// How data gets to a peer. `None` is for the rank itself, and for no rank.
+    #[namespace = "wccl"]
+    enum Transport {
+        None,
+        P2p,
+        Shm,
+        Tcp,
+        Rdma,
+    }
+
+    /// The type of a buffer's elements.
+    #[namespace = "wccl"]
+    enum DataType {
+        I8,
+        U8,
+        I32,
+        U32,
+        I64,
+        U64,
+        F16,
+        F32,
+        F64,
+        Bf16,
+        F8E4M3,
+        F8E5M2,
+        F8E4M3Fnuz,
+        F8E5M2Fnuz,
+    }
+
+    /// How a reduction combines values.
+    #[namespace = "wccl"]
+    enum Operator {
+        Sum,
+        Prod,
+        Max,
+        Min,
+        Avg,
+    }
+
+    /// `Rows` is NumPy's axis 0, down each column. `Columns` is axis 1, along each row.
+    #[namespace = "wccl"]
+    enum Axis {
+        Rows,
+        Columns,
+    }
+
+    /// What is known about a GPU.
+    #[namespace = "wccl"]
+    struct GpuInfo {
+        name: String,
+        architecture: String,
+        bus_id: String,
+        wave_width: u32,
+        compute_units: u32,
+        integrated: bool,
+    }
+
+    /// This process's place in a job that mpirun, srun or torchrun started.
+    #[namespace = "wccl"]
+    struct Launcher {
+        rank: usize,
+        size: usize,
+        local_rank: usize,
+    }
+
+    enum Operation {
+        AllReduce,
+        AllReduceBias,
+        AllGather,
+        ReduceScatter,
+        Broadcast,
+        Reduce,
+        AllToAll,
+        AllToAllV,
+        Gather,
+        Scatter,
+        Send,
+        Recv,
+        Barrier,
+        Scan,
+        ExclusiveScan,
+    }
+
+    struct Failure {
+        kind: ErrorKind,
+        has_rank: bool,
+        rank: usize,
+    }
+
+    /// In a `Span`, `Auto` stands for the device of the call.
+    #[derive(Clone, Copy, PartialEq)]
+    struct Device {
+        backend: Backend,
+        index: usize,
+    }
+
+    #[derive(Clone, Copy)]
+    struct Span {
+        device: Device,
+        address: usize,
+        len: usize,
+    }
+
+    enum Scalar {
+        None,
+        Bits,
+        At,
+    }
+
+    struct Reduction {
+        op: Operator,
+        scalar: Scalar,
+        bits: u64,
+        at: Span,
+    }
+
+    struct Parts<'a> {
+        counts: &'a [usize],
+        offsets: &'a [usize],
+    }
+
+    struct Call<'a> {
+        operation: Operation,
+        data_type: DataType,
+        input: Span,
+        output: Span,
+        rank: usize,
+        reduction: Reduction,
+        bias: Span,
+        sent: Parts<'a>,
+        received: Parts<'a>,
+    }
+
+    struct Shape {
+        rows: usize,
+        columns: usize,
+        axis: Axis,
+        stride: usize,
+        output_stride: usize,
+    }
+
+    struct Job {
+        data_type: DataType,
+        shape: Shape,
+        input: Span,
+        output: Span,
+    }
+
+    extern "Rust" {
+        fn last_failure() -> Failure;
+        fn version() -> &'static str;
+        fn narrow(data_type: DataType, value: f64) -> Result<u64>;
+        fn widen(data_type: DataType, bits: u64) -> Result<f64>;
+
+        fn count_devices(backend: Backend) -> Result<usize>;
+        fn open_device(backend: Backend, index: usize) -> Result<Device>;
+        fn current_device(backend: Backend) -> Result<Device>;
+        fn device_name(device: Device) -> Result<String>;
+        fn gpu_info(device: Device) -> Result<Vec<GpuInfo>>;
+
+        type Stream;
+        fn new_stream(device: Device) -> Result<Box<Stream>>;
+        unsafe fn borrow_stream(device: Device, raw: usize) -> Result<Box<Stream>>;
+        fn device(self: &Stream) -> Device;
+        fn raw(self: &Stream) -> usize;
+        fn synchronize(self: &Stream) -> Result<()>;
+        fn is_idle(self: &Stream) -> Result<bool>;
+        unsafe fn copy(
+            stream: *const Stream,
+            data_type: DataType,
+            from: Span,
+            to: Span,
+        ) -> Result<()>;
+
+        type Buffer;
+        fn new_buffer(
+            device: Device,
+            data_type: DataType,
+            len: usize,
+            shareable: bool,
+        ) -> Result<Box<Buffer>>;
+        fn address(self: &Buffer) -> usize;
+
+        type Graph;
+        unsafe fn capture(stream: &Stream, function: usize, argument: usize) -> Result<Box<Graph>>;
+        unsafe fn replay(self: &Graph, stream: &Stream) -> Result<()>;
+
+        type DeviceLog;
+        fn new_device_log(
+            device: Device,
+            warps: usize,
+            bytes_per_warp: usize,
+        ) -> Result<Box<DeviceLog>>;
+        fn handle(self: &DeviceLog) -> u64;
+        fn read_text(self: &mut DeviceLog) -> Result<String>;
+
+        type Config;
+        fn new_config() -> Box<Config>;
+        fn duplicate(self: &Config) -> Box<Config>;
+        fn set(self: &mut Config, name: &[u8], value: &[u8]) -> Result<()>;
+        fn cancel(self: &Config);
+
+        type Communicator;
+        fn new_unique_id() -> Result<[u8; 128]>;
+        fn detect_launcher() -> Result<Vec<Launcher>>;
+        fn join(
+            id: &[u8; 128],
+            rank: usize,
+            size: usize,
+            device: Device,
+            config: &Config,
+        ) -> Result<Box<Communicator>>;
+        fn connect(
+            address: &[u8],
+            rank: usize,
+            size: usize,
+            device: Device,
+            config: &Config,
+        ) -> Result<Box<Communicator>>;
+        fn from_env(device: Device, config: &Config) -> Result<Box<Communicator>>;
+        fn local(devices: &[Device], config: &Config) -> Result<Vec<Communicator>>;
+        fn split(
+            self: &Communicator,
+            has_color: bool,
+            color: u32,
+            key: i32,
+            config: &Config,
+        ) -> Result<Vec<Communicator>>;
+        fn shrink(
+            self: &Communicator,
+            exclude: &[usize],
+            config: &Config,
+        ) -> Result<Box<Communicator>>;
+        fn duplicate(self: &Communicator) -> Box<Communicator>;
+        fn rank(self: &Communicator) -> usize;
+        fn size(self: &Communicator) -> usize;
+        fn device(self: &Communicator) -> Device;
+        fn transport(self: &Communicator, peer: usize) -> Transport;
+        fn status(self: &Communicator) -> Result<()>;
+        fn synchronize(self: &Communicator) -> Result<()>;
+        fn abort(self: &Communicator);
+        fn close(self: &Communicator) -> Result<()>;
+
+        type Registration;
+        unsafe fn register_span(
+            self: &Communicator,
+            data_type: DataType,
+            span: Span,
+        ) -> Result<Box<Registration>>;
+        fn is_mapped(self: &Registration) -> bool;
+
+        type Group;
+        fn new_group() -> Box<Group>;
+        fn run(self: &mut Group) -> Result<()>;
+        fn clear(self: &mut Group);
+        unsafe fn submit(
+            communicator: &Communicator,
+            stream: &Stream,
+            group: *mut Group,
+            call: &Call,
+        ) -> Result<()>;
+
+        type Primitives;
+        fn new_primitives(device: Device) -> Result<Box<Primitives>>;
+        unsafe fn reduce(self: &Primitives, stream: &Stream, job: &Job, op: Operator)
+        -> Result<()>;
+        unsafe fn cumsum(
+            self: &Primitives,
+            stream: &Stream,
+            job: &Job,
+            exclusive: bool,
+            reverse: bool,
+        ) -> Result<()>;
+    }
+}

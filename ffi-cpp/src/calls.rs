@@ -1,0 +1,97 @@
+//! Collectives, groups and the primitives.
+
+use wccl::{Cumsum, Parts, Result, Shape};
+use wccl_boundary::{
+    guard,
+    span::{Primitive, Request, Scalar},
+};
+
+use crate::{bridge::ffi, communicator::Communicator, device::Stream};
+
+pub struct Group(wccl::Group<'static>);
+
+pub fn new_group() -> Box<Group> {
+    Box::new(Group(wccl::Group::new()))
+}
+
+impl Group {
+    pub fn run(&mut self) -> Result<()> {
+        guard(|| self.0.run())
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+/// # Safety
+/// The spans are valid. The group is null, or alive and run or cleared while the stream lives.
+pub unsafe fn submit(
+    communicator: &Communicator,
+    stream: &Stream,
+    group: *mut Group,
+    call: &ffi::Call,
+) -> Result<()> {
+    let (communicator, device) = (&communicator.0, communicator.0.device());
+    // SAFETY: the caller's promise.
+    guard(|| unsafe {
+        let request = Request {
+            operation: call.operation.try_into()?,
+            data_type: call.data_type.try_into()?,
+            operator: call.reduction.op.try_into()?,
+            scalar: match call.reduction.scalar {
+                ffi::Scalar::Bits => Some(Scalar::Bits(call.reduction.bits)),
+                ffi::Scalar::At => Some(Scalar::At(call.reduction.at.on(device)?)),
+                _ => None,
+            },
+            rank: call.rank,
+            input: call.input.on(device)?,
+            output: call.output.on(device)?,
+            bias: call.bias.on(device)?,
+            sent: Parts::new(call.sent.counts, call.sent.offsets),
+            received: Parts::new(call.received.counts, call.received.offsets),
+        };
+        request.submit(match group.as_mut() {
+            Some(group) => group.0.on(communicator, &*std::ptr::from_ref(&stream.0)),
+            None => communicator.on(&stream.0),
+        })
+    })
+}
+
+pub struct Primitives(wccl::Primitives);
+
+pub fn new_primitives(device: ffi::Device) -> Result<Box<Primitives>> {
+    guard(|| Ok(Box::new(Primitives(wccl::Primitives::new(&device.open()?)?))))
+}
+
+impl Primitives {
+    /// # Safety
+    /// The spans are valid.
+    pub unsafe fn reduce(&self, stream: &Stream, job: &ffi::Job, op: ffi::Operator) -> Result<()> {
+        // SAFETY: the caller's promise.
+        guard(|| unsafe { self.run(Primitive::Reduce(op.try_into()?), stream, job) })
+    }
+
+    /// # Safety
+    /// The spans are valid.
+    pub unsafe fn cumsum(
+        &self,
+        stream: &Stream,
+        job: &ffi::Job,
+        exclusive: bool,
+        reverse: bool,
+    ) -> Result<()> {
+        let kind = Cumsum::default().exclusive(exclusive).reverse(reverse);
+        // SAFETY: the caller's promise.
+        guard(|| unsafe { self.run(Primitive::Cumsum(kind), stream, job) })
+    }
+
+    unsafe fn run(&self, primitive: Primitive, stream: &Stream, job: &ffi::Job) -> Result<()> {
+        let ffi::Shape { rows, columns, axis, stride, output_stride } = job.shape;
+        let shape = Shape::matrix(rows, columns, axis.try_into()?);
+        let shape = shape.with_stride(stride).with_output_stride(output_stride);
+        // SAFETY: the caller's promise.
+        let spans = unsafe { (job.input.on(self.0.device())?, job.output.on(self.0.device())?) };
+        primitive.run(&self.0, &stream.0, job.data_type.try_into()?, shape, spans)
+    }
+}

@@ -1,0 +1,138 @@
+//! Batches of calls, and the primitives.
+
+use std::sync::Arc;
+
+use wccl::{Axis, Cumsum, DataType, Group, Operation, Operator, Parts};
+use wccl_boundary::span::{Primitive, Request, Scalar};
+
+use crate::{
+    closable::Closable,
+    communicator::Communicator,
+    device::Device,
+    failure::{Result, all_unsigned, unsigned},
+    memory::{Held, Region},
+    stream::Stream,
+};
+
+#[derive(uniffi::Record)]
+pub struct Call {
+    communicator: Arc<Communicator>,
+    /// With none, the communicator's own.
+    stream: Option<Arc<Stream>>,
+    operation: Operation,
+    data_type: DataType,
+    operator: Operator,
+    scalar: Option<u64>,
+    scalar_at: Option<Region>,
+    /// The root, or the peer.
+    rank: i64,
+    input: Region,
+    output: Region,
+    bias: Region,
+    send_counts: Vec<i64>,
+    send_offsets: Vec<i64>,
+    receive_counts: Vec<i64>,
+    receive_offsets: Vec<i64>,
+}
+
+impl Call {
+    fn stream(&self) -> &Stream {
+        self.stream.as_ref().unwrap_or(&self.communicator.stream)
+    }
+
+    fn submit(&self, queue: wccl::Queue, held: &mut Held) -> wccl::Result<()> {
+        let scalar_at = self.scalar_at.as_ref().map(|region| region.span(held)).transpose()?;
+        Request {
+            operation: self.operation,
+            data_type: self.data_type,
+            operator: self.operator,
+            scalar: self.scalar.map(Scalar::Bits).or(scalar_at.map(Scalar::At)),
+            rank: unsigned("the root or peer", self.rank)?,
+            input: self.input.span(held)?,
+            output: self.output.span(held)?,
+            bias: self.bias.span(held)?,
+            sent: Parts::new(
+                &all_unsigned("the send count", &self.send_counts)?,
+                &all_unsigned("the send offset", &self.send_offsets)?,
+            ),
+            received: Parts::new(
+                &all_unsigned("the receive count", &self.receive_counts)?,
+                &all_unsigned("the receive offset", &self.receive_offsets)?,
+            ),
+        }
+        .submit(queue)
+    }
+}
+
+/// Makes the calls as one group, and perhaps waits for their communicators.
+#[uniffi::export]
+fn run(calls: Vec<Call>, wait: bool) -> Result<()> {
+    let mut streams = Vec::with_capacity(calls.len());
+    for call in &calls {
+        drop(call.communicator.keep_open()?);
+        streams.push(call.stream().inner.get()?);
+    }
+    let (mut group, mut all_held) = (Group::new(), Vec::with_capacity(calls.len()));
+    for (call, stream) in calls.iter().zip(&streams) {
+        let mut held: Held = vec![call.communicator.clone()];
+        call.submit(group.on(&call.communicator.inner, stream), &mut held)?;
+        call.stream().keep(&held);
+        all_held.push(held);
+    }
+    group.run()?;
+    let awaited = calls.iter().filter(|_| wait).map(|call| call.communicator.inner.synchronize());
+    // Not `try_fold`: after a failure the other communicators' calls are still under way.
+    #[allow(clippy::manual_try_fold)]
+    Ok(awaited.fold(Ok(()), wccl::Result::and)?)
+}
+
+#[derive(uniffi::Record)]
+pub struct Job {
+    data_type: DataType,
+    input: Region,
+    output: Region,
+    rows: i64,
+    columns: i64,
+    axis: Axis,
+    stride: i64,
+    output_stride: i64,
+}
+
+#[derive(uniffi::Object)]
+pub struct Primitives(Closable<wccl::Primitives>);
+
+#[uniffi::export]
+fn new_primitives(device: Device) -> Result<Primitives> {
+    Ok(Primitives(Closable::new("the Primitives", wccl::Primitives::new(&device.open()?)?)))
+}
+
+#[uniffi::export]
+impl Primitives {
+    fn reduce(&self, stream: Arc<Stream>, job: Job, operator: Operator) -> Result<()> {
+        self.run(Primitive::Reduce(operator), &stream, &job)
+    }
+
+    fn cumsum(&self, stream: Arc<Stream>, job: Job, exclusive: bool, reverse: bool) -> Result<()> {
+        let kind = Cumsum::default().exclusive(exclusive).reverse(reverse);
+        self.run(Primitive::Cumsum(kind), &stream, &job)
+    }
+
+    fn close(&self) {
+        self.0.close();
+    }
+}
+
+impl Primitives {
+    fn run(&self, primitive: Primitive, stream: &Stream, job: &Job) -> Result<()> {
+        let (rows, columns) = (unsigned("rows", job.rows)?, unsigned("columns", job.columns)?);
+        let shape = wccl::Shape::matrix(rows, columns, job.axis)
+            .with_stride(unsigned("the stride", job.stride)?)
+            .with_output_stride(unsigned("the output stride", job.output_stride)?);
+        let primitives = self.0.get()?;
+        let mut held: Held = vec![primitives.clone()];
+        let spans = (job.input.span(&mut held)?, job.output.span(&mut held)?);
+        primitive.run(&primitives, &*stream.inner.get()?, job.data_type, shape, spans)?;
+        stream.keep(&held);
+        Ok(())
+    }
+}

@@ -1,0 +1,3 @@
+module wccl
+
+go 1.24
