@@ -68,7 +68,7 @@ impl Tuning {
                 pair_one_shot_bytes: MIB,
                 rooted_one_shot_bytes: 8 * MIB,
                 flight_bytes: 32 * MIB,
-                in_place_tile: 256 * KIB,
+                in_place_tile: 16 * KIB,
                 lines_bytes: 128 << 10,
                 simple_lines_bytes: 3 * MIB / 2,
                 in_place_bytes: 3 * MIB / 4,

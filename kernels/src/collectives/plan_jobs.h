@@ -32,8 +32,11 @@ template <bool Scales> class PlanJobs {
   }
 
   WCCL_DEVICE void offer() {
-    // Peers may touch the buffers as soon as they see this.
+    // Peers may touch the buffers as soon as they see this. On NVIDIA the end of the kernel that
+    // wrote them has released them already.
+#if !WCCL_NVPTX
     release();
+#endif
     if (!has_lane(work.writes)) return;
     const u64 at = stepper.port.outbox + fifo().control() + OFFER_OFFSET;
     const Offer offer = work.offers[lane_id()];
