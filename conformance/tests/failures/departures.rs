@@ -57,12 +57,12 @@ fn leaving_fails_those_who_wait_through_others(job: &Job) {
 fn leaving_after_the_last_call_is_no_error(job: &Job) {
     let mut ranks = start(job, 3);
     let mut early = [ranks.remove(0)];
-    succeed(&mut early, "send 1000 peer 1; reduce 10 root 2");
+    succeed(&mut early, "send 1000 peer 1; gather 10 root 2");
     succeed(&mut early, "close");
     assert_eq!(early[0].finish(), "");
-    ranks[1].tell("reduce 10 root 2");
+    ranks[1].tell("gather 10 root 2");
     expect_stuck(&mut ranks, PROMPT);
-    succeed(&mut ranks[..1], "recv 1000 peer 0; reduce 10 root 2");
+    succeed(&mut ranks[..1], "recv 1000 peer 0; gather 10 root 2");
     assert_eq!(ranks[1].expect("ok"), "[Right]");
     succeed(&mut ranks, "close");
     ranks.iter_mut().for_each(|rank| assert_eq!(rank.finish(), ""));
