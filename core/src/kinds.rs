@@ -13,6 +13,7 @@ macro_rules! named_enum {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The value with this code, if there is one.
+            #[inline]
             pub const fn from_code(code: u32) -> Option<Self> {
                 match code { $($code => Some(Self::$variant),)* _ => None }
             }
@@ -57,6 +58,7 @@ named_enum! {
 
 impl DataType {
     /// Bytes per element.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::I64 | Self::U64 | Self::F64 => 8,

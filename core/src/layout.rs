@@ -27,21 +27,25 @@ pub const MAX_LINE_BYTES: u32 = 8 << 10;
 const PAGE: u32 = 4096;
 
 /// The flag of this step.
+#[inline]
 pub const fn flag(step: u32) -> u32 {
     step | FLAG_BIT
 }
 
 /// The word that carries `value` in this step.
+#[inline]
 pub const fn flagged(step: u32, value: u32) -> u64 {
     (flag(step) as u64) << 32 | value as u64
 }
 
 /// The value in `word`, if it was written in this step.
+#[inline]
 pub const fn unflagged(step: u32, word: u64) -> Option<u32> {
     if (word >> 32) as u32 == flag(step) { Some(word as u32) } else { None }
 }
 
 /// The number of the step that follows `done` earlier ones.
+#[inline]
 pub const fn step_after(done: u32) -> u32 {
     FIRST_STEP.wrapping_add(done)
 }
@@ -65,16 +69,19 @@ impl Payload {
 }
 
 impl Bank {
+    #[inline]
     fn control(&self, channel: u32) -> u64 {
         (self.control_offset + channel * (HEADERS_OFFSET + self.slots * HEADER_BYTES)).into()
     }
 
     /// Slot-major, so that the channels of one call use adjacent memory.
+    #[inline]
     fn slot(&self, channel: u32, step: u32) -> u32 {
         (step & (self.slots - 1)) * self.channels + channel
     }
 
     /// The offset of the credit word.
+    #[inline]
     pub fn credit(&self, channel: u32) -> u64 {
         self.control(channel) + u64::from(CREDIT_OFFSET)
     }
@@ -87,25 +94,30 @@ impl Bank {
         self.control(channel) + u64::from(OFFER_OFFSET)
     }
 
+    #[inline]
     pub fn header(&self, channel: u32, step: u32) -> u64 {
         self.control(channel) + u64::from(HEADERS_OFFSET + (step & (self.slots - 1)) * HEADER_BYTES)
     }
 
+    #[inline]
     pub fn lines(&self, channel: u32, step: u32) -> u64 {
         (self.lines_offset + self.slot(channel, step) * 2 * self.line_bytes).into()
     }
 
+    #[inline]
     pub fn bulk(&self, channel: u32, step: u32) -> u64 {
         (self.bulk_offset + self.slot(channel, step) * self.bulk_bytes).into()
     }
 
     /// The offset among a link's tracks of the outgoing one. The incoming one follows it.
+    #[inline]
     pub fn track(&self, channel: u32) -> u64 {
         u64::from(self.tracks_offset) + u64::from(channel) * 2 * size_of::<Track>() as u64
     }
 
     /// Whether this step's writer first zeroes its line slot, whatever the step's protocol, so
     /// that no word outlives the period of the flags.
+    #[inline]
     pub fn scrubs(&self, step: u32) -> bool {
         step % SCRUB_PERIOD >= SCRUB_PERIOD - self.slots
     }

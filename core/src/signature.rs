@@ -28,12 +28,14 @@ pub struct Signature {
 }
 
 /// The first four values of a header, without the payload's length.
+#[inline]
 pub const fn words(sequence: u32, what: u32, count: u64) -> [u32; 4] {
     [sequence, what, count as u32, (count >> 32) as u32]
 }
 
 impl Signature {
     /// All but the sequence number and the count, packed.
+    #[inline]
     pub const fn what(&self) -> u32 {
         self.operation as u32
             | (self.data_type as u32) << WHAT_TYPE_SHIFT
@@ -46,6 +48,7 @@ impl Signature {
     }
 
     /// Whether it only copies, or is a plain sum of one of the [`HOT_TYPES`].
+    #[inline]
     pub fn is_hot(&self) -> bool {
         !self.operation.reduces()
             || (self.operator == Operator::Sum && HOT_TYPES.contains(&self.data_type))
@@ -66,12 +69,14 @@ impl Signature {
 
 impl Operation {
     /// Whether the operation has an operator.
+    #[inline]
     pub const fn reduces(self) -> bool {
         use Operation::*;
         matches!(self, AllReduce | AllReduceBias | ReduceScatter | Reduce | Scan | ExclusiveScan)
     }
 
     /// Whether the operation has a root.
+    #[inline]
     pub const fn is_rooted(self) -> bool {
         matches!(self, Self::Broadcast | Self::Reduce | Self::Gather | Self::Scatter)
     }

@@ -91,8 +91,8 @@ impl Tuning {
                 line_tile: 256,
                 bulk_tile: 16 * KIB,
                 line_slot: 256,
-                bulk_slot: 64 * KIB,
-                slots: 4,
+                bulk_slot: 128 * KIB,
+                slots: 8,
                 channels: 2,
             },
             Reach::Host => Self {

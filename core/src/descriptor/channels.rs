@@ -21,6 +21,7 @@ static_assertions::const_assert_eq!(size_of::<ChannelMask>(), 8 + MAX_CHANNELS /
 
 impl ChannelMask {
     /// Channels 0 to `count - 1`.
+    #[inline]
     pub fn first(count: u32) -> Self {
         assert!(count as usize <= MAX_CHANNELS);
         let mut words = [0; 16];
@@ -44,11 +45,13 @@ impl ChannelMask {
         self
     }
 
+    #[inline]
     pub fn count(&self) -> u32 {
         self.count
     }
 
     /// The channel of this job.
+    #[inline]
     pub fn nth(&self, job: u32) -> u32 {
         assert!(job < self.count);
         if job < self.dense {

@@ -10,6 +10,7 @@ use crate::descriptor::{
 };
 
 impl Work {
+    #[inline]
     fn job(&self, machine: &mut impl Machine, job: u32) -> (Channel<'_>, Track, u64) {
         let (index, own) = (self.channels.nth(job), usize::from(self.own));
         let at = self.links[own].tracks + self.bank.track(index);
@@ -18,10 +19,12 @@ impl Work {
         (Channel { bank, index, links, own, task, sequence: track.calls }, track, at)
     }
 
+    #[inline]
     fn tile(&self, job: u32, round: u32) -> u64 {
         u64::from(job) + u64::from(round) * u64::from(self.channels.count())
     }
 
+    #[inline]
     fn run_step(
         &self,
         machine: &mut impl Machine,
@@ -133,6 +136,7 @@ impl Work {
 }
 
 impl Jobs for Work {
+    #[inline]
     fn count(&self) -> u32 {
         self.channels.count()
     }

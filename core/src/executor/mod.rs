@@ -109,6 +109,7 @@ pub fn announce(machine: &mut impl Machine, status: u64, collectives: u64, what:
     Track { calls: track.calls.wrapping_add(1), ..track }.store(machine, collectives);
 }
 
+#[inline]
 fn store_flagged<const N: usize>(machine: &mut impl Machine, at: u64, step: u32, values: [u32; N]) {
     for (index, value) in values.into_iter().enumerate() {
         machine.store(at + 8 * index as u64, flagged(step, value));
@@ -116,6 +117,7 @@ fn store_flagged<const N: usize>(machine: &mut impl Machine, at: u64, step: u32,
 }
 
 /// The values at `at`, once all of them carry this step's flag.
+#[inline]
 fn load_flagged<const N: usize>(
     machine: &mut impl Machine,
     at: u64,
@@ -128,15 +130,18 @@ fn load_flagged<const N: usize>(
     Some(values)
 }
 
+#[inline]
 fn join(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
+#[inline]
 fn split(word: u64) -> [u32; 2] {
     [word as u32, (word >> 32) as u32]
 }
 
 /// The members of a set of ports, in order.
+#[inline]
 fn ports(mut set: u16) -> impl Iterator<Item = usize> {
     core::iter::from_fn(move || {
         let port = set.trailing_zeros() as usize;

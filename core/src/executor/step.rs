@@ -31,15 +31,18 @@ struct Places {
 }
 
 impl Channel<'_> {
+    #[inline]
     pub fn signature(&self) -> [u32; 4] {
         signature::words(self.sequence, self.task.what, self.task.count)
     }
 
+    #[inline]
     pub fn stall(&self, port: usize, reading: bool) -> Stall {
         Stall { peer: self.links[port].rank as u32, reading, ours: self.signature(), theirs: None }
     }
 
     /// Fails if a peer's words name another call.
+    #[inline]
     pub fn check(&self, port: usize, words: &[u32]) -> Result<(), Stall> {
         let theirs = [words[0], words[1], words[2], words[3] & 0xFFFF];
         match theirs == self.signature() {
@@ -48,15 +51,18 @@ impl Channel<'_> {
         }
     }
 
+    #[inline]
     fn sent_at(&self, port: usize) -> u64 {
         self.links[port].tracks + self.bank.track(self.index)
     }
 
+    #[inline]
     fn received_at(&self, port: usize) -> u64 {
         self.sent_at(port) + size_of::<Track>() as u64
     }
 
     /// The number of the next step from this port, and its header if that has come.
+    #[inline]
     pub fn peek(&self, machine: &mut impl Machine, port: usize) -> (u32, Option<[u32; 6]>) {
         let step = step_after(machine.load(self.received_at(port)) as u32);
         let header = self.links[port].inbox + self.bank.header(self.index, step);
@@ -75,10 +81,14 @@ impl Channel<'_> {
 
         for port in ports(reads) {
             let (number, header) = self.peek(machine, port);
+            let inbox = self.links[port].inbox;
+            if lines && header.is_none() {
+                // Brings the first line over along with the header.
+                machine.load(inbox + bank.lines(self.index, number));
+            }
             let header = header.ok_or_else(|| self.stall(port, true))?;
             self.check(port, &header)?;
             places.scalars[port] = join(header[4], header[5]);
-            let inbox = self.links[port].inbox;
             places.from[port] = inbox + bank.bulk(self.index, number);
             if lines {
                 places.from[port] = staging(port);
@@ -91,9 +101,13 @@ impl Channel<'_> {
         for port in ports(writes) {
             let link = &self.links[port];
             sent[port] = machine.load(self.sent_at(port)) as u32;
-            let credit = machine.load(link.inbox + bank.credit(self.index)) as u32;
-            if sent[port].wrapping_sub(credit) >= bank.slots {
-                return Err(self.stall(port, false));
+            // The peer's cache holds the credit, so it is fetched once for half of the slots.
+            let half = bank.slots / 2;
+            if sent[port] & (half - 1) == 0 {
+                let credit = machine.load(link.inbox + bank.credit(self.index)) as u32;
+                if sent[port].wrapping_sub(credit) > half {
+                    return Err(self.stall(port, false));
+                }
             }
             places.to[port] = match lines {
                 true if step.flags & STEP_EACH != 0 => staging(port),
@@ -147,11 +161,13 @@ impl Channel<'_> {
         self.transform(machine, step, tile, &places);
     }
 
+    #[inline]
     fn offset(&self, stride: u64, chunk: u32, tile: u64) -> u64 {
         u64::from(chunk) * stride + tile * u64::from(self.task.tile_bytes)
     }
 
     /// How much of this tile a port moves.
+    #[inline]
     fn bytes(&self, step: Step, port: usize, tile: u64) -> u64 {
         let Task { chunk_bytes, total_bytes, tile_bytes, .. } = *self.task;
         let chunk = if step.flags & STEP_EACH != 0 { port as u64 } else { step.chunk.into() };
@@ -159,6 +175,7 @@ impl Channel<'_> {
         in_chunk.saturating_sub(tile * u64::from(tile_bytes)).min(tile_bytes.into())
     }
 
+    #[inline]
     fn scalar(&self, machine: &mut impl Machine) -> u64 {
         if self.task.scalar_address == 0 {
             return self.task.scalar;
@@ -169,10 +186,12 @@ impl Channel<'_> {
         machine.load(scratch)
     }
 
+    #[inline]
     fn data_type(&self) -> DataType {
         DataType::from_code(self.task.what >> WHAT_TYPE_SHIFT & 15).expect("planned from a type")
     }
 
+    #[inline]
     fn transform(&self, machine: &mut impl Machine, step: Step, tile: u64, places: &Places) {
         let task = self.task;
         let input = |chunk| task.input + self.offset(task.input_stride, chunk, tile);
@@ -259,6 +278,7 @@ fn unpack(machine: &mut impl Machine, lines: u64, to: u64, bytes: u64, step: u32
 }
 
 /// Adds one to the steps of the track at this address, and returns them.
+#[inline]
 fn count_step(machine: &mut impl Machine, track: u64) -> u32 {
     let [steps, calls] = split(machine.load(track));
     let steps = steps.wrapping_add(1);

@@ -32,6 +32,7 @@ pub struct Collective {
 
 impl Collective {
     /// The size of this rank's output.
+    #[inline]
     pub fn output_bytes(&self, rank: u32, ranks: u32) -> u64 {
         let Signature { operation, data_type, count, root, .. } = self.signature;
         count * data_type.size() as u64 * u64::from(operation.extents(ranks, rank == root).1)
@@ -40,6 +41,7 @@ impl Collective {
 
 impl Operation {
     /// How many times `count` elements this rank's input and output hold.
+    #[inline]
     pub const fn extents(self, ranks: u32, is_root: bool) -> (u32, u32) {
         let at_root = is_root as u32;
         match self {
@@ -67,6 +69,7 @@ impl Agreement {
     }
 
     /// Whether this operation has a plan. The others are made of transfers.
+    #[inline]
     pub fn plans(&self, operation: Operation) -> bool {
         match operation {
             Operation::AllToAll | Operation::Gather | Operation::Scatter => self.all_pairs(),
@@ -211,6 +214,7 @@ struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
+    #[inline]
     fn new(agreed: &Agreement, rank: u32, signature: Signature, work: &'a mut Work) -> Self {
         let ranks = agreed.ranks;
         let (port, ports) = if agreed.all_pairs() { (rank, ranks) } else { (1, 3) };
@@ -241,6 +245,7 @@ impl<'a> Plan<'a> {
         (self.rank + self.ranks - places % self.ranks) % self.ranks
     }
 
+    #[inline]
     fn step(&mut self, sources: u16, dests: u16, chunk: u32, flags: u32) {
         self.repeat(1, sources, dests, chunk, flags);
     }
@@ -255,6 +260,7 @@ impl<'a> Plan<'a> {
         self.step(sources, 0, 0, STEP_EACH);
     }
 
+    #[inline]
     fn repeat(&mut self, repeat: u32, sources: u16, dests: u16, chunk: u32, flags: u32) {
         let idle = if flags & STEP_EACH != 0 { sources | dests == 0 } else { dests == 0 };
         if repeat == 0 || idle {
@@ -276,6 +282,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Drops the flags that mean nothing in this call, so that a fold of one source is a copy.
+    #[inline]
     fn simplified(&self, mut step: Step) -> Step {
         let Signature { operation, operator, .. } = self.signature;
         if operation != Operation::AllReduceBias {

@@ -86,6 +86,7 @@ impl Call<'_> {
         Ok(Collective { signature, input, output, bias, scalar, scalar_address })
     }
 
+    #[inline]
     fn signature(&self) -> Result<Signature> {
         let Self { operation, data_type, operator, .. } = *self;
         if matches!(operation, Operation::Scan | Operation::ExclusiveScan)
@@ -106,6 +107,7 @@ impl Call<'_> {
         })
     }
 
+    #[inline]
     fn buffer(&self, name: &str, start: u64, elements: usize) -> Result<Range<u64>> {
         let (data_type, size) = (self.data_type, self.data_type.size() as u64);
         match start.checked_add(elements as u64 * size) {
@@ -122,6 +124,7 @@ impl Call<'_> {
         }
     }
 
+    #[inline]
     fn check_overlap(&self, input: &Range<u64>, output: &Range<u64>, rank: usize) -> Result<()> {
         let own_part = || (rank * self.count * self.data_type.size()) as u64;
         let fine = match self.operation {

@@ -75,6 +75,8 @@ pub(crate) struct CpuExecutor {
 }
 
 impl CpuExecutor {
+    const EAGER_TRIES: u32 = 8;
+
     pub fn new() -> Self {
         let scratch = (0..SCRATCH_BYTES / 8).map(|_| AtomicU64::new(0)).collect();
         Self { host: Host { scratch }, launch: 0, running: 0, stall: None, reported: None }
@@ -140,22 +142,37 @@ impl CpuExecutor {
                 executor::announce(&mut self.host, status, track, call.what(), call.count);
             }
         }
+        // Over a network nothing arrives until the caller has pumped.
+        let spins = !descriptors.fabric.has_network();
         let moved = match content {
-            Content::Plan(_) => self.advance(&descriptors.work),
-            Content::Messages(..) => self.advance(&descriptors.batch()),
+            Content::Plan(_) => self.advance(&descriptors.work, spins),
+            Content::Messages(..) => self.advance(&descriptors.batch(), spins),
         };
         self.launch += usize::from(self.running == 0);
         Ok(moved || self.running == 0)
     }
 
-    fn advance(&mut self, jobs: &impl Jobs) -> bool {
+    fn advance(&mut self, jobs: &impl Jobs, spins: bool) -> bool {
         if self.running == 0 {
             (0..jobs.count()).for_each(|job| jobs.start(&mut self.host, job));
         }
         let mut moved = false;
         (self.running, self.stall) = (0, None);
         for job in 0..jobs.count() {
-            match jobs.advance(&mut self.host, job) {
+            // A step that follows at once need not wait for the next round.
+            let mut progress = jobs.advance(&mut self.host, job);
+            if jobs.count() == 1 {
+                for _ in 0..Self::EAGER_TRIES {
+                    moved |= progress == Ok(Progress::Moved);
+                    if matches!(progress, Ok(Progress::Finished | Progress::Idle))
+                        || (progress.is_err() && !spins)
+                    {
+                        break;
+                    }
+                    progress = jobs.advance(&mut self.host, job);
+                }
+            }
+            match progress {
                 Ok(progress) => {
                     moved |= progress != Progress::Idle;
                     self.running += u32::from(progress == Progress::Moved);
@@ -206,7 +223,7 @@ pub(crate) struct Waiting {
 }
 
 impl Waiting {
-    const SPINS: u32 = 256;
+    const SPINS: u32 = 64;
     const YIELDING: Duration = Duration::from_micros(500);
     const LONGEST_NAP: Duration = Duration::from_millis(1);
 
@@ -225,7 +242,7 @@ impl Waiting {
 
     fn wait(&mut self, fabric: &Fabric) {
         // A round that reads sockets takes as long as dozens that read memory.
-        self.rounds = self.rounds.saturating_add(if fabric.has_network() { 8 } else { 1 });
+        self.rounds = self.rounds.saturating_add(if fabric.has_network() { 2 } else { 1 });
         if self.rounds < Self::SPINS {
             return hint::spin_loop();
         }
