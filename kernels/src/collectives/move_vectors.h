@@ -62,7 +62,8 @@ WCCL_DEVICE void copy_vectors(const Team& team, const Move& move, MoveHead head,
 template <class Math, u32 Inputs>
 WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead head, u32 unroll,
                                  Caching caching) {
-  constexpr u32 kRows = 16 / Inputs;
+  // As many bytes in flight in a wave of either width. More would spill on gfx906.
+  constexpr u32 kLoads = 512 / kWave, kRows = Inputs < kLoads ? kLoads / Inputs : 1;
   const u32 span = (kRows * unroll + 3) / 4 * kVectorRow;
   const u64 bias = move.bias;
   WCCL_ROLLED
