@@ -1,6 +1,7 @@
 //! The `wccl` command, run as a user would.
 
 mod doctor;
+mod hosts;
 mod perf;
 mod primitives;
 

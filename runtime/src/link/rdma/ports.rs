@@ -38,23 +38,26 @@ impl Port {
             Some(_) => "no RDMA card matches NCCL_IB_HCA",
             None => "there is no RDMA card",
         };
-        let (mut ports, mut why) = (Vec::new(), Error::new(ErrorKind::Unsupported, none));
+        let (mut ports, mut faults) = (Vec::new(), Vec::new());
         for card in Card::open_all(|_| true)? {
-            let Ok(card) = card.map_err(|error| why = error) else { continue };
+            let Ok(card) = card.map_err(|error| faults.push(error.to_string())) else { continue };
             for (number, attributes) in (1..=u8::MAX).map_while(|n| Some((n, card.port(n)?))) {
                 if allows(&card.name, Some(number.into())) {
                     match Self::of(&card, number, &attributes, settings.ib_gid_index) {
                         Ok(found) => ports.extend(found),
                         Err(fault) => {
-                            let message = format_args!("port {number} of {} {fault}", card.name);
-                            why = Error::new(ErrorKind::System, message);
+                            faults.push(format!("port {number} of {} {fault}", card.name))
                         }
                     }
                 }
             }
         }
         ports.truncate(MAX_PORTS);
-        if ports.is_empty() { Err(why) } else { Ok(ports) }
+        match (ports.is_empty(), faults.is_empty()) {
+            (false, _) => Ok(ports),
+            (true, true) => Err(Error::new(ErrorKind::Unsupported, none)),
+            (true, false) => Err(Error::new(ErrorKind::System, faults.join("; "))),
+        }
     }
 
     fn of(
