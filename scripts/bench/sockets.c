@@ -90,6 +90,9 @@ static void connect_pair(int* one, int* other) {
   close(listener);
   setsockopt(*one, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   setsockopt(*other, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  // Like wccl's, these sockets are not paced where the system's default is BBR.
+  setsockopt(*one, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
+  setsockopt(*other, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
 }
 
 int main(int count, char** arguments) {

@@ -1,8 +1,8 @@
 //! Registered buffers between processes.
 
-use std::fs;
+use std::{fs, thread, time::Duration};
 
-use wccl::{Buffer, Operator};
+use wccl::{Buffer, Communicator, Config, Device, Operator, Stream};
 use wccl_conformance::job::{Job, Rank};
 
 use crate::workout::*;
@@ -71,4 +71,44 @@ fn a_call_takes_the_ordinary_path_unless_every_rank_can_use_its_buffers() {
     expect(&job, "s-", &["mapped 2 touched 2", "mapped 0 touched 2"]);
     expect(&job, "os", &["mapped 0 touched 0", "mapped 2 touched 2"]);
     expect(&job.with([("WCCL_TRANSPORT", "tcp")]), "ss", &["mapped 0 touched 2"; 2]);
+}
+
+/// Rank 1 offers its buffer, gives up and frees it, all before rank 0 starts the call.
+fn take_up_a_stale_offer(comm: &Communicator, meet: impl Fn()) {
+    let stream = Stream::null(comm.device());
+    let mut buffer = Buffer::<f32>::shareable(comm.device(), COUNT).unwrap();
+    let registration = comm.register(&buffer).unwrap();
+    comm.on(&stream).barrier().unwrap();
+    if comm.rank() == 0 {
+        meet();
+        return assert!(comm.on(&stream).all_reduce(&mut buffer, Operator::Sum).is_err());
+    }
+    thread::scope(|scope| {
+        scope.spawn(|| (thread::sleep(Duration::from_millis(200)), comm.abort()));
+        assert!(comm.on(&stream).all_reduce(&mut buffer, Operator::Sum).is_err());
+    });
+    drop((registration, buffer));
+    thread::sleep(Duration::from_millis(100));
+    meet();
+}
+
+#[test]
+fn a_rank_that_aborts_and_frees_its_buffer_crashes_no_peer() {
+    let job = Job::new(|me| {
+        take_up_a_stale_offer(&join(me).0, || {
+            me.say("ready");
+            me.hear();
+        });
+    });
+    let mut ranks = job.start(2, "");
+    ranks[1].expect("ready");
+    ranks.iter_mut().for_each(|rank| _ = rank.finish());
+
+    let threads = Communicator::local(&[Device::cpu(), Device::cpu()], &Config::default()).unwrap();
+    let barrier = std::sync::Barrier::new(2);
+    thread::scope(|scope| {
+        for comm in &threads {
+            scope.spawn(|| take_up_a_stale_offer(comm, || _ = barrier.wait()));
+        }
+    });
 }

@@ -23,6 +23,7 @@ impl Communicator {
     ///
     /// # Safety
     /// The range is on this rank's device, and stays allocated until the registration is dropped.
+    /// If a call on it has failed, it stays so until the peers in this process have closed.
     pub unsafe fn register_raw(&self, start: *mut c_void, bytes: usize) -> Result<Registration> {
         if start.is_null() && bytes > 0 {
             return Err(Error::invalid("the buffer to register is null"));

@@ -34,7 +34,7 @@ pub(super) struct Joining<'a> {
 
 impl<'a> Joining<'a> {
     pub fn new(control: &'a Control, device: &'a Device, settings: &Settings) -> Result<Self> {
-        let cards = control.all_gather(&Card::new(control, device, settings).to_bytes())?;
+        let cards = control.all_gather(&Card::new(control, device, settings)?.to_bytes())?;
         let cards = cards.iter().map(|card| Card::from_bytes(card)).collect::<Result<_>>()?;
         Ok(Self { control, device, routes: Routes::new(cards), objections: Vec::new() })
     }

@@ -69,7 +69,8 @@ impl Fabric {
             false => Some(Network::connect(mesh, device, settings, &routes, mirrored)?),
         };
         let direct = routes.reach()? <= Reach::Cpu && arena.agreement.all_pairs();
-        let registry = direct.then(|| Registry::start(mesh, device)).transpose()?;
+        let registry =
+            direct.then(|| Registry::start(mesh, device, routes.cards[0].token)).transpose()?;
         let fabric = Self { network, arena, registry, transports };
         for &transport in Transport::ALL {
             let peers = || (0..mesh.size()).filter(|&p| fabric.transport(p) == Some(transport));

@@ -7,7 +7,7 @@ use wccl_core::tuning::Reach;
 use crate::{
     Backend, Device, Error, ErrorKind, Result, Transport,
     bootstrap::{
-        Control,
+        Control, random,
         wire::{Reader, Writer, malformed},
     },
     config::Settings,
@@ -21,6 +21,8 @@ pub(super) struct Card {
     pub bus_id: String,
     /// Partitions of one card may share its bus id.
     pub uuid: [u8; 16],
+    /// Random. That of rank 0 names the communicator.
+    pub token: u64,
     /// The lowest rank on the same host.
     host: u32,
     forced: Option<Transport>,
@@ -33,14 +35,15 @@ fn bit(transport: Transport) -> u8 {
 }
 
 impl Card {
-    pub fn new(control: &Control, device: &Device, settings: &Settings) -> Self {
+    pub fn new(control: &Control, device: &Device, settings: &Settings) -> Result<Self> {
         let switches = [
             (Transport::P2p, settings.p2p_disabled),
             (Transport::Shm, settings.shm_disabled),
             (Transport::Rdma, settings.ib_disabled),
         ];
         let first_here = (0..control.rank()).find(|&rank| control.same_host(rank));
-        Self {
+        Ok(Self {
+            token: u64::from_le_bytes(random()?),
             backend: device.backend(),
             device_index: device.index(),
             bus_id: device.info().map(|info| info.bus_id.clone()).unwrap_or_default(),
@@ -48,7 +51,7 @@ impl Card {
             host: first_here.unwrap_or(control.rank()) as u32,
             forced: settings.transport,
             disabled: switches.iter().filter(|(_, off)| *off).map(|&(kind, _)| bit(kind)).sum(),
-        }
+        })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -56,6 +59,7 @@ impl Card {
         writer.u8(self.backend as u8).u32(self.device_index as u32).text(&self.bus_id);
         writer
             .raw(&self.uuid)
+            .u64(self.token)
             .u32(self.host)
             .u8(self.forced.map_or(u8::MAX, |forced| forced as u8));
         writer.u8(self.disabled).finish()
@@ -68,6 +72,7 @@ impl Card {
             device_index: reader.u32()? as usize,
             bus_id: reader.text()?.to_owned(),
             uuid: reader.array()?,
+            token: reader.u64()?,
             host: reader.u32()?,
             forced: Transport::ALL.get(usize::from(reader.u8()?)).copied(),
             disabled: reader.u8()?,
@@ -170,6 +175,7 @@ mod tests {
             device_index: 0,
             bus_id: String::new(),
             uuid: [0; 16],
+            token: 0,
             host,
             forced: None,
             disabled: 0,

@@ -26,7 +26,7 @@ pub(in crate::link) struct Greeting<'a> {
     pub control: &'a Control,
     pub settings: &'a Settings,
     pub peer: usize,
-    socket: &'a TcpStream,
+    pub socket: &'a TcpStream,
     start: Instant,
 }
 

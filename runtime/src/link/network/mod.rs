@@ -25,7 +25,7 @@ use crate::{
 
 /// The mesh's tag for the data sockets, and for requests to open one.
 const NETWORK_TAG: u32 = u32::from_le_bytes(*b"link");
-/// How long closing waits for a peer that takes nothing, unless `WCCL_TIMEOUT` is set.
+/// How long closing waits for a peer that takes nothing, unless `WCCL_TIMEOUT` is shorter.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(30);
 
 struct Remote {
@@ -120,7 +120,7 @@ impl Network {
             return Ok(());
         }
         self.proxy().stop(std::mem::take(&mut threads));
-        self.proxy().deliver(self.links.settings.timeout.unwrap_or(CLOSE_PATIENCE))
+        self.proxy().deliver(self.links.settings.join_timeout().min(CLOSE_PATIENCE))
     }
 }
 
@@ -169,6 +169,6 @@ impl Remote {
                 _ => log::warn!("{fallback}"),
             }
         }
-        Ok((Transport::Tcp, Box::new(Tcp)))
+        Ok((Transport::Tcp, Box::new(Tcp::new(greeting.socket))))
     }
 }

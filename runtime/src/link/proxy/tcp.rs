@@ -7,12 +7,24 @@ use std::{
 
 use rustix::{
     io::Errno,
-    net::{self, RecvAncillaryBuffer, RecvFlags, SendAncillaryBuffer, SendFlags},
+    net::{self, RecvAncillaryBuffer, RecvFlags, SendAncillaryBuffer, SendFlags, sockopt},
 };
 
 use super::{Batch, Incoming, Part, Wire, outgoing::MAX_PARTS};
 
-pub(in crate::link) struct Tcp;
+pub(in crate::link) struct Tcp(());
+
+impl Tcp {
+    /// BBR paces each burst, and every ten seconds all but stops to measure the path. That suits a
+    /// long download and not a collective, so it gives way here. Any other choice is left alone.
+    pub fn new(socket: &TcpStream) -> Self {
+        if sockopt::tcp_congestion(socket).is_ok_and(|name| name.starts_with("bbr")) {
+            _ = sockopt::set_tcp_congestion(socket, "cubic")
+                .or_else(|_| sockopt::set_tcp_congestion(socket, "reno"));
+        }
+        Self(())
+    }
+}
 
 /// A call that would block has moved nothing.
 fn moved(outcome: rustix::io::Result<usize>) -> io::Result<usize> {

@@ -9,8 +9,9 @@ use std::{
 use super::Proxy;
 use crate::{Result, bootstrap::spawn};
 
-/// How long the thread of a GPU rank spins after activity: longer than a step of decoding.
-const SPIN: Duration = Duration::from_millis(100);
+/// How long the thread of a GPU rank spins after activity: longer than an engine's pause between
+/// two replays.
+const SPIN: Duration = Duration::from_millis(20);
 /// How often it looks at the outboxes after that.
 const POLL: Duration = Duration::from_millis(1);
 /// And how often after a long pause. A wake-up costs 20 µs in a virtual machine, so looking each

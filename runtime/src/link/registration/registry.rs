@@ -13,10 +13,11 @@ use wccl_core::descriptor::{MAX_PORTS, Offer};
 
 use super::{
     Registration,
+    keep::{Keep, Owner},
     service::{self, Message},
 };
 use crate::{
-    Backend, Device, Result,
+    Backend, Device, Error, Result,
     bootstrap::{Control, Mesh},
     link::{
         lock,
@@ -37,7 +38,7 @@ struct Entry {
     /// Where each rank finds the start of `range`. 0 if it does not.
     addresses: [u64; MAX_PORTS],
     unanswered: usize,
-    _owners: (Option<Arc<Block>>, Option<Arc<dyn Send + Sync>>),
+    owner: Option<Owner>,
 }
 
 pub(in crate::link) struct Registry {
@@ -48,24 +49,21 @@ pub(in crate::link) struct Registry {
     /// The length of `entries`.
     count: AtomicUsize,
     next_id: AtomicU64,
+    keep: Arc<Keep>,
 }
 
 impl Registry {
     /// For up to 16 ranks that are all CPUs on one host, or all joined by `p2p`.
-    pub fn start(mesh: &Mesh, device: &Device) -> Result<Arc<Self>> {
-        let (control, device) = (mesh.handle(), device.clone());
+    pub fn start(mesh: &Mesh, device: &Device, token: u64) -> Result<Arc<Self>> {
+        let (control, device, keep) = (mesh.handle(), device.clone(), Keep::of(token));
         let (entries, answered, count, next_id) = Default::default();
-        let registry = Arc::new(Self { control, device, entries, answered, count, next_id });
+        let registry = Arc::new(Self { control, device, entries, answered, count, next_id, keep });
         service::start(mesh, &registry.device, Arc::downgrade(&registry))?;
         Ok(registry)
     }
 
     /// `owner` keeps the memory from being freed and used again while peers have it mapped.
-    pub fn add(
-        self: &Arc<Self>,
-        range: Range<u64>,
-        owner: Option<Arc<dyn Send + Sync>>,
-    ) -> Registration {
+    pub fn add(self: &Arc<Self>, range: Range<u64>, owner: Option<Owner>) -> Registration {
         let (control, block) = (&*self.control, Block::holding(&range));
         let exported = self.export(&range, block.as_deref());
         let mut addresses = [0; MAX_PORTS];
@@ -85,7 +83,8 @@ impl Registry {
         let id = self.next_id.fetch_add(1, Relaxed);
         let writable = self.device.backend() != Backend::Hip || block.is_some();
         let (unanswered, size) = (asked.len(), (range.end - range.start) as usize);
-        let entry = Entry { id, range, writable, addresses, unanswered, _owners: (block, owner) };
+        let owner = owner.or(block.map(|block| block as Owner));
+        let entry = Entry { id, range, writable, addresses, unanswered, owner };
         self.change(|entries| entries.push(entry));
         if let Ok((ticket, offset)) = exported {
             let message = Message::Map { id, ticket, range: offset..offset + size };
@@ -107,11 +106,11 @@ impl Registry {
         }
         if device.is_cpu() {
             let why = "other processes can map only host memory from wccl's allocator";
-            return Err(crate::Error::invalid(why));
+            return Err(Error::invalid(why));
         }
         let (start, bytes) = device.allocation_of(range.start)?;
         if !contains(&(start..start + bytes as u64), range) {
-            return Err(crate::Error::invalid("it is not within one allocation"));
+            return Err(Error::invalid("it is not within one allocation"));
         }
         // Memory that cannot be exported is not opened by peer access either.
         let handle = Ok(device.export(start)?);
@@ -135,11 +134,17 @@ impl Registry {
 
     pub(super) fn remove(&self, id: u64) {
         let control = &*self.control;
+        if control.health().is_inherited() {
+            return;
+        }
+        let removed = self.change(|entries| entries.extract_if(.., |entry| entry.id == id).next());
+        if control.health().check().is_err() {
+            // A peer may yet take up the offer of a call that has failed here.
+            return self.keep.hold(removed.and_then(|entry| entry.owner));
+        }
         for peer in (0..control.size()).filter(|&peer| !control.same_process(peer)) {
             Message::Unmap { id }.send(control, peer);
         }
-        // Freed outside the lock, which calls take.
-        drop(self.change(|entries| entries.extract_if(.., |entry| entry.id == id).next()));
     }
 
     pub(super) fn is_mapped(&self, id: u64) -> bool {
@@ -178,5 +183,13 @@ impl Registry {
         };
         *offers = std::array::from_fn(|rank| Offer { input: inputs[rank], output: outputs[rank] });
         true
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        if self.control.health().check().is_err() {
+            self.keep.hold(lock(&self.entries).drain(..).filter_map(|entry| entry.owner));
+        }
     }
 }
