@@ -19,6 +19,8 @@ pub enum Reach {
     Host,
     /// A proxy moves the FIFOs, so each link takes two mailboxes.
     Network,
+    /// The same among CPU ranks only.
+    CpuNetwork,
 }
 
 /// How a collective is spread over the ranks.
@@ -117,15 +119,25 @@ impl Tuning {
                 rooted_one_shot_bytes: 64 << 10,
                 flight_bytes: u64::MAX,
                 in_place_tile: 64 * KIB,
-                lines_bytes: 8 << 10,
-                simple_lines_bytes: 8 << 10,
+                lines_bytes: 16 << 10,
+                simple_lines_bytes: 16 << 10,
                 in_place_bytes: u64::MAX,
-                line_tile: 8 * KIB,
-                bulk_tile: 64 * KIB,
-                line_slot: 8 * KIB,
-                bulk_slot: 256 * KIB,
+                line_tile: 512,
+                bulk_tile: 16 * KIB,
+                line_slot: 2 * KIB,
+                bulk_slot: 128 * KIB,
                 slots: 4,
-                channels: 8,
+                channels: 16,
+            },
+            Reach::CpuNetwork => Self {
+                lines_bytes: 256,
+                simple_lines_bytes: 256,
+                line_tile: 256,
+                bulk_tile: 128 * KIB,
+                line_slot: 256,
+                bulk_slot: 256 * KIB,
+                channels: 2,
+                ..Self::of(Reach::Network)
             },
         }
     }
@@ -178,7 +190,7 @@ impl Agreement {
         let peers = (ranks - 1).max(1);
         let neighbours = if ranks as usize > MAX_PORTS { 2 } else { peers };
         // A sixteenth is left for tracks and page padding.
-        let sixteenth = ARENA_BYTES as u32 / 16 / if reach == Reach::Network { 2 } else { 1 };
+        let sixteenth = ARENA_BYTES as u32 / 16 / if reach >= Reach::Network { 2 } else { 1 };
         let channels = workers.clamp(1, tuning.channels);
         // A rank often sends and receives at once, with a worker for each.
         let transfers = tuning.bank(channels.min(workers.div_ceil(2)), 5 * sixteenth / peers);
@@ -251,7 +263,7 @@ mod tests {
 
     #[test]
     fn mailboxes_and_tracks_fit_the_arena() {
-        for reach in [Reach::Device, Reach::Cpu, Reach::Host, Reach::Network] {
+        for reach in [Reach::Device, Reach::Cpu, Reach::Host, Reach::Network, Reach::CpuNetwork] {
             for ranks in (2..=40).chain([256, 1024]) {
                 for workers in [1, 7, 64, 448, 1024] {
                     let agreed = Agreement::new(ranks, reach, workers, None);
@@ -259,7 +271,7 @@ mod tests {
                     let whole = if agreed.all_pairs() { peers } else { 2 };
                     let mailboxes =
                         whole * geometry.bytes() + (peers - whole) * geometry.transfer_bytes();
-                    let copies = if reach == Reach::Network { 2 } else { 1 };
+                    let copies = if reach >= Reach::Network { 2 } else { 1 };
                     let tracks = (whole + 1) * geometry.track_bytes();
                     assert!(copies * mailboxes + tracks <= ARENA_BYTES, "{agreed:?}");
                 }

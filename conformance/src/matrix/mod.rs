@@ -97,12 +97,15 @@ impl Scope {
     }
 
     fn reaches(&self, setting: Setting) -> Vec<Reach> {
-        let near = if self.backend == Backend::Cpu { Reach::Cpu } else { Reach::Device };
+        let (near, far) = match self.backend {
+            Backend::Cpu => (Reach::Cpu, Reach::CpuNetwork),
+            _ => (Reach::Device, Reach::Network),
+        };
         match setting.transport {
-            None if self.launched => vec![near, Reach::Network],
+            None if self.launched => vec![near, far],
             None => vec![near],
             Some(Transport::Shm) => vec![Reach::Host],
-            Some(_) => vec![Reach::Network],
+            Some(_) => vec![far],
         }
     }
 

@@ -153,7 +153,8 @@ impl Routes {
                 });
             }
         }
-        Ok(reach)
+        let cpus_only = (0..self.cards.len()).all(is_cpu);
+        Ok(if reach == Reach::Network && cpus_only { Reach::CpuNetwork } else { reach })
     }
 }
 

@@ -11,7 +11,7 @@ use std::{
 
 use wccl_core::{
     descriptor::HEADER_WORDS,
-    layout::{Payload, flag, step_after},
+    layout::{Payload, flag, step_after, unflagged},
 };
 
 use super::{
@@ -124,6 +124,8 @@ impl Outgoing {
         let (Fifo { bank, channel, done }, batch) = (&mut self.fifos[index], &mut self.batch);
         let step = step_after(*done);
         let words = batch.outbox.words(bank.header(*channel, step), HEADER_WORDS as usize);
+        // Most looks find nothing, and end here.
+        unflagged(step, words[0].load(Relaxed))?;
         let header = std::array::from_fn(|word| words[word].load(Relaxed));
         let payload = Payload::announced(&header, step)?;
         fence(Acquire);
