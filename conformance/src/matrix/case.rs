@@ -129,10 +129,13 @@ impl fmt::Display for Case {
         write!(f, "{operation}/{data_type}/{operator}/ranks={}/count={count}", self.ranks)?;
         let place = if in_place { "in-place" } else { "out-of-place" };
         let alignment = if misaligned { "misaligned" } else { "aligned" };
-        write!(f, "/{}/{place}/{alignment}/{}", values.name(), self.mode.name())?;
-        if self.setting == Setting::default() {
-            return f.write_str("/auto");
-        }
-        self.setting.environment().try_for_each(|(_, word)| write!(f, "/{word}"))
+        write!(f, "/{}/{place}/{alignment}/{}/{}", values.name(), self.mode.name(), self.setting)
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = Vec::from_iter(self.environment().map(|(_, word)| word)).join("/");
+        f.write_str(if words.is_empty() { "auto" } else { &words })
     }
 }

@@ -9,7 +9,7 @@ pub use case::{Case, Fault, Mode, Setting, Work};
 use sections::Sections;
 use std::collections::HashSet;
 pub use values::Values;
-use wccl::{Algorithm, Backend, Channel, DataType, Operation, Transport};
+use wccl::{Algorithm, Backend, Channel, DataType, Operation, Operator, Transport};
 use wccl_core::tuning::Reach;
 
 /// The sizes of communicator that are run unless others are asked for.
@@ -140,14 +140,19 @@ impl Scope {
 }
 
 impl Case {
-    /// False where NCCL's behaviour is undefined, so that only wccl is asked.
+    /// False where NCCL refuses the call or leaves it undefined, so that only wccl is asked.
     pub fn is_defined_by_nccl(&self) -> bool {
         use Fault::*;
+        let Work { operation, data_type, operator, in_place, .. } = self.work;
+        let is_alone = self.ranks == 1 || self.mode == Mode::Split && self.ranks < 4;
+        let is_fp8 = data_type.is_float() && data_type.size() == 1;
+        let scales = matches!(operator, Some(Operator::Avg | Operator::PreMulSum));
         match self.mode {
             Mode::OneRegistered | Mode::Refused(NullSend | NullRecv | NullBias | HugeCount) => {
                 false
             }
-            _ => !(self.work.in_place && self.work.operation == Operation::AllToAll),
+            _ if is_alone && is_fp8 && scales => false,
+            _ => !(in_place && operation == Operation::AllToAll),
         }
     }
 }

@@ -64,7 +64,8 @@ impl Sections<'_> {
                         continue;
                     }
                     // Large cases take most of the time, so the quick set has few of them.
-                    let rarity = 6 + (bytes * self.parts(operation) * self.ranks >> 18) as u64;
+                    let rarity =
+                        6 + (bytes * self.parts(operation) * self.ranks) as u64 / (256 << 10);
                     for count in edge.saturating_sub(1)..=edge + 1 {
                         self.add(Work { count, ..work }, Mode::Plain, rarity);
                     }

@@ -134,6 +134,10 @@ fn command(setup: &Setup, case: &Case, only_rank: Option<usize>) -> Result<Comma
     command.args(std::env::args_os().skip(1)).arg("--worker").args(only_rank.map(text));
     let backend = setup.scope.backend;
     command.env("WCCL_BACKEND", backend.name()).envs(case.setting.environment());
+    if setup.config.log.is_none() {
+        // The drop-in warns of each refused call, and the matrix makes many on purpose.
+        command.env("WCCL_LOG", "error");
+    }
     let shares_a_gpu = backend != wccl::Backend::Cpu
         && setup.launcher.is_none()
         && case.ranks > wccl::Device::count(backend).map_err(text)?;

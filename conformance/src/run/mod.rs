@@ -18,7 +18,7 @@ use peers::Peers;
 use report::Report;
 use std::io::Write;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// After this many breaks, the other cases of that operation and mode are given up.
 const BREAKS_PER_KIND: usize = 2;
@@ -59,7 +59,9 @@ fn supervise(options: &Options, setup: &Setup) -> Result<bool, String> {
     let peers = Peers::join(setup)?;
     let communicator = |number: usize| (matrix[number].ranks, matrix[number].setting);
     for numbers in chosen.chunk_by(|&a, &b| communicator(a) == communicator(b)) {
+        let start = Instant::now();
         run_communicator(options, setup, &peers, &matrix, numbers, &mut report)?;
+        report.communicator_done(&matrix[numbers[0]], numbers.len(), start.elapsed());
     }
     report.finish()
 }

@@ -120,6 +120,16 @@ impl Report {
         }
     }
 
+    /// Shows progress in logs, which have no bar.
+    pub fn communicator_done(
+        &self,
+        Case { ranks, setting, .. }: &Case,
+        cases: usize,
+        took: Duration,
+    ) {
+        self.print(&format!("  ranks={ranks}/{setting}: {cases} cases, {took:.1?}"));
+    }
+
     /// Writes the totals and the files, and says whether every case passed.
     pub fn finish(mut self) -> Result<bool, String> {
         let passed =

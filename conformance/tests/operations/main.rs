@@ -58,7 +58,7 @@ fn in_threads(ranks: Vec<Rank>, body: impl Fn(&Rank, &dyn Fn()) -> Result<()> + 
     std::thread::scope(|scope| {
         for rank in &ranks {
             scope.spawn(|| {
-                let run = || body(rank, &|| drop(barrier.wait())).unwrap();
+                let run = || body(rank, &|| _ = barrier.wait()).unwrap();
                 // The others may be waiting at the barrier. Captured output would be lost.
                 if let Err(panic) = catch_unwind(AssertUnwindSafe(run)) {
                     let message = panic.downcast_ref::<String>();
