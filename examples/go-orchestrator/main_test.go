@@ -123,6 +123,15 @@ func TestTwoWorkersKilledAtOnce(t *testing.T) {
 	awaitGroup(t, url, status, "degraded", 1, 2, 4)
 }
 
+func TestWorkersThatCannotJoinSayWhy(t *testing.T) {
+	t.Setenv("WCCL_BACKEND", "hip")
+	t.Setenv("HIP_VISIBLE_DEVICES", "-1")
+	status := awaitGroup(t, startService(t, 2), Status{}, "down")
+	if !strings.Contains(status.Workers[0].Error, "hip") {
+		t.Errorf("got %+v", status)
+	}
+}
+
 func TestAWorkerTooManyIsRefused(t *testing.T) {
 	url := startService(t, 1)
 	awaitGroup(t, url, Status{}, "healthy", 0)

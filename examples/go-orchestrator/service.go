@@ -127,7 +127,7 @@ func (s *service) status() Status {
 	switch {
 	case count["healthy"] == s.size:
 		status.State = "healthy"
-	case count["joining"] > 0:
+	case count["joining"] > 0 && count["lost"] == 0:
 		status.State = "joining"
 	case count["healthy"] > 0:
 		status.State = "degraded"

@@ -32,27 +32,36 @@ type worker struct {
 }
 
 func work(ctx context.Context, service string) error {
+	var given Assignment
 	w := worker{service: service}
-	if err := w.join(ctx); err != nil {
+	if err := w.post(ctx, "/join", Hello{os.Getpid()}, &given); err != nil {
+		return err
+	}
+	w.number = given.Number
+	if err := w.run(ctx, given); err != nil {
+		// No peer may be there to tell the service. If that is gone too, there is nobody to tell.
+		_ = w.post(ctx, "/lost", Loss{w.number, err.Error()}, nil)
+		return fmt.Errorf("worker %d: %w", w.number, err)
+	}
+	return nil
+}
+
+func (w *worker) run(ctx context.Context, given Assignment) error {
+	if err := w.join(ctx, given); err != nil {
 		return err
 	}
 	defer func() { w.comm.Close() }()
 	for ; ctx.Err() == nil; time.Sleep(interval) {
 		if err := w.check(ctx); err != nil {
 			if err := w.shrink(ctx, err); err != nil {
-				return fmt.Errorf("worker %d: %w", w.number, err)
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-func (w *worker) join(ctx context.Context) error {
-	var given Assignment
-	if err := w.post(ctx, "/join", Hello{os.Getpid()}, &given); err != nil {
-		return err
-	}
-	w.number = given.Number
+func (w *worker) join(ctx context.Context, given Assignment) error {
 	for number := range given.Size {
 		w.members = append(w.members, number)
 	}

@@ -116,6 +116,8 @@ func TestGraphs(t *testing.T) {
 
 	planted := errors.New("planted")
 	wantError(t, errorOf(streams[0].Capture(func() error { return planted })), planted, "")
+	_, err := streams[0].Capture(func() error { return errorOf(streams[0].Capture(nil)) })
+	wantError(t, err, wccl.ErrInvalidUsage, "already capturing")
 	defer func() {
 		if caught := recover(); caught != planted {
 			t.Errorf("recovered %v", caught)
