@@ -2,4 +2,5 @@
 
 mod amd;
 mod mixed;
+mod residency;
 mod workload;
