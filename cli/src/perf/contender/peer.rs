@@ -58,7 +58,6 @@ pub struct Peer<'a> {
 
 impl<'a> Peer<'a> {
     pub fn join(library: &'a Library, blocks: Option<BlockRange>, seat: &Seat) -> Result<Self> {
-        seat.device.make_current()?;
         let id = seat.share_id(|| {
             let mut id = UniqueId([0; 128]);
             // SAFETY: the only pointer is to a local.

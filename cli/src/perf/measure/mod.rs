@@ -44,6 +44,8 @@ struct Batch {
 impl<'a> Bench<'a> {
     pub fn new(options: &'a Options, seat: &'a Seat<'a>) -> Result<Self> {
         let device = &seat.device;
+        // As in an engine's threads, and as NCCL needs.
+        device.make_current()?;
         // Engines give their collectives priority over their other kernels.
         let stream = if options.alongside { Stream::urgent(device) } else { Stream::new(device) }?;
         let painter = Painter::new(device)?;
