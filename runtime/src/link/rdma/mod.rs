@@ -7,7 +7,10 @@ mod queue_pair;
 mod verbs;
 mod wire;
 
-use std::time::{Duration, Instant};
+use std::{
+    io::{self, Write},
+    time::{Duration, Instant},
+};
 
 use wccl_core::layout::ARENA_BYTES;
 
@@ -84,7 +87,7 @@ fn attempt(greeting: &Greeting<'_>, mailboxes: &Mailboxes, ports: [&Port; 2]) ->
 }
 
 /// Each end writes into a bulk slot of the other, then sends a message of the largest size.
-fn prove(greeting: &Greeting<'_>, wire: &Rdma, slot: u64) -> std::io::Result<()> {
+fn prove(greeting: &Greeting<'_>, wire: &Rdma, slot: u64) -> io::Result<()> {
     let (rank, peer) = (greeting.control.rank(), greeting.peer);
     let (ours, theirs) = (sample(rank, peer, MESSAGE_BYTES), sample(peer, rank, MESSAGE_BYTES));
     // SAFETY: no call uses this link yet.
@@ -92,9 +95,9 @@ fn prove(greeting: &Greeting<'_>, wire: &Rdma, slot: u64) -> std::io::Result<()>
     let write = Part::Bulk(slot as usize..slot as usize + PROOF_BYTES);
     wire.post(&ours, [write, Part::Frames(0..ours.len())].iter())?;
     let (start, mut arrived) = (Instant::now(), Vec::<u8>::new());
-    while wire.take_messages(|message| Ok(arrived.extend(message)))? == 0 {
+    while wire.take_messages(|message| arrived.write_all(message))? == 0 {
         if start.elapsed() > PROOF_TIME || greeting.check().is_err() {
-            return Err(std::io::ErrorKind::TimedOut.into());
+            return Err(io::ErrorKind::TimedOut.into());
         }
         std::thread::sleep(Duration::from_micros(100));
     }
@@ -103,7 +106,7 @@ fn prove(greeting: &Greeting<'_>, wire: &Rdma, slot: u64) -> std::io::Result<()>
         unsafe { std::slice::from_raw_parts(wire.pair.inbox.at(slot, PROOF_BYTES), PROOF_BYTES) };
     match arrived == theirs && theirs.starts_with(written) {
         true => Ok(()),
-        false => Err(std::io::ErrorKind::InvalidData.into()),
+        false => Err(io::ErrorKind::InvalidData.into()),
     }
 }
 
