@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use wccl::{Backend, Config, Device, Error, Result};
+use wccl::{Backend, Device, Error, Result};
 use wccl_boundary::argument::unsigned;
 
 use crate::{codes::*, handle::answer, result::*};
@@ -46,7 +46,7 @@ impl From<&Device> for wccl_device {
 fn backend_of(code: wccl_backend) -> Result<Backend> {
     match choice("backend", code, Backend::ALL)? {
         Some(backend) => Ok(backend),
-        None => Config::default().resolved()?.backend.map_or_else(Backend::detect, Ok),
+        None => wccl_boundary::span::default_backend(),
     }
 }
 

@@ -80,3 +80,30 @@ pub fn calls_on_several_streams_run_as_issued(device: &Device) {
         Ok(())
     });
 }
+
+/// Freeing waits for the device's kernels, and the peer's would wait for the rank that frees.
+pub fn a_rank_frees_memory_while_its_peer_launches(device: &Device) {
+    in_threads(ranks(device, 2), |rank, meet| {
+        for round in 0..4 {
+            if rank.comm.rank() == 0 {
+                let mut buffers = Vec::from_iter((0..200).map(|_| rank.buffer([0u8; 1 << 16])));
+                // Dropped under a collective, these wait to be freed along with the last one.
+                rank.queue().barrier()?;
+                buffers.truncate(1);
+                meet();
+                rank.comm.synchronize()?;
+                meet();
+                drop(buffers);
+            } else {
+                meet();
+                rank.queue().barrier()?;
+                rank.comm.synchronize()?;
+                meet();
+                sleep(Duration::from_micros(100 * round));
+            }
+            rank.queue().barrier()?;
+            rank.comm.synchronize()?;
+        }
+        Ok(())
+    });
+}

@@ -114,6 +114,7 @@ impl Turn<'_> {
     pub unsafe fn launch<A>(&mut self, kernel: &Kernel, grid: Grid, argument: &A) -> Result<()> {
         let grid = Grid { early: grid.early && self.is_next, ..grid };
         let done = self.capture.is_none().then_some(self.order.launches.0.raw);
+        let _launching = self.order.gpu.launching();
         // SAFETY: the caller's promise, and the device is current.
         unsafe { kernel.launch_here(self.stream.raw, grid, argument, done) }?;
         self.is_next = true;

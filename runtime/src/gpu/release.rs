@@ -7,7 +7,7 @@
 use super::{context::Gpu, driver::abi::*, lock};
 use std::{
     ffi::c_void,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, RwLock},
 };
 
 /// Something to hand back to the runtime.
@@ -23,6 +23,8 @@ pub(super) struct Releases {
     /// The event of each communicator's latest launch.
     launches: Mutex<Vec<RawEvent>>,
     waiting: Mutex<Vec<Release>>,
+    /// Shared by launches and exclusive to freeing, so that none starts after the check for one.
+    gate: RwLock<()>,
 }
 
 impl Gpu {
@@ -34,17 +36,26 @@ impl Gpu {
         lock(&self.releases.launches).retain(|watched| *watched != event);
     }
 
+    /// Puts off freeing until the guard is dropped, by when the launch must have recorded its event.
+    pub fn launching(&self) -> impl Sized {
+        self.releases.gate.read()
+    }
+
     pub fn release(&self, release: Release) {
         lock(&self.releases.waiting).push(release);
         self.release_if_idle();
     }
 
     pub fn release_if_idle(&self) {
-        if lock(&self.releases.waiting).is_empty() || self.has_collective_under_way() {
+        if lock(&self.releases.waiting).is_empty() {
             return;
         }
-        let ready = std::mem::take(&mut *lock(&self.releases.waiting));
-        for release in ready {
+        let Ok(_no_launches) = self.releases.gate.try_write() else { return };
+        if self.has_collective_under_way() {
+            return;
+        }
+        // One by one, to include those of threads that found the gate taken.
+        for release in std::iter::from_fn(|| lock(&self.releases.waiting).pop()) {
             // SAFETY: its owner is gone, and the runtime waits for work that still uses it.
             let free = |_: &_| unsafe { (release.function)(release.address as *mut c_void) };
             // A failure means a lost device, or a runtime that is shutting down: nothing is left.
