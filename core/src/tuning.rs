@@ -50,6 +50,8 @@ pub struct Tuning {
     /// The smallest tiles that are worth a channel of their own.
     pub line_tile: u32,
     pub bulk_tile: u32,
+    /// A larger least tile for transfers, of which a rank may have many under way at once.
+    pub transfer_tile: u32,
     /// The largest tile of registered buffers.
     pub in_place_tile: u32,
     /// Bulk tiles shrink until one step of all ranks writes no more than this, so that it is read
@@ -71,7 +73,8 @@ impl Tuning {
                 rooted_one_shot_bytes: 8 * MIB,
                 flight_bytes: 32 * MIB,
                 in_place_tile: 16 * KIB,
-                lines_bytes: 128 << 10,
+                transfer_tile: 16 * KIB,
+                lines_bytes: 64 << 10,
                 simple_lines_bytes: 3 * MIB / 2,
                 in_place_bytes: 3 * MIB / 4,
                 line_tile: 256,
@@ -87,6 +90,7 @@ impl Tuning {
                 rooted_one_shot_bytes: 256 << 10,
                 flight_bytes: u64::MAX,
                 in_place_tile: 256 * KIB,
+                transfer_tile: 16 * KIB,
                 lines_bytes: 32,
                 simple_lines_bytes: 32,
                 in_place_bytes: 16 << 10,
@@ -103,6 +107,7 @@ impl Tuning {
                 rooted_one_shot_bytes: 64 << 10,
                 flight_bytes: u64::MAX,
                 in_place_tile: 64 * KIB,
+                transfer_tile: 0,
                 lines_bytes: 32 << 10,
                 simple_lines_bytes: 32 << 10,
                 in_place_bytes: u64::MAX,
@@ -119,6 +124,7 @@ impl Tuning {
                 rooted_one_shot_bytes: 64 << 10,
                 flight_bytes: u64::MAX,
                 in_place_tile: 64 * KIB,
+                transfer_tile: 0,
                 lines_bytes: 16 << 10,
                 simple_lines_bytes: 16 << 10,
                 in_place_bytes: u64::MAX,
@@ -236,6 +242,8 @@ impl Agreement {
                 (1u64 << share.max(bulk_tile.into()).ilog2()).min(bank.bulk_bytes.into()) as u32,
             )
         };
+        let is_transfer = bank.control_offset == self.geometry.transfers.control_offset;
+        let least = if is_transfer { least.max(self.tuning.transfer_tile) } else { least };
         let tile_bytes = even_tile(chunk_bytes, bank.channels, least, most);
         let tiles = if chunk_bytes <= tile_bytes.into() {
             1

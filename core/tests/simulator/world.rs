@@ -20,6 +20,7 @@ pub const TINY: Tuning = Tuning {
     rooted_one_shot_bytes: 600,
     flight_bytes: u64::MAX,
     in_place_tile: 96,
+    transfer_tile: 32,
     lines_bytes: 200,
     simple_lines_bytes: 200,
     in_place_bytes: 0,

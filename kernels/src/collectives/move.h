@@ -28,6 +28,8 @@ enum MoveMode : u32 {
   /// No move: the worker has finished, or has failed.
   kStop = 128,
   kFail = 256,
+  /// One copy between lines and whole aligned words.
+  kLineRun = 512,
 };
 
 struct alignas(16) MoveHead {

@@ -81,6 +81,48 @@ WCCL_DEVICE void fold_word(Math& math, const Move& move, MoveHead head, u32 sour
   }
 }
 
+/// A short send or receive, in few instructions. False if the wait for lines was given up.
+WCCL_DEVICE bool copy_line_run(const Team& team, End from, End to, Watch watch) {
+  constexpr u32 kRows = 8;
+  WCCL_ROLLED
+  for (u32 base = team.wave * kRows * kWordRow; base < from.bytes;) {
+    const u32 at = base + 8 * lane_id();
+    u64 words[kRows] = {};
+    if (from.flag == 0) {
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++)
+        if (at + row * kWordRow < from.bytes)
+          words[row] = load<u64>(from.address + at + row * kWordRow);
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++) {
+        if (at + row * kWordRow >= from.bytes) break;
+        store_line(to.address + 2 * at + 2 * row * kWordRow, to.flag, u32(words[row]),
+                   u32(words[row] >> 32));
+      }
+    } else {
+      Pair lines[kRows] = {};
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++)
+        if (at + row * kWordRow < from.bytes)
+          lines[row] = load_shared<Pair>(from.address + 2 * at + 2 * row * kWordRow);
+      // Words that have yet to come are stored too, and again once they have.
+      u32 missing = 0;
+      WCCL_UNROLL
+      for (u32 row = 0; row < kRows; row++) {
+        if (at + row * kWordRow >= from.bytes) break;
+        missing |= flag_errors(lines[row], from.flag);
+        store(to.address + at + row * kWordRow, data_of(lines[row]));
+      }
+      if (any(missing != 0)) {
+        if (!watch.spin()) return false;
+        continue;
+      }
+    }
+    base += team.waves * kRows * kWordRow;
+  }
+  return true;
+}
+
 /// Goes through the sources row by row, with several loads in flight. Their headers have come, so
 /// lines are on their way. False if the wait for them was given up.
 template <class Math>

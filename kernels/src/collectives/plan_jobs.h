@@ -91,6 +91,8 @@ template <bool Scales> class PlanJobs {
   }
 
 public:
+  static constexpr bool kLineRuns = false;
+
   WCCL_DEVICE explicit PlanJobs(const Work& work) : work(work) {}
   WCCL_DEVICE u32 count() const { return work.channels.count; }
   WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }

@@ -12,10 +12,12 @@ WCCL_DEVICE void store_line(u64 address, u32 flag, u32 low, u32 high) {
   store_shared<Pair>(address, {join(low, flag), join(high, flag)});
 }
 
-WCCL_DEVICE bool has_flag(Pair line, u32 flag) {
-  return (u32(line.first >> 32) == flag) & (u32(line.second >> 32) == flag);
+/// 0 if the line has the flag. Many of these join without a branch.
+WCCL_DEVICE u32 flag_errors(Pair line, u32 flag) {
+  return (u32(line.first >> 32) ^ flag) | (u32(line.second >> 32) ^ flag);
 }
 
+WCCL_DEVICE bool has_flag(Pair line, u32 flag) { return flag_errors(line, flag) == 0; }
 WCCL_DEVICE u64 data_of(Pair line) { return join(u32(line.first), u32(line.second)); }
 
 /// What names a call in a header, an offer, the journal or a report.

@@ -8,7 +8,7 @@
 
 #include "math.h"
 #include "move_words.h"
-#include "pair.h"
+#include "one_row.h"
 #include "step.h"
 
 namespace wccl {
@@ -91,8 +91,7 @@ template <class T> class SmallPlan {
         WCCL_UNROLL
         for (u32 row = 0; row < Rows; row++) {
           const u32 flag = at + row * kWordRow < from[peer].bytes ? from[peer].flag : 0;
-          missing |= (u32(lines[peer][row].first >> 32) ^ flag) |
-                     (u32(lines[peer][row].second >> 32) ^ flag);
+          missing |= flag_errors(lines[peer][row], flag);
           words[peer][row] = data_of(lines[peer][row]);
         }
       }
@@ -268,8 +267,8 @@ public:
     if (work.steps[PHASE_OWN].repeat != 0) copy_own();
     if (folds.repeat != 0 && !fold<Peers, Rows>(folds)) return false;
     if (gathers.repeat != 0 && !gather<Peers, Rows>(gathers)) return false;
-    // Not sooner: blocks that wait for this kernel could keep a peer's from being resident.
-    grid_dependency_launch();
+    // Only once every peer is known to run: blocks that wait for this kernel take up room.
+    if (work.reads == work.writes) grid_dependency_launch();
     if (takes_part) {
       store<u64>(tracks, join(port.sent, track.calls + is_own));
       store<u32>(tracks + sizeof(Track), port.received);
@@ -280,7 +279,12 @@ public:
 };
 
 template <class T> WCCL_DEVICE void run_small_plan(const Work& work) {
-  WCCL_SHARED PeerEnds ends[MAX_BLOCK_THREADS / kWave];
+  // More would take more shared memory than the general kernel does.
+  constexpr u32 kRowSeats = 256 / kWave;
+  WCCL_SHARED union {
+    PeerEnds ends[MAX_BLOCK_THREADS / kWave];
+    PeerRows rows[kRowSeats];
+  } seats;
   const Team team(false);
   if (team.worker >= work.executor.workers) return;
   Watch watch(work.executor, team.worker);
@@ -290,14 +294,20 @@ template <class T> WCCL_DEVICE void run_small_plan(const Work& work) {
     grid_dependency_wait();
     log.trace("start", team.worker, 0);
   }
-  SmallPlan<T> plan(work, team.worker, watch, ends[team.seat]);
-  const u32 peers = __builtin_popcount(work.reads | work.writes);
-  const bool one_row = work.task.tile_bytes <= kWordRow;
-  const bool succeeded = one_row && is_pair_sum(work) ? sum_pair<T>(work, team.worker, watch)
-                         : peers == 1                 ? plan.template run<1, 4>()
-                         : peers <= 3 && one_row      ? plan.template run<3, 1>()
-                         : peers <= 3                 ? plan.template run<3, 2>()
-                                                      : plan.template run<SMALL_RANKS - 1, 1>();
+  const u32 job = team.worker, peers = __builtin_popcount(work.reads | work.writes);
+  bool succeeded;
+  if (work.task.tile_bytes <= kWordRow && is_one_shot_sum(work) &&
+      block_threads() <= kRowSeats * kWave) {
+    PeerRows& rows = seats.rows[team.seat];
+    succeeded = peers == 1   ? sum_one_row<T, 1>(work, job, watch, rows)
+                : peers <= 4 ? sum_one_row<T, 4>(work, job, watch, rows)
+                             : sum_one_row<T, SMALL_RANKS>(work, job, watch, rows);
+  } else {
+    SmallPlan<T> plan(work, job, watch, seats.ends[team.seat]);
+    succeeded = peers == 1   ? plan.template run<1, 4>()
+                : peers <= 3 ? plan.template run<3, 2>()
+                             : plan.template run<SMALL_RANKS - 1, 1>();
+  }
   if (__builtin_expect(log.handle != 0 && succeeded, 0)) log.trace("moved", team.worker, 0);
   if (__builtin_expect(!succeeded, 0))
     poison(team, work.executor.workers, watch.fail(), work.task.output, work.output_bytes);

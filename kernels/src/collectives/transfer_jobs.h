@@ -46,6 +46,39 @@ class TransferJobs {
   WCCL_DEVICE Signature call() const { return {track.calls, transfer.what, transfer.count}; }
   WCCL_DEVICE u64 tile() const { return channel + u64(track.round) * transfer.channels; }
 
+  /// As `Stepper::describe`, for a step with one source and one destination.
+  WCCL_DEVICE void describe(Move& move) {
+    const Port& port = stepper.port;
+    const bool sends = direction == ROUTE_SEND, receives = direction == ROUTE_RECEIVE;
+    const u64 offset = tile() * transfer.tile_bytes;
+    const u32 bytes = u32(lesser<u64>(transfer.bytes - offset, transfer.tile_bytes));
+    End from{transfer.input + offset, 0, bytes}, to{transfer.output + offset, 0, bytes};
+    // The unused one of input and output is 0, and tiles and slots are aligned.
+    const u32 places = u32(transfer.input | transfer.output);
+    u32 mode = places % 16 != 0 ? kWords : kVectors | (bytes % 16 != 0 ? kWords : 0);
+    if (direction != ROUTE_LOCAL) {
+      const u32 number = sends ? port.sending() : port.receiving();
+      End slot{sends ? port.outbox : port.inbox, 0, bytes};
+      if (transfer.what & WHAT_LINES) {
+        slot = {slot.address + fifo().lines(number), flag_of(number), bytes};
+        mode = (places | bytes) % 8 != 0 ? kWords : kLineRun;
+      } else {
+        slot.address += fifo().bulk(number);
+        mode |= kAcquire | kRelease | (sends ? kToSlots : 0);
+      }
+      from = receives ? slot : from;
+      to = sends ? slot : to;
+    }
+    stepper.bytes = bytes;
+    stepper.owes_header = sends && lane_id() == 0;
+    stepper.owes_credit = receives && lane_id() == 0;
+    port.scrub(fifo(), stepper.owes_header);
+    if (lane_id() != 0) return;
+    move.from[0] = from;
+    move.to[0] = to;
+    move.head = {mode, 1, 1, bytes, 0, MAX_PORTS};
+  }
+
   /// Numbers and journals the collective that the batch carries out.
   WCCL_DEVICE void announce(const Watch& watch) const {
     const u64 calls = batch.collectives + __builtin_offsetof(Track, calls);
@@ -55,6 +88,8 @@ class TransferJobs {
   }
 
 public:
+  static constexpr bool kLineRuns = true;
+
   WCCL_DEVICE explicit TransferJobs(const Batch& batch) : batch(batch) {}
   WCCL_DEVICE u32 count() const { return batch.route_count * batch.channels; }
   WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }
@@ -92,13 +127,7 @@ public:
     if (any(obstacle.state != 0))
       return watch.spin(obstacle, call(), [&] { return peer; }) ? Attempt::Blocked
                                                                 : Attempt::Failed;
-    Task task{};
-    task.input = transfer.input;
-    task.output = transfer.output;
-    task.what = transfer.what;
-    task.tile_bytes = transfer.tile_bytes;
-    task.chunk_bytes = task.total_bytes = transfer.bytes;
-    stepper.describe(fifo(), task, step, kOwn, tile(), 0, 0, move);
+    describe(move);
     return Attempt::Described;
   }
 

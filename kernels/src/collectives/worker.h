@@ -92,6 +92,9 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
       else if constexpr (Math::kVectors)
         fold_vectors<Math>(team, move, head, executor.unroll, caching);
     }
+    if (Jobs::kLineRuns && head.mode & kLineRun &&
+        !copy_line_run(team, move.from[0], move.to[0], watch))
+      move.abandoned = 1;
     if (head.mode & kWords && !move_words(team, move, head, Math(args), watch)) move.abandoned = 1;
     if (head.mode & kRelease) release();
     team.sync();
@@ -99,7 +102,6 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
     if (team.leads()) log.trace("moved", jobs.traced_channel(), jobs.traced_step());
     if (team.leads() && !failed) jobs.complete();
   }
-  grid_dependency_launch();
   if (move.head.mode & kFail) jobs.poison_outputs(team, move.shares);
 }
 
