@@ -79,7 +79,7 @@ const DEPENDENT: Capabilities = Capabilities::DEPENDENT_LAUNCH;
 
 const CDNA: Tuning = Tuning { threads: 256, blocks: 56, unroll: 2, warp_channels_from: 0 };
 const RDNA: Tuning = Tuning { threads: 256, blocks: 16, unroll: 4, warp_channels_from: 0 };
-const CUDA: Tuning = Tuning { threads: 128, blocks: 128, unroll: 4, warp_channels_from: 0 };
+const CUDA: Tuning = Tuning { threads: 256, blocks: 64, unroll: 4, warp_channels_from: 0 };
 
 const fn cdna(name: &'static str, fp8: Fp8Format, capabilities: Capabilities) -> Architecture {
     let vendor = Vendor::Amd;

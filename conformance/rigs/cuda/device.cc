@@ -131,6 +131,8 @@ EXPORT Result cuModuleGetFunction(Function** function, Module* module, const cha
   return kSuccess;
 }
 
+EXPORT Result cuFuncSetAttribute(Function*, int, int) { return kSuccess; }
+
 EXPORT Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function*, int threads,
                                                           size_t) {
   return threads > 0 ? answer(0, blocks, machine::kThreadsPerUnit / threads) : kInvalidValue;

@@ -25,7 +25,7 @@ pub(crate) struct Kernels {
 
 impl Kernels {
     pub fn load(device: &Device) -> Result<Self> {
-        let load = |name: &str| device.kernel("collectives", &format!("wccl_{name}"));
+        let load = |name: &str| device.kernel("collectives", &format!("wccl_{name}"))?.coexisting();
         let family = |name: &str| -> Result<Vec<Kernel>> {
             HOT_TYPES.iter().map(|data_type| load(&format!("{name}_{data_type}"))).collect()
         };

@@ -39,7 +39,11 @@ impl Limits {
         let threads =
             threads.or(settings.blocks.map(|_| MAX_BLOCK_THREADS)).unwrap_or(tuning.threads);
         // Half is left for a second communicator.
-        let room = kernels.resident_blocks(threads)? / sharers / 2;
+        let mut room = kernels.resident_blocks(threads)? / sharers / 2;
+        if sharers > 1 {
+            // A rank's own kernels may need a whole unit before it can join those that wait.
+            room = room.min((device.info().expect("a GPU").compute_units - 1) / sharers);
+        }
         Ok(Self {
             wave,
             blocks: settings.blocks.unwrap_or(tuning.blocks).min(room).max(1),

@@ -85,6 +85,15 @@ impl Gpu {
 }
 
 impl Kernel {
+    /// Lets it share a compute unit with every other kernel that was given this call. Left alone,
+    /// CUDA splits the cache to suit each launch, and a unit takes another split only once idle.
+    pub(crate) fn coexisting(self) -> Result<Self> {
+        self.gpu.call("set a kernel's shared memory", |driver| {
+            driver.vendor.fix_shared_memory(self.function)
+        })?;
+        Ok(self)
+    }
+
     /// How many blocks of `threads` the whole GPU holds at once.
     pub fn resident_blocks(&self, threads: u32) -> Result<u32> {
         let mut per_unit = 0;

@@ -9,6 +9,8 @@ use std::{
 
 const COMPUTE_MAJOR: Attribute = Attribute(75);
 const COMPUTE_MINOR: Attribute = Attribute(76);
+const SHARED_MEMORY_CARVEOUT: c_int = 9;
+const SHARED_MEMORY_PERCENT: c_int = 33;
 const EVENT_WAIT_EXTERNAL: u32 = 1;
 const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
 
@@ -38,6 +40,7 @@ function_table!(Cuda {
     set_context: cuda cuCtxSetCurrent(usize);
     context_device: cuda cuCtxGetDevice(*mut c_int);
     enable_peer_access: cuda cuCtxEnablePeerAccess(usize, u32);
+    set_attribute: cuda cuFuncSetAttribute(RawFunction, c_int, c_int);
     copy: cuda cuMemcpyAsync(*mut u8, *const u8, usize, RawStream);
     launch: cuda cuLaunchKernelEx
         (*const LaunchConfig, RawFunction, *mut *mut c_void, *mut *mut c_void);
@@ -62,6 +65,11 @@ impl Vendor for Cuda {
             launch_list_end: 0,
             queue_setting: "CUDA_DEVICE_MAX_CONNECTIONS",
         }
+    }
+
+    fn fix_shared_memory(&self, function: RawFunction) -> Code {
+        // SAFETY: the function is loaded.
+        unsafe { (self.set_attribute)(function, SHARED_MEMORY_CARVEOUT, SHARED_MEMORY_PERCENT) }
     }
 
     fn take_error(&self, code: Code) -> *const c_char {

@@ -38,6 +38,10 @@ pub trait Vendor: Send + Sync {
     fn constants(&self) -> &'static Constants;
     /// The text of a failure. Also keeps it from showing up in the host program's own checks.
     fn take_error(&self, code: Code) -> *const c_char;
+    /// Fixes the part of a compute unit's cache that is shared memory while this kernel runs.
+    fn fix_shared_memory(&self, _function: RawFunction) -> Code {
+        SUCCESS
+    }
     /// `gfx1151` or `sm_90`.
     fn architecture(&self, driver: &Driver, device: c_int) -> Result<String>;
     /// Whether peers can write this device's memory while its kernels watch it.
