@@ -11,7 +11,7 @@ use std::{
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::{Incoming, Mailboxes, Wire, outgoing::Outgoing};
+use super::{Incoming, Mailbox, Mailboxes, Wire, outgoing::Outgoing, tcp};
 use crate::{bootstrap::Control, link::lock};
 
 pub(super) struct Connection {
@@ -19,6 +19,7 @@ pub(super) struct Connection {
     wire: Box<dyn Wire>,
     /// Its end tells that the peer has gone, whichever wire carries the data.
     socket: TcpStream,
+    outbox: Mailbox,
     outgoing: Mutex<Outgoing>,
     incoming: Mutex<Incoming>,
     /// The wire took less than there was to send.
@@ -29,11 +30,18 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(peer: usize, socket: TcpStream, wire: Box<dyn Wire>, mailboxes: &Mailboxes) -> Self {
-        let outgoing = Mutex::new(Outgoing::new(mailboxes, wire.is_stream()));
+    pub fn new(
+        peer: usize,
+        socket: TcpStream,
+        wire: Box<dyn Wire>,
+        mailboxes: &Mailboxes,
+        lingers: bool,
+    ) -> Self {
+        let outgoing = Mutex::new(Outgoing::new(mailboxes, wire.is_stream(), lingers));
         let incoming = Mutex::new(Incoming::new(mailboxes));
         let (backlog, broken, ended) = Default::default();
-        Self { peer, wire, socket, outgoing, incoming, backlog, broken, ended }
+        let outbox = mailboxes.outbox.clone();
+        Self { peer, wire, socket, outbox, outgoing, incoming, backlog, broken, ended }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -54,6 +62,16 @@ impl Connection {
         self.backlog.store(sent.is_ok() && !outgoing.batch.parts.is_empty(), Relaxed);
         self.broken.store(sent.is_err(), Relaxed);
         sent.unwrap_or(0)
+    }
+
+    /// False if `slot` is not in this link's outbox, or `data` must take the usual way.
+    pub fn send_ahead(&self, slot: u64, data: &[u8]) -> bool {
+        let Some(offset) = self.outbox.offset_of(slot) else { return false };
+        if !self.wire.is_stream() || self.broken.load(Relaxed) {
+            return false;
+        }
+        let mut outgoing = lock(&self.outgoing);
+        outgoing.send_ahead(offset, data, |parts| tcp::send_before_more(&self.socket, parts))
     }
 
     /// Sends until nothing is left or the wire is full.

@@ -77,7 +77,7 @@ impl Proxy {
 
     pub fn add(&self, peer: usize, socket: TcpStream, wire: Box<dyn Wire>, mailboxes: &Mailboxes) {
         let place = &self.connections[self.added.fetch_add(1, Relaxed)];
-        place.get_or_init(|| Connection::new(peer, socket, wire, mailboxes));
+        place.get_or_init(|| Connection::new(peer, socket, wire, mailboxes, !self.inline));
         self.wake();
     }
 
@@ -97,6 +97,10 @@ impl Proxy {
     pub fn pump(&self) -> bool {
         self.called.store(true, Relaxed);
         self.send() + self.receive() > 0
+    }
+
+    pub fn send_ahead(&self, slot: u64, data: &[u8]) -> bool {
+        self.live().any(|connection| connection.send_ahead(slot, data))
     }
 
     pub fn kick(&self) {

@@ -7,11 +7,13 @@ use std::{
     collections::VecDeque,
     ops::Range,
     sync::atomic::{Ordering::*, fence},
+    time::{Duration, Instant},
 };
 
 use wccl_core::{
     descriptor::HEADER_WORDS,
     layout::{Payload, flag, step_after, unflagged},
+    signature::Signature,
 };
 
 use super::{
@@ -20,10 +22,14 @@ use super::{
 };
 
 /// The most parts in a batch.
-pub(in crate::link) const MAX_PARTS: usize = 33;
+pub(in crate::link) const MAX_PARTS: usize = 35;
 /// A batch is closed at this size, so that credits do not queue behind much data.
 const BATCH_BYTES: usize = 512 << 10;
 const FRAMES_BYTES: usize = 32 << 10;
+/// The warps of a small call finish within moments of each other, and a second packet costs more
+/// than waiting this long for the next one.
+const LINGER: Duration = Duration::from_micros(3);
+const LINGER_BYTES: usize = 32 << 10;
 const CREDIT_FRAME_BYTES: usize = PREFIX_BYTES + 8;
 
 /// A run of bytes to send.
@@ -82,15 +88,22 @@ pub(super) struct Outgoing {
     turn: usize,
     /// Whether bulk payloads are part of the stream. If not, the wire places them by itself.
     streams_bulk: bool,
+    /// For each FIFO, whether the payload of its next step has gone already.
+    sent_ahead: Vec<bool>,
+    /// Whether the executor runs beside the proxy, so that waiting for it may bring more.
+    lingers: bool,
+    /// The size of the call that the latest step is part of.
+    call_bytes: usize,
 }
 
 impl Outgoing {
-    pub fn new(mailboxes: &Mailboxes, streams_bulk: bool) -> Self {
+    pub fn new(mailboxes: &Mailboxes, streams_bulk: bool, lingers: bool) -> Self {
         let fifos: Vec<_> = mailboxes.fifos().collect();
-        let room = FRAMES_BYTES + MAX_FRAME_BYTES + fifos.len() * CREDIT_FRAME_BYTES;
+        let room = FRAMES_BYTES + MAX_FRAME_BYTES + (fifos.len() + 1) * CREDIT_FRAME_BYTES;
         let (frames, parts) = (Vec::with_capacity(room), VecDeque::with_capacity(MAX_PARTS));
         let batch = Batch { outbox: mailboxes.outbox.clone(), frames, parts, sealed: 0 };
-        Self { batch, credits: vec![0; fifos.len()], fifos, turn: 0, streams_bulk }
+        let (credits, sent_ahead) = (vec![0; fifos.len()], vec![false; fifos.len()]);
+        Self { batch, fifos, credits, turn: 0, streams_bulk, sent_ahead, lingers, call_bytes: 0 }
     }
 
     /// Starts a new batch if the last one has left. Returns whether there is anything to send.
@@ -98,19 +111,70 @@ impl Outgoing {
         if self.batch.parts.is_empty() {
             self.batch.frames.clear();
             self.batch.sealed = 0;
-            let (mut bytes, mut empty_in_a_row) = (0, 0);
-            while empty_in_a_row < self.fifos.len() && bytes < BATCH_BYTES && self.batch.has_room()
+            let mut bytes = self.add_steps(0);
+            if self.lingers
+                && bytes > 0
+                && bytes < self.call_bytes
+                && self.call_bytes <= LINGER_BYTES
             {
-                match self.add_step(self.turn) {
-                    Some(added) => (bytes, empty_in_a_row) = (bytes + added, 0),
-                    None => empty_in_a_row += 1,
+                let mut last_step = Instant::now();
+                while bytes < self.call_bytes && last_step.elapsed() < LINGER {
+                    let more = self.add_steps(bytes);
+                    if more > bytes {
+                        (bytes, last_step) = (more, Instant::now());
+                    }
                 }
-                self.turn = if self.turn + 1 == self.fifos.len() { 0 } else { self.turn + 1 };
             }
             self.add_credits();
             self.batch.seal();
         }
         !self.batch.parts.is_empty()
+    }
+
+    /// Sends `data` as the payload of the step that is about to take the bulk slot at `offset`.
+    /// Only what `send` leaves is copied there. Returns false, having done nothing, if other
+    /// payloads are waiting.
+    pub fn send_ahead(
+        &mut self,
+        offset: u64,
+        data: &[u8],
+        send: impl FnOnce([&[u8]; 2]) -> usize,
+    ) -> bool {
+        self.gather();
+        let unsent = match (self.batch.parts.len(), self.batch.parts.front()) {
+            (0, _) => 0,
+            (1, Some(Part::Frames(range))) => range.start,
+            _ => return false,
+        };
+        let is_next = |fifo: &Fifo| fifo.bank.bulk(fifo.channel, step_after(fifo.done)) == offset;
+        let Some(index) = self.fifos.iter().position(is_next) else { return false };
+        let batch = &mut self.batch;
+        batch.begin_frame(Kind::Bulk, index, data.len());
+        batch.seal();
+        batch.parts.push_back(Part::Bulk(offset as usize..offset as usize + data.len()));
+        batch.advance(send([&batch.frames[unsent..], data]));
+        if let Some(Part::Bulk(left)) = batch.parts.back() {
+            let (to, from) =
+                (batch.outbox.at(left.start as u64, left.len()), &data[data.len() - left.len()..]);
+            // SAFETY: the executor, whose slot this is, has asked for the copy.
+            unsafe { to.copy_from_nonoverlapping(from.as_ptr(), from.len()) };
+        }
+        self.sent_ahead[index] = true;
+        true
+    }
+
+    /// Adds steps until none is left or the batch, which has `bytes` of payload, is full. Returns
+    /// what it has then.
+    fn add_steps(&mut self, mut bytes: usize) -> usize {
+        let mut empty_in_a_row = 0;
+        while empty_in_a_row < self.fifos.len() && bytes < BATCH_BYTES && self.batch.has_room() {
+            match self.add_step(self.turn) {
+                Some(added) => (bytes, empty_in_a_row) = (bytes + added, 0),
+                None => empty_in_a_row += 1,
+            }
+            self.turn = if self.turn + 1 == self.fifos.len() { 0 } else { self.turn + 1 };
+        }
+        bytes
     }
 
     /// To be called when [`Self::gather`] has found nothing.
@@ -130,7 +194,7 @@ impl Outgoing {
         let payload = Payload::announced(&header, step)?;
         fence(Acquire);
         let bytes = payload.bytes as usize;
-        if !payload.lines && bytes > 0 {
+        if !payload.lines && bytes > 0 && !std::mem::take(&mut self.sent_ahead[index]) {
             if self.streams_bulk {
                 batch.begin_frame(Kind::Bulk, index, bytes);
                 batch.seal();
@@ -153,6 +217,8 @@ impl Outgoing {
             *value = (word as u32).to_le_bytes();
         }
         *done = done.wrapping_add(1);
+        let call = Signature::from_words(std::array::from_fn(|word| header[word] as u32));
+        self.call_bytes = call.map_or(0, |call| call.count as usize * call.data_type.size());
         Some(bytes)
     }
 
