@@ -72,10 +72,19 @@ impl Contestant {
                 trial.note(self.try_bad_argument(bench, &steps[0], base, fault)?);
             }
             bench.meet();
+            // A rank that a split leaves alone goes first: NCCL loads a kernel for it on first
+            // use, which waits for the other half's kernels and holds up their launches.
+            let is_alone = (mode == Mode::Split).then_some(steps[0].seat.size == 1);
+            if is_alone == Some(false) {
+                bench.meet();
+            }
             match graph.as_ref().filter(|_| round % 2 == 0) {
                 // SAFETY: the arena and the communicator outlive the graph.
                 Some(graph) => unsafe { graph.replay(&bench.streams[0]) }.map_err(super::text)?,
                 None => issue(bench)?,
+            }
+            if is_alone == Some(true) {
+                bench.meet();
             }
             bench.download(base, extent(steps))?;
             endpoint.status()?;
