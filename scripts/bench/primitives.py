@@ -85,16 +85,35 @@ class Libraries:
         if result != 0:
             sys.exit(self.wccl.wccl_last_error().decode())
 
-    def run_wccl(self, name: str, values: torch.Tensor, axis: int, output: torch.Tensor) -> None:
-        function = getattr(self.wccl, "wccl_primitives_" + ("reduce" if name == "sum" else name))
+    def run_wccl(
+        self, name: str, values: torch.Tensor, axis: int, output: torch.Tensor
+    ) -> None:
+        function = getattr(
+            self.wccl, "wccl_primitives_" + ("reduce" if name == "sum" else name)
+        )
         shape = byref(Shape(*values.shape, axis, 0, 0))
         # Zero is both the sum operator and the flags of a plain cumsum.
-        self.check(function(self.primitives, address(values), address(output), shape, WCCL_F32, 0, stream()))
+        self.check(
+            function(
+                self.primitives,
+                address(values),
+                address(output),
+                shape,
+                WCCL_F32,
+                0,
+                stream(),
+            )
+        )
 
     def run_cub(self, name: str, values: torch.Tensor, output: torch.Tensor) -> None:
         scratch = address(self.scratch), c_size_t(self.scratch.numel())
         function = getattr(self.cub, "cub_" + name)
-        if function(*scratch, address(values), address(output), values.numel(), stream()) != 0:
+        if (
+            function(
+                *scratch, address(values), address(output), values.numel(), stream()
+            )
+            != 0
+        ):
             sys.exit(f"CUB's {name} failed")
 
 
@@ -102,7 +121,9 @@ def measure(libraries: Libraries, name: str, rows: int, columns: int, axis: int)
     # Whole numbers around zero keep every sum exact, whatever its order.
     values = torch.randint(-32, 33, (rows, columns), dtype=torch.float32, device="cuda")
     output = torch.empty_like(values)
-    wanted = torch.empty(values.shape if name == "cumsum" else values.shape[1 - axis], device="cuda")
+    wanted = torch.empty(
+        values.shape if name == "cumsum" else values.shape[1 - axis], device="cuda"
+    )
 
     def checked(call: Callable[[], None]) -> float:
         output.fill_(float("nan"))
@@ -119,8 +140,14 @@ def measure(libraries: Libraries, name: str, rows: int, columns: int, axis: int)
     )
     pytorch = microseconds(lambda: getattr(torch, name)(values, axis, out=wanted))
     ours = checked(lambda: libraries.run_wccl(name, values, axis, output))
-    cub = f"{checked(lambda: libraries.run_cub(name, values, output)):.1f}" if rows == 1 else ""
-    work = f"{name} of " + (f"{columns}" if rows == 1 else f"{rows}×{columns}, axis {axis}")
+    cub = (
+        f"{checked(lambda: libraries.run_cub(name, values, output)):.1f}"
+        if rows == 1
+        else ""
+    )
+    work = f"{name} of " + (
+        f"{columns}" if rows == 1 else f"{rows}×{columns}, axis {axis}"
+    )
     return f"| {work} | {ours:.1f} | {copy:.1f} | {ours / copy:.2f} | {cub} | {pytorch:.1f} |"
 
 

@@ -41,6 +41,18 @@ pub fn check_all(device: &Device, types: usize) {
     let handles = [Primitives::new(device).unwrap(), Primitives::with_scratch(device, 0).unwrap()];
     let mut random = Random::new(5);
     let shift = device.info().map_or(0, |info| info.wave_width as usize / 64 * 7);
+    // Long rows of f32 have a kernel of their own.
+    for (rows, columns, offsets) in
+        [(1, 560_001, [0, 0]), (2, 270_000, [4, 0]), (1, 1 << 18, [0, 1])]
+    {
+        let case = Case { rows, columns, axis: Axis::Columns, strides: [columns + 4; 2], offsets };
+        case.cumsum::<f32>(
+            &handles[0],
+            &stream,
+            Cumsum::default().exclusive(rows > 1),
+            &mut random,
+        );
+    }
     for index in 0..sizes(1).len() {
         for turn in 0..types {
             let data_type = DataType::ALL[(index + turn + shift) % DataType::ALL.len()];

@@ -5,6 +5,10 @@
 
 namespace wccl::primitives {
 
+constexpr u32 kRowSeats = 4;
+
+WCCL_DEVICE Role row_role() { return {thread_id() / kWave, kRowSeats, 0, 1, lane_id() == 0}; }
+
 /// Advances `sum` past `value`, and returns what takes that value's place.
 template <class Wide> WCCL_DEVICE Wide advance(Wide& sum, Wide value, bool exclusive) {
   const Wide before = sum;
@@ -21,7 +25,6 @@ template <class T, u32 Count> WCCL_DEVICE void reverse_if(bool reverse, T (&valu
   }
 }
 
-/// `exchange` is shared memory for one word.
 template <class T>
 WCCL_DEVICE void cumsum_rows(const CumsumLaunch& launch, Place place, const Number<T>& number,
                              Tile& tile, u64* exchange) {
@@ -41,12 +44,8 @@ WCCL_DEVICE void cumsum_rows(const CumsumLaunch& launch, Place place, const Numb
       for (const Wide value : values) sum = Sum{}(sum, value);
     }
     const Scanned<Wide> scanned = BlockScan<Wide, kThreads>::scan(sum, Sum{}, shares.team);
-    if (thread_id() < kWave) {
-      const Wide before = look_back<LaneEach>(launch, place, 0, 1, scanned.total, lane_id() == 0);
-      if (lane_id() == 0) *exchange = detail::to_bits(before);
-    }
-    block_sync();
-    sum = Sum{}(from_word<Wide>(*exchange), scanned.exclusive);
+    const Wide before = look_back<LaneEach>(launch, place, row_role(), scanned.total, exchange);
+    sum = Sum{}(before, scanned.exclusive);
   }
 
 #pragma unroll 1
@@ -63,7 +62,6 @@ WCCL_DEVICE void cumsum_rows(const CumsumLaunch& launch, Place place, const Numb
   }
 }
 
-/// `exchange` is shared memory for a word a thread.
 template <class T>
 WCCL_DEVICE void cumsum_columns(const CumsumLaunch& launch, Place place, const Number<T>& number,
                                 Tile& tile, u64* exchange) {
@@ -81,38 +79,54 @@ WCCL_DEVICE void cumsum_columns(const CumsumLaunch& launch, Place place, const N
   for (u32 part = 0; part < share.part; ++part)
     sum = Sum{}(sum, from_word<Wide>(exchange[part * share.columns + share.column]));
 
-  // No one has read the last part's words, so they are free to carry the answer.
-  const bool is_last = share.part == share.parts - 1;
-  if (any(is_last)) {
-    const Wide before =
-        look_back<ThreadEach>(launch, place, share.column, share.columns, Sum{}(sum, own), is_last);
-    if (is_last) exchange[thread_id()] = detail::to_bits(before);
-  }
-  block_sync();
-  sum = Sum{}(from_word<Wide>(exchange[kThreads - share.columns + share.column]), sum);
+  // The last part is the one that knows the column's total.
+  const u32 seat = share.parts - 1 - share.part, seats = share.parts < 8 ? share.parts : 8;
+  const Role role{seat, seats, share.column, share.columns, true};
+  const Wide before =
+      look_back<ThreadEach>(launch, place, role, Sum{}(sum, own), exchange + kThreads);
+  sum = Sum{}(before, sum);
 
 #pragma unroll 4
   for (u32 row = 0; row < share.kRows; ++row)
     element(row) = number.narrow(advance(sum, number.widen(element(row)), launch.exclusive));
 }
 
+/// Lines vary fastest, which gives a tile's predecessors the longest head start.
+WCCL_DEVICE Place place_of(const CumsumLaunch& launch, u32 ticket) {
+  return {ticket % launch.lines, ticket / launch.lines};
+}
+
+WCCL_DEVICE Window window_at(const CumsumLaunch& launch, Place place) {
+  const u64 step = launch.reverse ? launch.first_step - place.step : launch.first_step + place.step;
+  return Window(launch.tiling, launch.first_line + place.line, step);
+}
+
+/// Finds this block's tile. Meanwhile it prefetches a later one, to keep memory busy while blocks
+/// wait. Much further ahead, that tile would be evicted again before its turn.
+template <u32 TileBytes> WCCL_DEVICE Place take_ticket(const CumsumLaunch& launch) {
+  WCCL_SHARED u32 shared_ticket;
+  u32 ticket = block_id();
+  if (launch.steps > 1 && thread_id() == 0) ticket = fetch_add(launch.tickets, 1);
+  const u32 later = block_id() + (3 << 20) / TileBytes;
+  if (later < grid_blocks()) {
+    const Window window = window_at(launch, place_of(launch, later));
+    const Area area(window, launch.tiling.input, launch.tiling.pitch);
+    for (u32 first = 0; first < TileBytes; first += 128 * kThreads) {
+      const u32 offset = first + 128 * thread_id();
+      if (area.covers(offset)) prefetch(area.address(offset));
+    }
+  }
+  if (thread_id() == 0) shared_ticket = ticket;
+  block_sync();
+  return place_of(launch, uniform(shared_ticket));
+}
+
 /// Does one tile. `scan` is `cumsum_rows` or `cumsum_columns`.
 template <class Scan> WCCL_DEVICE void cumsum(const CumsumLaunch& launch, Scan scan) {
   WCCL_SHARED Tile tile;
-  WCCL_SHARED u64 exchange[kThreads];
-  WCCL_SHARED u32 shared_ticket;
-
-  u32 ticket = block_id();
-  if (launch.steps > 1) {
-    if (thread_id() == 0) shared_ticket = fetch_add(launch.tickets, 1);
-    block_sync();
-    ticket = uniform(shared_ticket);
-  }
-  // Lines vary fastest, which gives a tile's predecessors the longest head start.
-  const Place place{ticket % launch.lines, ticket / launch.lines};
-  const u64 step = launch.reverse ? launch.first_step - place.step : launch.first_step + place.step;
-  const Window window(launch.tiling, launch.first_line + place.line, step);
-
+  WCCL_SHARED u64 exchange[2 * kThreads];
+  const Place place = take_ticket<kTileBytes>(launch);
+  const Window window = window_at(launch, place);
   tile.read(Area(window, launch.tiling.input, launch.tiling.pitch), 0);
   with_number(launch.tiling.data_type, [&](auto number) {
     // Signed integers arrive as unsigned ones, whose sums have the same bits.

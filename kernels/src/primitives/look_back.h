@@ -8,9 +8,6 @@
 
 #include "tile.h"
 
-#ifndef CB
-#define CB 7
-#endif
 namespace wccl::primitives {
 
 /// A total on its way between blocks. Each word holds 32 bits of it and a flag; the host clears
@@ -38,29 +35,30 @@ template <class Wide> struct Slot {
 struct LaneEach {
   static constexpr u32 kSiblings = ROW_RADIX;
 
-  template <class Wide> WCCL_DEVICE static Wide sum(u64 first, u32, u32 count, bool) {
+  template <class Wide> WCCL_DEVICE static Wide sum(u64 first, u32 pitch, u32 count) {
     Slot<Wide> slot;
     while (true) {
-      if (lane_id() < count) slot.poll(first + lane_id() * Slot<Wide>::kBytes);
+      if (lane_id() < count) slot.poll(first + lane_id() * pitch);
       if (all(slot.is_ready())) return warp_reduce(slot.value());
       pause();
     }
   }
 };
 
-/// For a sum a column: each active thread reads all the siblings of its own.
+/// For a sum a column: each thread reads all the siblings of its own.
 struct ThreadEach {
   static constexpr u32 kSiblings = COLUMN_RADIX;
 
-  template <class Wide> WCCL_DEVICE static Wide sum(u64 first, u32 pitch, u32 count, bool active) {
+  template <class Wide> WCCL_DEVICE static Wide sum(u64 first, u32 pitch, u32 count) {
     // As many at once as there are registers for.
-    constexpr u32 kBatch = sizeof(Wide) == 8 ? 2 : CB;
+    constexpr u32 kBatch = sizeof(Wide) == 8 ? 2 : kSiblings - 1;
     Wide sum = 0;
-    for (u32 done = 0; done < count;) {
+#pragma unroll 1
+    for (u32 done = 0; done < kSiblings - 1;) {
       Slot<Wide> slots[kBatch];
       WCCL_UNROLL
       for (u32 next = 0; next < kBatch; ++next)
-        if (active && done + next < count) slots[next].poll(first + (done + next) * pitch);
+        if (done + next < count) slots[next].poll(first + (done + next) * pitch);
       Wide further = sum;
       bool is_ready = true;
       WCCL_UNROLL
@@ -84,33 +82,59 @@ struct Place {
   u32 line, step;
 };
 
-/// Publishes one of a tile's `columns` totals and returns the sum of all before it. Whole waves
-/// call it; only `active` lanes own a total.
+/// A thread's part in a look-back. A trip to memory is slow while memory is saturated, so two or
+/// more *seats* of threads read different levels at the same time.
+struct Role {
+  u32 seat, seats;
+  /// Which of the tile's totals it works on.
+  u32 column, columns;
+  /// Whether it speaks for its seat and column.
+  bool writes;
+};
+
+/// Returns the sum of the levels that this thread's seat reads. Seat 0 publishes `total`, and reads
+/// only the levels that it publishes on.
 template <class Reader, class Wide>
-WCCL_DEVICE Wide look_back(const CumsumLaunch& launch, Place place, u32 column, u32 columns,
-                           Wide total, bool active) {
-  const Sum add;
-  const u32 pitch = columns * Slot<Wide>::kBytes;
-  u64 level =
-      launch.slots + u64(place.line) * launch.slots_per_line * pitch + column * Slot<Wide>::kBytes;
-  Wide before = 0, group = total;
-  bool ends_group = true;
-  for (u32 index = place.step, count = launch.steps;
-       launch.steps > 1 && (index > 0 || ends_group);) {
-    if (ends_group && active) Slot<Wide>::publish(level + u64(index) * pitch, group);
+WCCL_DEVICE Wide read_levels(const CumsumLaunch& launch, Place place, Role role, Wide total) {
+  constexpr u32 kBits = __builtin_ctz(Reader::kSiblings), kLevels = 30 / kBits;
+  const u32 pitch = role.columns * Slot<Wide>::kBytes;
+  const u64 leaves = launch.slots + u64(place.line) * launch.slots_per_line * pitch +
+                     role.column * Slot<Wide>::kBytes;
+  const u32 highest = __builtin_ctz(~place.step) / kBits;
+  const bool publishes = role.seat == 0 && launch.steps > 1;
+  u32 level = publishes ? 0 : role.seat < role.seats ? highest + role.seat : kLevels;
+  Wide before = 0;
+  if (role.seat == 1 && launch.carry_in) before = load<Wide>(launch.carry_in + 8 * role.column);
+  while (true) {
+    const u32 index = level < kLevels ? place.step >> kBits * level : 0;
+    const bool is_due = publishes && level <= highest;
+    if (!any(index > 0 || is_due)) return before;
+    u32 slot = index;
+#pragma unroll 1
+    for (u32 lower = 0; lower < level && lower < kLevels; ++lower)
+      slot += launch.steps >> kBits * lower;
+    const u64 own = leaves + slot * pitch;
+    if (is_due && role.writes) Slot<Wide>::publish(own, Sum{}(before, total));
     const u32 earlier = index % Reader::kSiblings;
-    const u64 first = level + u64(index - earlier) * pitch;
-    const Wide siblings = Reader::template sum<Wide>(first, pitch, earlier, active);
-    before = add(siblings, before);
-    group = add(siblings, group);
-    ends_group &= earlier == Reader::kSiblings - 1;
-    level += u64(count) * pitch;
-    index /= Reader::kSiblings;
-    count /= Reader::kSiblings;
+    before = Sum{}(Reader::template sum<Wide>(own - earlier * pitch, pitch, earlier), before);
+    level = !publishes ? level + role.seats - 1 : level < highest ? level + 1 : kLevels;
   }
-  if (active && launch.carry_in) before = add(load<Wide>(launch.carry_in + 8 * column), before);
-  if (active && launch.carry_out && place.step == launch.steps - 1)
-    store(launch.carry_out + 8 * column, add(before, total));
+}
+
+/// Publishes a tile's totals, which seat 0 holds, and gives every thread the sum of all the earlier
+/// tiles in its column. The whole block calls it. `answers` is shared memory for a word a thread.
+template <class Reader, class Wide>
+WCCL_DEVICE Wide look_back(const CumsumLaunch& launch, Place place, Role role, Wide total,
+                           u64* answers) {
+  const Wide own = read_levels<Reader>(launch, place, role, total);
+  if (role.writes) answers[role.seat * role.columns + role.column] = detail::to_bits(own);
+  block_sync();
+  Wide before = 0;
+#pragma unroll 1
+  for (u32 seat = 0; seat < role.seats; ++seat)
+    before = Sum{}(before, from_word<Wide>(answers[seat * role.columns + role.column]));
+  if (role.seat == 0 && role.writes && launch.carry_out && place.step == launch.steps - 1)
+    store(launch.carry_out + 8 * role.column, Sum{}(before, total));
   return before;
 }
 

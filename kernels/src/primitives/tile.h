@@ -5,6 +5,7 @@
 #pragma once
 
 #include "../descriptor.h"
+#include "memory.h"
 #include <wccl/device/block.h>
 #include <wccl/number.h>
 
@@ -15,20 +16,6 @@ constexpr u32 kTileBytes = TILE_BYTES_TIMES_WAVE / kWave;
 /// Vectors in each thread's share.
 constexpr u32 kShare = kTileBytes / 16 / kThreads;
 
-struct alignas(16) Vector {
-  u32 words[4];
-};
-
-/// Keeps what is derived from a value from being hoisted out of loops, which costs registers.
-WCCL_DEVICE u32 opaque(u32 value) {
-#if defined(__AMDGCN__)
-  asm volatile("" : "+v"(value));
-#else
-  asm volatile("" : "+r"(value));
-#endif
-  return value;
-}
-
 /// Where a tile starts in its matrix, and how much of it the matrix covers.
 struct Window {
   u64 first_row, first_byte;
@@ -36,7 +23,7 @@ struct Window {
   u32 row_shift;
 
   WCCL_DEVICE Window(const Tiling& tiling, u64 line, u64 step) : row_shift(tiling.row_shift) {
-    const u32 height = kTileBytes >> row_shift, width = 1u << row_shift;
+    const u32 width = 1u << row_shift, height = width < kTileBytes ? kTileBytes >> row_shift : 1;
     first_row = (tiling.along_rows ? line : step) * height;
     first_byte = (tiling.along_rows ? step : line) << row_shift;
     const u64 rows_left = tiling.rows - first_row, bytes_left = tiling.row_bytes - first_byte;
@@ -108,9 +95,7 @@ private:
   template <class Unit> WCCL_DEVICE void read_as(const Area& area, u64 padding) {
     constexpr u32 kRound = kThreads * sizeof(Unit);
     const u32 own = opaque(thread_id()) * sizeof(Unit);
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800 && !defined(NO_ASYNC)
-    // These copies pass through no register, so the whole tile is in flight at once.
-    if constexpr (sizeof(Unit) >= 4) {
+    if constexpr (kCopiesAhead && sizeof(Unit) >= 4) {
 #pragma unroll 2
       for (u32 round = 0; round < kTileBytes / kRound; ++round) {
         const u32 offset = round * kRound + own;
@@ -119,10 +104,8 @@ private:
         else
           at<Unit>(offset) = repeated<Unit>(padding, own);
       }
-      asm volatile("cp.async.wait_all;" ::: "memory");
-      return;
+      return finish_copies();
     }
-#endif
     constexpr u32 kBatch = sizeof(Unit) == 16 ? kShare : 4;
 #pragma unroll 1
     for (u32 batch = 0; batch < kTileBytes; batch += kBatch * kRound) {
@@ -138,16 +121,6 @@ private:
         at<Unit>(batch + round * kRound + own) = units[round];
     }
   }
-
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  template <class Unit> WCCL_DEVICE static void start_copy(Unit& to, u64 from) {
-    const u32 shared = u32(u64((__attribute__((address_space(3))) Unit*)&to));
-    if constexpr (sizeof(Unit) == 16)
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
-    else
-      asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared), "l"(from) : "memory");
-  }
-#endif
 };
 
 /// How threads share a tile when its rows are folded: each has `kShare` vectors in a row of memory.

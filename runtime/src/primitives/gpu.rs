@@ -14,6 +14,7 @@ pub struct Launcher {
     order: Mutex<Order>,
     planner: Planner,
     clear: Kernel,
+    long_cumsum: Kernel,
     /// For each axis.
     cumsum: [Kernel; 2],
     reduce: [Kernel; 2],
@@ -33,6 +34,7 @@ impl Launcher {
                 scratch_bytes: bytes as u64,
             },
             clear: kernel("clear_slots")?,
+            long_cumsum: kernel("cumsum_long_rows")?,
             cumsum: [kernel("cumsum_columns")?, kernel("cumsum_rows")?],
             reduce: [kernel("reduce_columns")?, kernel("reduce_rows")?],
             _scratch: scratch,
@@ -43,24 +45,28 @@ impl Launcher {
     /// The job's buffers are valid until it has run.
     pub unsafe fn reduce(&self, stream: &Stream, job: Job, operator: Operator) -> Result<()> {
         let mut order = self.order.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut turn = order.begin(stream)?;
+        let (mut turn, mut early) = (order.begin(stream)?, false);
         // SAFETY: the caller's promise.
-        self.planner.reduce(job, operator, |launch| unsafe { self.launch(&mut turn, launch) })
+        self.planner
+            .reduce(job, operator, |launch| unsafe { self.launch(&mut turn, &mut early, launch) })
     }
 
     /// # Safety
     /// The job's buffers are valid until it has run.
     pub unsafe fn cumsum(&self, stream: &Stream, job: Job, kind: Cumsum) -> Result<()> {
         let mut order = self.order.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut turn = order.begin(stream)?;
+        let (mut turn, mut early) = (order.begin(stream)?, false);
         // SAFETY: the caller's promise.
-        self.planner.cumsum(job, kind, |launch| unsafe { self.launch(&mut turn, launch) })
+        self.planner
+            .cumsum(job, kind, |launch| unsafe { self.launch(&mut turn, &mut early, launch) })
     }
 
     /// # Safety
     /// What the launch names is valid until it has run.
-    unsafe fn launch(&self, turn: &mut Turn, launch: Launch) -> Result<()> {
-        let grid = |blocks| Grid::new(blocks, TILE_THREADS);
+    unsafe fn launch(&self, turn: &mut Turn, early: &mut bool, launch: Launch) -> Result<()> {
+        // After the first of a call, each kernel may start while the one before it ends.
+        let early = std::mem::replace(early, true);
+        let grid = |blocks| Grid { blocks, threads: TILE_THREADS, early };
         let axis = |tiling: Tiling| usize::from(tiling.along_rows);
         // SAFETY: the caller's promise, and each kernel gets its own type of argument.
         unsafe {
@@ -71,6 +77,9 @@ impl Launcher {
                 }
                 Launch::Cumsum(it) => {
                     turn.launch(&self.cumsum[axis(it.tiling)], grid(it.lines * it.steps), &it)
+                }
+                Launch::LongCumsum(it) => {
+                    turn.launch(&self.long_cumsum, grid(it.lines * it.steps), &it)
                 }
                 Launch::Reduce(it) => {
                     turn.launch(&self.reduce[axis(it.tiling)], grid(it.lines * it.chunks), &it)

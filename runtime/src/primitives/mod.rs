@@ -14,7 +14,7 @@ use wccl_core::with_combine;
 
 use crate::{DataType, Device, Element, Error, Operator, Result, Slice, SliceMut, Stream};
 
-const SCRATCH_BYTES: usize = 8 << 20;
+const SCRATCH_BYTES: usize = 20 << 20;
 
 /// Reduce and cumsum on one device.
 ///
@@ -49,7 +49,7 @@ struct Job {
 }
 
 impl Primitives {
-    /// On a GPU this loads the kernels and takes 8 MiB, which may wait for running kernels. Keep
+    /// On a GPU this loads the kernels and takes 20 MiB, which may wait for running kernels. Keep
     /// the result for as long as a graph that captured its calls.
     pub fn new(device: &Device) -> Result<Self> {
         Self::with_scratch(device, SCRATCH_BYTES)

@@ -15,6 +15,8 @@ const MAX_BLOCKS: u64 = 1 << 22;
 /// tiles would have too many totals to pass on.
 const STRIP_COLUMNS: u64 = 128;
 const STRIP_BYTES: u64 = 256;
+/// Rows of f32 with this many tiles or more get tiles of twice the size, and a kernel of their own.
+const LONG_ROW_TILES: u64 = 32;
 /// A reduction aims for this many blocks: enough that the last ones leave little of a GPU idle.
 const REDUCE_BLOCKS: u64 = 8192;
 
@@ -27,6 +29,7 @@ pub const MIN_SCRATCH_BYTES: usize = 8 << 10;
 pub enum Launch {
     Clear(ClearLaunch),
     Cumsum(CumsumLaunch),
+    LongCumsum(CumsumLaunch),
     Reduce(ReduceLaunch),
 }
 
@@ -84,7 +87,20 @@ impl Planner {
             DataType::I64 => DataType::U64,
             other => other,
         };
-        let Tiles { tiling, lines, steps, totals } = self.tiles(job.input, data_type, job.shape);
+        let Tiles { mut tiling, lines, mut steps, totals } =
+            self.tiles(job.input, data_type, job.shape);
+        let output_pitch = pitch(job.shape, job.shape.output_stride, data_type.size() as u64);
+        // The addresses have no say, since the choice changes how floats round.
+        let is_long = data_type == DataType::F32
+            && job.shape.axis == Axis::Columns
+            && steps >= LONG_ROW_TILES
+            && !kind.reverse
+            && (tiling.pitch | output_pitch).is_multiple_of(16);
+        let kernel = if is_long { Launch::LongCumsum } else { Launch::Cumsum };
+        if is_long {
+            tiling.row_shift += 1;
+            steps = steps.div_ceil(2);
+        }
         let radix = u64::from(if tiling.along_rows == 1 { ROW_RADIX } else { COLUMN_RADIX });
         let slot_bytes = totals * if data_type.size() == 8 { 16 } else { 8 };
         let slots = (self.scratch_bytes - SLOTS) / slot_bytes;
@@ -103,14 +119,10 @@ impl Planner {
                     let bytes = SLOTS - TICKETS + lines * slots_for(count) * slot_bytes;
                     emit(Launch::Clear(ClearLaunch { address: self.scratch + TICKETS, bytes }))?;
                 }
-                emit(Launch::Cumsum(CumsumLaunch {
+                emit(kernel(CumsumLaunch {
                     tiling,
                     output: job.output,
-                    output_pitch: pitch(
-                        job.shape,
-                        job.shape.output_stride,
-                        data_type.size() as u64,
-                    ),
+                    output_pitch,
                     first_line,
                     first_step: if kind.reverse { steps - 1 - done } else { done },
                     tickets: self.scratch + TICKETS,
