@@ -106,8 +106,8 @@ impl Workload {
             let in_graph = number % 2 == 1 && !self.comm.device().is_cpu();
             let graph = in_graph.then(|| Graph::capture(&self.stream, || self.call(&case)));
             match graph.transpose()? {
-                // SAFETY: the buffers and the communicator outlive the replay.
                 Some(graph) => {
+                    // SAFETY: the buffers and the communicator outlive the replay.
                     unsafe { graph.replay(&self.stream) }.and(self.stream.synchronize())?
                 }
                 None => self.call(&case)?,

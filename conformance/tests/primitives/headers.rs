@@ -60,10 +60,12 @@ fn assert_near(got: f32, terms: impl Iterator<Item = f32>) {
     assert!((f64::from(got) - exact).abs() <= 1e-5 * exact, "{got} for {exact}");
 }
 
+type Twin = fn(&mut [f32]);
+
 fn check_threads<const WAVE: usize, const THREADS: usize>() {
     let input = values(THREADS);
     for team in [1, 8, 32, 64, 128, THREADS].into_iter().filter(|&t| THREADS.is_multiple_of(t)) {
-        let twins: [(usize, fn(&mut [f32])); 7] = [
+        let twins: [(usize, Twin); 7] = [
             (WAVE, |v| {
                 let all = Wave::<WAVE>::reduce::<Sum, _>(v);
                 v.fill(all)

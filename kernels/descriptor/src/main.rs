@@ -37,9 +37,7 @@ namespace wccl {
 ";
 
 fn declarations() -> Result<String, Box<dyn Error>> {
-    let mut config = Config::default();
-    config.language = Language::Cxx;
-    config.no_includes = true;
+    let mut config = Config { language: Language::Cxx, no_includes: true, ..Config::default() };
     config.layout.aligned_n = Some("alignas".into());
     config.export.include = LAYOUTS.iter().map(|layout| layout.name.into()).collect();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../../core/src/descriptor/mod.rs");

@@ -90,7 +90,7 @@ impl PerfettoFile {
         static OPENED: AtomicU32 = AtomicU32::new(0);
         let (host, pid) = (log::host_name(), std::process::id());
         let path = pattern.replace("%h", &host).replace("%p", &pid.to_string());
-        let process = pid << 9 | OPENED.fetch_add(1, Ordering::Relaxed) % 512;
+        let process = (pid << 9) | (OPENED.fetch_add(1, Ordering::Relaxed) % 512);
         let open = || {
             let mut file = OpenOptions::new().create(true).append(true).open(&path)?;
             file.lock()?;
@@ -102,7 +102,7 @@ impl PerfettoFile {
             file.unlock().map(|()| file)
         };
         let file = open().map_err(|error| {
-            system_error(&format!("cannot write the trace file (WCCL_TRACE_FILE) {path}"), error)
+            system_error(format!("cannot write the trace file (WCCL_TRACE_FILE) {path}"), error)
         })?;
         Ok(Self { file, process })
     }

@@ -29,6 +29,7 @@ pub(crate) struct Engine {
     pub agenda: Agenda,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a communicator has one, and every call uses it")]
 pub(crate) enum Executor {
     Cpu(CpuExecutor),
     Gpu(GpuExecutor),
