@@ -19,6 +19,7 @@ enum ErrorKind {
 }
 
 #[uniffi::remote(Enum)]
+#[non_exhaustive]
 enum DataType {
     I8,
     U8,
@@ -37,6 +38,7 @@ enum DataType {
 }
 
 #[uniffi::remote(Enum)]
+#[non_exhaustive]
 enum Operator {
     Sum,
     Prod,
@@ -47,6 +49,7 @@ enum Operator {
 }
 
 #[uniffi::remote(Enum)]
+#[non_exhaustive]
 enum Operation {
     AllReduce,
     AllReduceBias,

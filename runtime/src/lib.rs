@@ -37,3 +37,7 @@ pub use queue::{Buffers, Queue, Reduction};
 pub use wccl_core::primitives::Axis;
 pub use wccl_core::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 pub use wccl_core::{DataType, Operation, Operator};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -43,6 +43,7 @@ impl Reduction<'_> {
             Operator::Min => left.min(right),
             Operator::Max => left.max(right),
             Operator::Sum | Operator::Avg | Operator::PreMulSum => wrap(left + right),
+            other => unreachable!("the oracle lacks {other}"),
         };
         let terms = self.values.iter().enumerate().map(|(rank, &value)| match self.operator {
             Operator::PreMulSum => wrap(value.wrapping_mul(self.scalars[rank]).into()),
@@ -91,6 +92,7 @@ fn combine_floats(operator: Operator, left: f64, right: f64) -> f64 {
         _ if right.is_nan() => left,
         Operator::Min => std::cmp::min_by(left, right, f64::total_cmp),
         Operator::Max => std::cmp::max_by(left, right, f64::total_cmp),
+        other => unreachable!("the oracle lacks {other}"),
     }
 }
 

@@ -179,6 +179,7 @@ impl Step {
                 at(part.recv_index, part.count, peer..peer + 1, part.send_index)
             })),
             Barrier => Vec::new(),
+            other => unreachable!("the suite lacks {other}"),
         }
     }
 }

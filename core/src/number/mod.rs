@@ -108,6 +108,8 @@ macro_rules! with_element {
                 type $alias = $type;
                 $body
             })*
+            #[allow(unreachable_patterns)]
+            other => unreachable!("{other} is missing from this macro"),
         }
     };
 }
@@ -126,6 +128,8 @@ macro_rules! with_combine {
                 type $alias = $crate::number::$type;
                 $body
             })*
+            #[allow(unreachable_patterns)]
+            other => unreachable!("{other} is missing from this macro"),
         }
     };
 }

@@ -86,6 +86,7 @@ impl Request<'_> {
             Operation::Barrier => queue.barrier(),
             Operation::Scan => queue.scan((input, output)),
             Operation::ExclusiveScan => queue.exclusive_scan((input, output)),
+            other => unreachable!("{other} is not bound"),
         }
     }
 }
