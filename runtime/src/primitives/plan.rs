@@ -54,7 +54,9 @@ impl Planner {
         let (size, along_rows) = (data_type.size() as u64, shape.axis == Axis::Columns);
         let tile_bytes = u64::from(TILE_BYTES_TIMES_WAVE / self.wave);
         let (rows, row_bytes) = (shape.rows as u64, shape.columns as u64 * size);
-        let widest = if along_rows { tile_bytes } else { STRIP_BYTES.min(STRIP_COLUMNS * size) };
+        // With few strips a tile's predecessors have little head start, so those are cut narrower.
+        let strip = if row_bytes <= 2 * STRIP_BYTES { STRIP_BYTES / 2 } else { STRIP_BYTES };
+        let widest = if along_rows { tile_bytes } else { strip.min(STRIP_COLUMNS * size) };
         let width = row_bytes.clamp(16, widest).next_power_of_two();
         let (down, across) = (rows.div_ceil(tile_bytes / width), row_bytes.div_ceil(width));
         let (lines, steps) = if along_rows { (down, across) } else { (across, down) };
