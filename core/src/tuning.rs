@@ -128,7 +128,7 @@ impl Tuning {
                 lines_bytes: 16 << 10,
                 simple_lines_bytes: 16 << 10,
                 in_place_bytes: u64::MAX,
-                line_tile: 512,
+                line_tile: KIB,
                 bulk_tile: 16 * KIB,
                 line_slot: 2 * KIB,
                 bulk_slot: 128 * KIB,
@@ -142,7 +142,7 @@ impl Tuning {
                 bulk_tile: 128 * KIB,
                 line_slot: 256,
                 bulk_slot: 256 * KIB,
-                channels: 2,
+                channels: 1,
                 ..Self::of(Reach::Network)
             },
         }

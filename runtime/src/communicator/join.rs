@@ -122,7 +122,7 @@ fn build(
     settings: &Settings,
 ) -> Result<(Engine, Arc<Fabric>, Arc<StatusMemory>, Watchdog)> {
     let status = Arc::new(StatusMemory::new(device)?);
-    let (mut executor, workers) = executor(mesh, device, settings)?;
+    let (executor, workers) = executor(mesh, device, settings)?;
     let workers = mesh
         .all_gather(&workers.to_le_bytes())?
         .into_iter()
@@ -136,9 +136,6 @@ fn build(
     let agree = |reach: Reach| Agreement::new(mesh.size() as u32, reach, workers, algorithm);
     let fabric = Arc::new(Fabric::connect(mesh, device, settings, &agree)?);
     log::debug!("rank {}: {:?}", mesh.rank(), fabric.agreement());
-    if let Executor::Cpu(cpu) = &mut executor {
-        cpu.send_through(&fabric);
-    }
     let descriptors = Descriptors::new(fabric.clone(), mesh.rank(), status.address())?;
     let watchdog = Watchdog::start(mesh.handle(), status.clone(), settings)?;
     Ok((Engine { descriptors, executor, agenda: Agenda::default() }, fabric, status, watchdog))

@@ -3,32 +3,23 @@
 use std::{
     hint,
     mem::offset_of,
-    slice,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering, fence},
-    },
+    sync::atomic::{AtomicU64, Ordering, fence},
     thread,
     time::{Duration, Instant},
 };
 
 use wccl_core::{
-    descriptor::{MAX_PORTS, Status},
+    descriptor::Status,
     executor::{self, Jobs, Machine, Progress, SCRATCH_BYTES, Stall},
-    fold::{Fold, Source},
+    fold::Fold,
 };
 
 use super::{Agenda, Content, Descriptors};
 use crate::{Result, bootstrap::Health, cpu, link::Fabric};
 
-/// Below this, a copy costs less than a system call.
-const SEND_AHEAD_BYTES: usize = 64 << 10;
-
 /// The process's own memory. Addresses come from checked calls and from the rank's links.
 struct Host {
     scratch: Box<[AtomicU64]>,
-    /// Set if some link is a socket.
-    network: Option<Arc<Fabric>>,
 }
 
 impl Host {
@@ -64,41 +55,12 @@ impl Machine for Host {
     #[inline]
     fn fold(&mut self, fold: &Fold) {
         // SAFETY: the caller vouched for its buffers, and the protocol gives this rank the slots.
-        unsafe {
-            match &self.network {
-                Some(fabric) if fold.bytes >= SEND_AHEAD_BYTES => fold_or_send(fabric, fold),
-                _ => cpu::fold(fold),
-            }
-        }
+        unsafe { cpu::fold(fold) }
     }
 
     #[inline]
     fn scratch(&self) -> u64 {
         self.scratch.as_ptr() as u64
-    }
-}
-
-/// A plain copy into a socket's slot goes into the socket instead.
-///
-/// # Safety
-/// As for [`cpu::fold`].
-unsafe fn fold_or_send(fabric: &Fabric, fold: &Fold) {
-    let (mut copies, mut count) = ([0; MAX_PORTS], 0);
-    for &copy in fold.copies {
-        let sent = match (fold.sources, fold.divisor) {
-            (&[Source { address, scalar: None }], None) => {
-                // SAFETY: the caller's promise.
-                let data = unsafe { slice::from_raw_parts(address as *const u8, fold.bytes) };
-                fabric.send_ahead(copy, data)
-            }
-            _ => false,
-        };
-        copies[count] = copy;
-        count += usize::from(!sent);
-    }
-    if count > 0 || fold.output.is_some() {
-        // SAFETY: the caller's promise.
-        unsafe { cpu::fold(&Fold { copies: &copies[..count], ..*fold }) }
     }
 }
 
@@ -117,17 +79,7 @@ impl CpuExecutor {
 
     pub fn new() -> Self {
         let scratch = (0..SCRATCH_BYTES / 8).map(|_| AtomicU64::new(0)).collect();
-        Self {
-            host: Host { scratch, network: None },
-            launch: 0,
-            running: 0,
-            stall: None,
-            reported: None,
-        }
-    }
-
-    pub fn send_through(&mut self, fabric: &Arc<Fabric>) {
-        self.host.network = fabric.has_network().then(|| fabric.clone());
+        Self { host: Host { scratch }, launch: 0, running: 0, stall: None, reported: None }
     }
 
     pub fn begin(&mut self) {

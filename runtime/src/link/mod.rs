@@ -121,12 +121,6 @@ impl Fabric {
         self.network.as_ref().is_some_and(|network| network.proxy().pump())
     }
 
-    /// Saves a CPU rank the copy of `data` to `slot`, by sending it from where it lies. False if
-    /// the copy is still to be made, as it is for anything but the next bulk slot of a `tcp` link.
-    pub fn send_ahead(&self, slot: u64, data: &[u8]) -> bool {
-        self.network.as_ref().is_some_and(|network| network.proxy().send_ahead(slot, data))
-    }
-
     /// Sleeps for at most `duration`, and less if there is something to [`Self::pump`].
     pub fn nap(&self, duration: Duration) {
         match &self.network {

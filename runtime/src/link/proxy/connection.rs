@@ -11,7 +11,7 @@ use std::{
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::{Incoming, Mailbox, Mailboxes, Wire, outgoing::Outgoing, tcp};
+use super::{Incoming, Mailboxes, Wire, outgoing::Outgoing};
 use crate::{bootstrap::Control, link::lock};
 
 pub(super) struct Connection {
@@ -19,7 +19,6 @@ pub(super) struct Connection {
     wire: Box<dyn Wire>,
     /// Its end tells that the peer has gone, whichever wire carries the data.
     socket: TcpStream,
-    outbox: Mailbox,
     outgoing: Mutex<Outgoing>,
     incoming: Mutex<Incoming>,
     /// The wire took less than there was to send.
@@ -40,8 +39,7 @@ impl Connection {
         let outgoing = Mutex::new(Outgoing::new(mailboxes, wire.is_stream(), lingers));
         let incoming = Mutex::new(Incoming::new(mailboxes));
         let (backlog, broken, ended) = Default::default();
-        let outbox = mailboxes.outbox.clone();
-        Self { peer, wire, socket, outbox, outgoing, incoming, backlog, broken, ended }
+        Self { peer, wire, socket, outgoing, incoming, backlog, broken, ended }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -62,16 +60,6 @@ impl Connection {
         self.backlog.store(sent.is_ok() && !outgoing.batch.parts.is_empty(), Relaxed);
         self.broken.store(sent.is_err(), Relaxed);
         sent.unwrap_or(0)
-    }
-
-    /// False if `slot` is not in this link's outbox, or `data` must take the usual way.
-    pub fn send_ahead(&self, slot: u64, data: &[u8]) -> bool {
-        let Some(offset) = self.outbox.offset_of(slot) else { return false };
-        if !self.wire.is_stream() || self.broken.load(Relaxed) {
-            return false;
-        }
-        let mut outgoing = lock(&self.outgoing);
-        outgoing.send_ahead(offset, data, |parts| tcp::send_before_more(&self.socket, parts))
     }
 
     /// Sends until nothing is left or the wire is full.

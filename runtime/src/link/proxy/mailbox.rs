@@ -30,10 +30,6 @@ impl Mailbox {
         (self.start + offset as usize) as *mut u8
     }
 
-    pub fn offset_of(&self, address: u64) -> Option<u64> {
-        address.checked_sub(self.start as u64).filter(|&offset| offset < self.bytes as u64)
-    }
-
     pub fn words(&self, offset: u64, count: usize) -> &[AtomicU64] {
         debug_assert!(offset.is_multiple_of(8));
         // SAFETY: in bounds, aligned by the layout, and only ever accessed as whole words.

@@ -99,10 +99,6 @@ impl Proxy {
         self.send() + self.receive() > 0
     }
 
-    pub fn send_ahead(&self, slot: u64, data: &[u8]) -> bool {
-        self.live().any(|connection| connection.send_ahead(slot, data))
-    }
-
     pub fn kick(&self) {
         if !self.inline {
             self.called.store(true, SeqCst);

@@ -88,8 +88,6 @@ pub(super) struct Outgoing {
     turn: usize,
     /// Whether bulk payloads are part of the stream. If not, the wire places them by itself.
     streams_bulk: bool,
-    /// For each FIFO, whether the payload of its next step has gone already.
-    sent_ahead: Vec<bool>,
     /// Whether the executor runs beside the proxy, so that waiting for it may bring more.
     lingers: bool,
     /// The size of the call that the latest step is part of.
@@ -99,11 +97,11 @@ pub(super) struct Outgoing {
 impl Outgoing {
     pub fn new(mailboxes: &Mailboxes, streams_bulk: bool, lingers: bool) -> Self {
         let fifos: Vec<_> = mailboxes.fifos().collect();
-        let room = FRAMES_BYTES + MAX_FRAME_BYTES + (fifos.len() + 1) * CREDIT_FRAME_BYTES;
+        let room = FRAMES_BYTES + MAX_FRAME_BYTES + fifos.len() * CREDIT_FRAME_BYTES;
         let (frames, parts) = (Vec::with_capacity(room), VecDeque::with_capacity(MAX_PARTS));
         let batch = Batch { outbox: mailboxes.outbox.clone(), frames, parts, sealed: 0 };
-        let (credits, sent_ahead) = (vec![0; fifos.len()], vec![false; fifos.len()]);
-        Self { batch, fifos, credits, turn: 0, streams_bulk, sent_ahead, lingers, call_bytes: 0 }
+        let credits = vec![0; fifos.len()];
+        Self { batch, fifos, credits, turn: 0, streams_bulk, lingers, call_bytes: 0 }
     }
 
     /// Starts a new batch if the last one has left. Returns whether there is anything to send.
@@ -129,38 +127,6 @@ impl Outgoing {
             self.batch.seal();
         }
         !self.batch.parts.is_empty()
-    }
-
-    /// Sends `data` as the payload of the step that is about to take the bulk slot at `offset`.
-    /// Only what `send` leaves is copied there. Returns false, having done nothing, if other
-    /// payloads are waiting.
-    pub fn send_ahead(
-        &mut self,
-        offset: u64,
-        data: &[u8],
-        send: impl FnOnce([&[u8]; 2]) -> usize,
-    ) -> bool {
-        self.gather();
-        let unsent = match (self.batch.parts.len(), self.batch.parts.front()) {
-            (0, _) => 0,
-            (1, Some(Part::Frames(range))) => range.start,
-            _ => return false,
-        };
-        let is_next = |fifo: &Fifo| fifo.bank.bulk(fifo.channel, step_after(fifo.done)) == offset;
-        let Some(index) = self.fifos.iter().position(is_next) else { return false };
-        let batch = &mut self.batch;
-        batch.begin_frame(Kind::Bulk, index, data.len());
-        batch.seal();
-        batch.parts.push_back(Part::Bulk(offset as usize..offset as usize + data.len()));
-        batch.advance(send([&batch.frames[unsent..], data]));
-        if let Some(Part::Bulk(left)) = batch.parts.back() {
-            let (to, from) =
-                (batch.outbox.at(left.start as u64, left.len()), &data[data.len() - left.len()..]);
-            // SAFETY: the executor, whose slot this is, has asked for the copy.
-            unsafe { to.copy_from_nonoverlapping(from.as_ptr(), from.len()) };
-        }
-        self.sent_ahead[index] = true;
-        true
     }
 
     /// Adds steps until none is left or the batch, which has `bytes` of payload, is full. Returns
@@ -194,7 +160,7 @@ impl Outgoing {
         let payload = Payload::announced(&header, step)?;
         fence(Acquire);
         let bytes = payload.bytes as usize;
-        if !payload.lines && bytes > 0 && !std::mem::take(&mut self.sent_ahead[index]) {
+        if !payload.lines && bytes > 0 {
             if self.streams_bulk {
                 batch.begin_frame(Kind::Bulk, index, bytes);
                 batch.seal();

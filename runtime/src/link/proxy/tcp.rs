@@ -35,13 +35,6 @@ fn moved(outcome: rustix::io::Result<usize>) -> io::Result<usize> {
     }
 }
 
-/// Returns how much the socket took. A failure is left for the next send to find.
-pub(super) fn send_before_more(socket: &TcpStream, parts: [&[u8]; 2]) -> usize {
-    let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL | SendFlags::MORE;
-    net::sendmsg(socket, &parts.map(IoSlice::new), &mut SendAncillaryBuffer::default(), flags)
-        .unwrap_or(0)
-}
-
 impl Wire for Tcp {
     fn is_stream(&self) -> bool {
         true

@@ -49,14 +49,9 @@ impl Mirror {
         for (word, &value) in words.iter().zip(data.as_chunks().0) {
             word.store(u64::from_le_bytes(value), Relaxed);
         }
-        self.post_header(step, lines, data.len());
-    }
-
-    fn post_header(&self, step: u32, lines: bool, bytes: usize) {
-        let header = [0, if lines { WHAT_LINES } else { 0 }, 0, (bytes as u32 / 8) << 16, 0, 0];
-        for (word, value) in
-            self.boxes.outbox.words(self.bank.header(0, step), 6).iter().zip(header)
-        {
+        let header =
+            [0, if lines { WHAT_LINES } else { 0 }, 0, (data.len() as u32 / 8) << 16, 0, 0];
+        for (word, value) in outbox.words(bank.header(0, step), 6).iter().zip(header) {
             word.store(flagged(step, value), Relaxed);
         }
     }
@@ -114,26 +109,6 @@ fn a_step_appears_whole_however_the_stream_is_cut() {
             mirror.incoming.feed(piece).unwrap();
         }
         assert_eq!(mirror.read(step), Some(data), "step {done}");
-    }
-}
-
-#[test]
-fn a_payload_sent_ahead_arrives_once_however_much_the_socket_takes() {
-    let mut mirror = Mirror::new();
-    for (done, taken) in [0, 3, 8, 9, 500, 1008].into_iter().enumerate() {
-        let (step, data) = (step_after(done as u32), sample(done, 3, 1000));
-        let mut stream = Vec::new();
-        let send = |parts: [&[u8]; 2]| {
-            stream.extend(&parts.concat()[..taken]);
-            taken
-        };
-        assert!(!mirror.outgoing.send_ahead(mirror.bank.bulk(0, step + 1), &data, |_| 0));
-        assert!(mirror.outgoing.send_ahead(mirror.bank.bulk(0, step), &data, send));
-        mirror.post_header(step, false, data.len());
-        stream.extend(mirror.stream());
-        assert_eq!(stream.len(), 8 + data.len() + 56);
-        mirror.incoming.feed(&stream).unwrap();
-        assert_eq!(mirror.read(step), Some(data));
     }
 }
 
