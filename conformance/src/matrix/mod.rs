@@ -146,11 +146,14 @@ impl Case {
         let Work { operation, data_type, operator, in_place, .. } = self.work;
         let is_alone = self.ranks == 1 || self.mode == Mode::Split && self.ranks < 4;
         let is_fp8 = data_type.is_float() && data_type.size() == 1;
+        let is_float_average = data_type.is_float() && operator == Some(Operator::Avg);
         let scales = matches!(operator, Some(Operator::Avg | Operator::PreMulSum));
         match self.mode {
             Mode::OneRegistered | Mode::Refused(NullSend | NullRecv | NullBias | HugeCount) => {
                 false
             }
+            // NCCL 2.32 picks a kernel for windows that it has only for sums.
+            Mode::Window if is_float_average && operation == Operation::AllReduce => false,
             _ if is_alone && is_fp8 && scales => false,
             _ => !(in_place && operation == Operation::AllToAll),
         }
