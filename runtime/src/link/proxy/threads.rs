@@ -16,7 +16,7 @@ const SPIN: Duration = Duration::from_millis(20);
 const POLL: Duration = Duration::from_millis(1);
 /// And how often after a long pause. A wake-up costs 20 µs in a virtual machine, so looking each
 /// millisecond for good would take 2% of a core.
-const SLOW_POLL: Duration = Duration::from_millis(5);
+const SLOW_POLL: Duration = Duration::from_millis(8);
 const LONG_PAUSE: Duration = Duration::from_secs(1);
 /// How often the thread of a CPU rank looks whether the caller has stopped pumping.
 const TICK: Duration = Duration::from_millis(10);
