@@ -255,7 +255,7 @@ impl Agreement {
 }
 
 /// The tile within these bounds that gives every channel as much of a chunk, in the fewest rounds.
-pub(crate) fn even_tile(chunk_bytes: u64, channels: u32, least: u32, most: u32) -> u32 {
+pub fn even_tile(chunk_bytes: u64, channels: u32, least: u32, most: u32) -> u32 {
     let (least, channels) = (least.min(most), u64::from(channels));
     if chunk_bytes <= channels * u64::from(least) {
         return least;

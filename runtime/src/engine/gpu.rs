@@ -5,6 +5,7 @@ use std::{ffi::c_void, ptr};
 use wccl_core::{
     descriptor::{self, Batch, INLINE_TRANSFERS, MAX_WORKERS, Work},
     signature::{HOT_TYPES, Signature},
+    tuning::even_tile,
 };
 
 use super::{Agenda, Content, Descriptors, Limits, shape::Shape};
@@ -145,6 +146,12 @@ impl GpuExecutor {
         let shape =
             self.limits.shape(work.channels.count(), work.task.tile_bytes, work.task.total_bytes);
         work.executor = self.executor(work.executor, &shape);
+        if shape.wide && work.in_place.repeat > 0 {
+            // Each rank cuts its own part as it likes, and a block needs a tile for every wave.
+            let (tile, waves) = (work.in_place_tile, shape.waves);
+            work.in_place_tile =
+                even_tile(work.task.chunk_bytes, work.channels.count(), tile, tile * waves);
+        }
         let kernel = self.kernels.for_plan(call, work, &shape);
         // SAFETY: the kernels of plans take a `Work`, and the caller vouches for its buffers.
         unsafe { self.order.begin(stream)?.launch(kernel, shape.grid, work) }

@@ -21,6 +21,8 @@ pub(crate) struct Limits {
 pub(super) struct Shape {
     pub grid: Grid,
     pub wide: bool,
+    /// In one worker.
+    pub waves: u32,
     pub workers: u32,
 }
 
@@ -84,9 +86,14 @@ impl Limits {
         };
         let grid = |threads| Grid { blocks, threads, early: bytes <= EARLY_BYTES };
         if wide {
-            return Shape { grid: grid(self.threads), wide, workers: blocks };
+            return Shape {
+                grid: grid(self.threads),
+                wide,
+                waves: self.threads / self.wave,
+                workers: blocks,
+            };
         }
         let warps = jobs.div_ceil(blocks).min(self.threads / self.wave);
-        Shape { grid: grid(warps * self.wave), wide, workers: jobs.min(blocks * warps) }
+        Shape { grid: grid(warps * self.wave), wide, waves: 1, workers: jobs.min(blocks * warps) }
     }
 }
