@@ -2,6 +2,7 @@
 
 #include <wccl.hpp>
 #include <wccl/device.h>
+#include <wccl/number.h>
 
 WCCL_DEVICE void report(wccl::WaveLog log, const wccl::Bf16* values) {
   log.printf("%f\n", wccl::Number<wccl::Bf16>().widen(values[0]));
