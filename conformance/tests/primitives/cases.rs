@@ -28,7 +28,7 @@ fn sizes(size: usize) -> Vec<(usize, usize, Axis)> {
     sizes.extend(lengths.chain([5 * tile + 16, 67 * tile]).map(|n| (1, n, Axis::Columns)));
     for axis in [Axis::Rows, Axis::Columns] {
         let flat = [(0, 5), (5, 0), (1, 70), (70, 1), (2100, 3), (300, 16), (33, 64), (65, 31)];
-        let large = [(129, 260), (3, 5 * tile), (tile / 4 + 1, 80), (9 * tile / 4, 8)];
+        let large = [(129, 260), (3, 5 * tile), (5, 513), (tile / 4 + 1, 80), (9 * tile / 4, 8)];
         sizes.extend(flat.into_iter().chain(large).map(|(rows, columns)| (rows, columns, axis)));
     }
     sizes

@@ -84,7 +84,9 @@ fn groups(
 ) -> impl Iterator<Item = (Range<usize>, impl DoubleEndedIterator<Item = Window>)> {
     let Shape { rows, columns, axis, .. } = shape;
     let width = columns.clamp(1, if axis == Axis::Rows { TILE_LINES } else { TILE_VALUES });
-    let height = TILE_LINES.min(TILE_VALUES / width);
+    // A tile of one row is summed in runs, which suits a CPU better than a wave's many steps.
+    let is_row_each = axis == Axis::Columns && width >= TILE_LINES;
+    let height = if is_row_each { 1 } else { TILE_LINES.min(TILE_VALUES / width) };
     let cut = |all: usize, part| (0..all).step_by(part).map(move |at| at..all.min(at + part));
     let (lines, steps) = match axis {
         Axis::Rows => (cut(columns, width), cut(rows, height)),
