@@ -4,13 +4,15 @@
 //! queue never end, so this is tried first with kernels that the host can call off.
 
 use super::{Device, Grid, MemoryKind, Stream, lock};
-use crate::{Error, ErrorKind, Result};
+use crate::{Backend, Error, ErrorKind, Result};
 use std::{
     sync::atomic::{AtomicU32, Ordering},
     time::{Duration, Instant},
 };
 
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The most that `CUDA_DEVICE_MAX_CONNECTIONS` can ask for.
+const CUDA_QUEUES: usize = 32;
 
 /// The argument of `wccl_attend`.
 #[repr(C)]
@@ -26,6 +28,9 @@ impl Device {
     pub fn prove_side_by_side(&self, ranks: usize) -> Result<()> {
         let Some(gpu) = self.gpu.filter(|_| ranks > 1) else { return Ok(()) };
         let mut proven = lock(&gpu.side_by_side);
+        if *proven == 0 && self.backend() == Backend::Cuda {
+            self.open_queues()?;
+        }
         if *proven < ranks {
             *proven = (*proven).max(self.count_side_by_side(ranks)?);
         }
@@ -39,6 +44,22 @@ impl Device {
              set {setting}={wanted} before the program starts, or use fewer ranks on one GPU"
         );
         Err(Error::new(ErrorKind::InvalidUsage, message))
+    }
+
+    /// A rank's first kernel in a queue that has never been used may wait for its peers' to end.
+    fn open_queues(&self) -> Result<()> {
+        let kernel = self.kernel("sharing", "wccl_attend")?;
+        let grid = Grid::new(1, self.require_gpu()?.info.wave_width);
+        let streams = (0..CUDA_QUEUES).map(|_| Stream::new(self)).collect::<Result<Vec<_>>>()?;
+        let word = self.allocate(MemoryKind::Pinned, 4)?;
+        let host = word.host_pointer().expect("pinned memory is on the host");
+        // SAFETY: an aligned word that no kernel has seen yet.
+        unsafe { host.cast::<u32>().write(1) };
+        let attendance = Attendance { arrived: word.address(), dismissed: word.address() };
+        streams.iter().try_for_each(|stream| {
+            // SAFETY: the kernel's own argument; it is dismissed already, and waited for here.
+            unsafe { kernel.launch(stream, grid, &attendance) }.and_then(|()| stream.synchronize())
+        })
     }
 
     fn count_side_by_side(&self, ranks: usize) -> Result<usize> {
