@@ -66,8 +66,9 @@ class TransferJobs {
         slot.address += fifo().bulk(number);
         mode |= kAcquire | kRelease | (sends ? kToSlots : 0);
       }
-      from = receives ? slot : from;
-      to = sends ? slot : to;
+      // By fields: a choice between whole structs puts them in scratch memory.
+      from = {receives ? slot.address : transfer.input + offset, receives ? slot.flag : 0, bytes};
+      to = {sends ? slot.address : transfer.output + offset, sends ? slot.flag : 0, bytes};
     }
     stepper.bytes = bytes;
     stepper.owes_header = sends && lane_id() == 0;
