@@ -15,6 +15,7 @@ mod link;
 mod log;
 mod primitives;
 mod queue;
+mod sync;
 mod watchdog;
 
 #[doc(hidden)]

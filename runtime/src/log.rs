@@ -6,12 +6,13 @@ use std::{
     io::{self, Write},
     process,
     sync::{
-        Mutex, PoisonError,
+        Mutex,
         atomic::{AtomicU8, Ordering},
     },
 };
 
 use crate::LogLevel;
+use crate::sync::lock;
 
 static LEVEL: AtomicU8 = AtomicU8::new(LogLevel::Warn as u8);
 /// The file is opened for each line, so that we hold no descriptor of our own.
@@ -23,7 +24,7 @@ pub(crate) fn configure(level: Option<LogLevel>, file: Option<&str>) {
         LEVEL.store(level as u8, Ordering::Relaxed);
     }
     if let Some(pattern) = file.filter(|&path| path != "/dev/stderr") {
-        *FILE.lock().unwrap_or_else(PoisonError::into_inner) = Some(pattern.to_owned());
+        *lock(&FILE) = Some(pattern.to_owned());
     }
 }
 
@@ -41,7 +42,7 @@ pub(crate) fn host_name() -> String {
 pub(crate) fn write(level: LogLevel, message: fmt::Arguments<'_>) {
     let (host, pid) = (host_name(), process::id().to_string());
     let line = format!("wccl {level} [{host}:{pid}] {message}\n");
-    let pattern = FILE.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let pattern = lock(&FILE).clone();
     let filed = pattern.is_some_and(|pattern| {
         let path = pattern.replace("%h", &host).replace("%p", &pid);
         let file = OpenOptions::new().create(true).append(true).open(path);

@@ -27,19 +27,14 @@ pub use rendezvous::UniqueId;
 
 use std::{
     fmt::Write,
-    sync::{Mutex, MutexGuard, PoisonError},
     thread::{self, JoinHandle},
 };
 
 use crate::Result;
+pub(crate) use crate::sync::lock;
 
 /// The most ranks in one communicator.
 const MAX_RANKS: usize = 16384;
-
-/// A panic elsewhere must not keep a failure from being reported.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let thread = thread::Builder::new().name(name.to_owned());

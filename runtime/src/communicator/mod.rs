@@ -19,6 +19,7 @@ use crate::{
     engine::{Engine, Executor, Waiting},
     gpu::Launches,
     link::Fabric,
+    sync::lock,
     watchdog::Watchdog,
 };
 
@@ -119,7 +120,7 @@ impl Communicator {
 
     /// Holds an engine, or is an error.
     pub(crate) fn engine(&self) -> Result<MutexGuard<'_, Option<Engine>>> {
-        let engine = self.0.engine.lock().unwrap_or_else(PoisonError::into_inner);
+        let engine = lock(&self.0.engine);
         if engine.is_some() { Ok(engine) } else { Err(closed()) }
     }
 
@@ -188,7 +189,7 @@ impl Rank {
         if self.health.is_inherited() {
             return Ok(());
         }
-        let Some(engine) = self.engine.lock().unwrap_or_else(PoisonError::into_inner).take() else {
+        let Some(engine) = lock(&self.engine).take() else {
             return Ok(());
         };
         let take = || self.connections.write().unwrap_or_else(PoisonError::into_inner).take();

@@ -34,9 +34,4 @@ pub use stream::Stream;
 pub use survey::{FoundGpu, Runtime};
 pub use topology::{Interconnect, Node, Topology};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Nothing here leaves its data half changed, so a panic elsewhere need not spread.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::sync::lock;

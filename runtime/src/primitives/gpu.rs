@@ -1,12 +1,13 @@
 //! The primitives on a GPU: their kernels, their scratch memory, and the order of their launches.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use wccl_core::descriptor::{TILE_THREADS, Tiling};
 
 use super::plan::{Launch, MIN_SCRATCH_BYTES, Planner};
 use super::{Cumsum, Job};
 use crate::gpu::{Grid, Kernel, Memory, MemoryKind, Order, Turn};
+use crate::sync::lock;
 use crate::{Device, GpuInfo, Operator, Result, Stream};
 
 pub struct Launcher {
@@ -44,7 +45,7 @@ impl Launcher {
     /// # Safety
     /// The job's buffers are valid until it has run.
     pub unsafe fn reduce(&self, stream: &Stream, job: Job, operator: Operator) -> Result<()> {
-        let mut order = self.order.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut order = lock(&self.order);
         let (mut turn, mut early) = (order.begin(stream)?, false);
         // SAFETY: the caller's promise.
         self.planner
@@ -54,7 +55,7 @@ impl Launcher {
     /// # Safety
     /// The job's buffers are valid until it has run.
     pub unsafe fn cumsum(&self, stream: &Stream, job: Job, kind: Cumsum) -> Result<()> {
-        let mut order = self.order.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut order = lock(&self.order);
         let (mut turn, mut early) = (order.begin(stream)?, false);
         // SAFETY: the caller's promise.
         self.planner
