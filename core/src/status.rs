@@ -55,10 +55,6 @@ impl<'a> StatusView<'a> {
         self.word(offset_of!(Status, abort)).store(1, Release);
     }
 
-    pub fn is_aborted(self) -> bool {
-        self.word(offset_of!(Status, abort)).load(Acquire) != 0
-    }
-
     /// Whether a call has failed. After a mismatch, [`Self::obstacles`] says why.
     pub fn is_faulted(self) -> bool {
         self.word(offset_of!(Status, faulted)).load(Acquire) != 0
