@@ -1,9 +1,10 @@
-//! The prebuilt kernels. Each module is compressed on its own for each target, so a device pays
-//! only for the images it loads.
+//! The prebuilt kernels. Each module is compressed on its own for each family of targets, so a
+//! device unpacks only its own family's images.
 #![forbid(unsafe_code)]
 
-use std::io::Read;
+use std::io::{self, Read};
 
+use ruzstd::decoding::StreamingDecoder;
 use wccl_core::arch::Architecture;
 
 /// The kind of file an image unpacks to.
@@ -36,21 +37,39 @@ pub struct Image {
     pub target: &'static str,
     /// What `unpack` gives.
     pub format: Format,
-    packed: &'static [u8],
+    pack: &'static Pack,
+    place: usize,
+}
+
+/// A zstd frame of several images, each after its length in four little-endian bytes.
+struct Pack {
+    images: usize,
+    frame: &'static [u8],
+}
+
+impl Pack {
+    fn image(&self, place: usize) -> io::Result<Vec<u8>> {
+        let mut decoder = StreamingDecoder::new(self.frame).map_err(io::Error::other)?;
+        let mut bytes = Vec::new();
+        for _ in 0..=place {
+            let mut length = [0; 4];
+            decoder.read_exact(&mut length)?;
+            bytes.resize(u32::from_le_bytes(length) as usize, 0);
+            decoder.read_exact(&mut bytes)?;
+        }
+        Ok(bytes)
+    }
 }
 
 impl Image {
-    /// The bytes that this image adds to the library.
+    /// This image's even share of the bytes that its family adds to the library.
     pub fn packed_size(&self) -> usize {
-        self.packed.len()
+        self.pack.frame.len() / self.pack.images
     }
 
     /// The bytes to hand to the driver. PTX ends with a NUL.
     pub fn unpack(&self) -> Vec<u8> {
-        const INTACT: &str = "the embedded images were made by zstd";
-        let mut decoder = ruzstd::decoding::StreamingDecoder::new(self.packed).expect(INTACT);
-        let mut bytes = Vec::with_capacity(decoder.decoder.content_size() as usize + 1);
-        decoder.read_to_end(&mut bytes).expect(INTACT);
+        let mut bytes = self.pack.image(self.place).expect("the builder made the embedded packs");
         if self.format == Format::Ptx {
             bytes.push(0);
         }
@@ -90,6 +109,15 @@ mod tests {
                 Format::Ptx => assert!(bytes.starts_with(b"//") && bytes.ends_with(b"\n\0")),
                 Format::Hsaco | Format::Cubin => assert!(bytes.starts_with(b"\x7fELF")),
             }
+        }
+    }
+
+    #[test]
+    fn an_amd_image_is_not_its_siblings() {
+        for image in all().iter().filter(|image| image.format == Format::Hsaco) {
+            let (bytes, name) = (image.unpack(), format!("amdhsa--{}", image.target));
+            let named = bytes.windows(name.len()).any(|window| window == name.as_bytes());
+            assert!(named, "{} for {}", image.module, image.target);
         }
     }
 

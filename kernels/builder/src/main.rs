@@ -28,7 +28,7 @@ fn main() -> ExitCode {
 fn write(tree: &Tree, target_directory: &Path) -> Result<()> {
     let modules = tree.modules()?;
     let stale: Vec<&Module> = modules.iter().filter(|module| !module.is_fresh()).collect();
-    let images =
+    let packs =
         wccl_kernel_builder::build(&Cache::open(target_directory)?, &stale, &Target::all())?;
     for entry in fs::read_dir(tree.bundle())? {
         let folder = entry?.path();
@@ -38,7 +38,7 @@ fn write(tree: &Tree, target_directory: &Path) -> Result<()> {
     }
     for module in stale {
         fs::create_dir_all(module.folder())?;
-        let built = images.iter().filter(|image| image.module == module.name);
+        let built = packs.iter().filter(|pack| pack.module == module.name);
         for (from, to) in built.zip(module.bundled()) {
             fs::copy(&from.path, &to.path)?;
         }
@@ -53,8 +53,8 @@ fn check(tree: &Tree) -> Result<()> {
         if !module.is_fresh() {
             return Err(format!("the bundle of {} is stale: run `make bundle`", module.name).into());
         }
-        for image in module.bundled() {
-            bytes += fs::metadata(image.path)?.len();
+        for pack in module.bundled() {
+            bytes += fs::metadata(pack.path)?.len();
         }
     }
     if bytes > MOST_BYTES {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-use crate::{Image, Result, Target};
+use crate::pack::families;
+use crate::{Pack, Result, Target};
 
 /// 128-bit FNV-1a. It tells edits apart; it is no defence against forgery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,24 +125,26 @@ impl Module {
 
     /// What `sources.hash` holds when the bundle was made from these sources with today's flags.
     pub fn stamp(&self) -> String {
-        let flags = Target::all().into_iter().flat_map(|target| target.flags());
-        flags.fold(self.hash, Hash::and).to_string()
+        let with = |hash: Hash, target: &Target| {
+            target.flags().iter().fold(hash.and(target.family()), Hash::and)
+        };
+        Target::all().iter().fold(self.hash, with).to_string()
     }
 
-    /// Where the bundle keeps each target's image.
-    pub fn bundled(&self) -> Vec<Image> {
-        let image = |target: Target| Image {
+    /// Where the bundle keeps each family's images.
+    pub fn bundled(&self) -> Vec<Pack> {
+        let pack = |targets: Vec<Target>| Pack {
             module: self.name.clone(),
-            path: self.folder().join(format!("{}.zst", target.name)),
-            target,
+            path: self.folder().join(format!("{}.zst", targets[0].family())),
+            targets,
         };
-        Target::all().into_iter().map(image).collect()
+        families(&Target::all()).into_iter().map(pack).collect()
     }
 
     /// Whether the bundle holds every image of exactly these sources.
     pub fn is_fresh(&self) -> bool {
         let stamp = fs::read_to_string(self.folder().join("sources.hash")).unwrap_or_default();
-        stamp.trim() == self.stamp() && self.bundled().iter().all(|image| image.path.is_file())
+        stamp.trim() == self.stamp() && self.bundled().iter().all(|pack| pack.path.is_file())
     }
 }
 
@@ -164,7 +167,7 @@ mod tests {
 
         write(&module()?.folder().join("sources.hash"), &module()?.stamp())?;
         assert!(!module()?.is_fresh(), "the images are missing");
-        module()?.bundled().iter().try_for_each(|image| write(&image.path, ""))?;
+        module()?.bundled().iter().try_for_each(|pack| write(&pack.path, ""))?;
         write("include/wccl/unused.h".as_ref(), "two\n")?;
         write("include/wccl/far.h".as_ref(), "one\r\n")?;
         assert!(module()?.is_fresh());

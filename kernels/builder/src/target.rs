@@ -71,6 +71,19 @@ impl Target {
         Some(Self { name: row.fallback?, format: Format::Ptx, row })
     }
 
+    /// The name of the targets that are compressed together: AMD's go with their generic target,
+    /// or with the others that have none. NVIDIA's are large and have too little in common.
+    pub fn family(&self) -> &'static str {
+        match self.format {
+            Format::Hsaco if !self.is_generic() => self.row.fallback.unwrap_or("gfx-other"),
+            _ => self.name,
+        }
+    }
+
+    fn is_generic(&self) -> bool {
+        self.name.ends_with("-generic")
+    }
+
     /// The arguments of the target's compiler, without the files.
     pub fn flags(&self) -> Vec<String> {
         let own = match self.format {
@@ -78,7 +91,7 @@ impl Target {
             Format::Hsaco => {
                 // Never strip these: HIP 6.3 crashes on a code object with no symbol table.
                 // Generic targets need version 6, which older runtimes cannot load.
-                let version = if self.name.ends_with("-generic") { 6 } else { 5 };
+                let version = if self.is_generic() { 6 } else { 5 };
                 format!(
                     "-x hip --offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib \
                      -mcode-object-version={version} --offload-arch={}",
