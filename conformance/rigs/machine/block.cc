@@ -37,7 +37,6 @@ constexpr unsigned kMostPollsAlone = 1 << 20;
 // A wave that never pauses still lets the others run.
 constexpr unsigned kMeetingsPerTurn = 1 << 14;
 
-const bool hold_stores = enabled("HOLD_STORES");
 __attribute__((tls_model("initial-exec"))) thread_local Block* running;
 
 // Stacks are kept for the next block, because faulting their pages in is most of a short launch.
@@ -209,7 +208,6 @@ void Block::read(uint64_t address, void* to, uint32_t bytes) {
 void Block::write(uint64_t address, const void* from, uint32_t bytes) {
   check_writable(address, bytes);
   held_.store(address, from, bytes, {place().thread, time_});
-  if (!hold_stores) held_.publish_at(address);
 }
 
 void Block::write_shared(uint64_t address, uint64_t value, uint32_t bytes) {

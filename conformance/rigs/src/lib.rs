@@ -1,11 +1,14 @@
 //! Made-up GPUs that run the host build of the kernels, with lanes as fibers.
 //!
 //! A rig is a set of environment variables. A process that starts with them finds a stand-in
-//! `libcuda.so.1`, or AMD's own HIP runtime over a stand-in HSA layer. Whatever is missing is compiled on first use and cached.
+//! `libcuda.so.1`, or AMD's own HIP runtime over a stand-in HSA layer. Whatever is missing is
+//! compiled on first use and cached.
 //!
 //! The process aborts with a message when only some lanes of a wave reach a wait, or when an
 //! access is misaligned, or when an AMD GPU writes to coarse memory that is not its own.
 //! Plain stores stay invisible to other blocks until a release covers them.
+//!
+//! It also aborts after ten minutes, or as many seconds as `WCCL_RIG_SECONDS` says (0 for never).
 
 mod compile;
 
@@ -41,8 +44,6 @@ pub enum Feature {
     UncachedMemory,
     /// Memory of the GPU's own, which an APU lacks.
     DiscreteMemory,
-    /// The rig's own holding back of stores until a fence.
-    HeldStores,
 }
 
 impl Feature {
@@ -54,7 +55,6 @@ impl Feature {
             Self::FineGrainedMemory => "WCCL_RIG_FINE_GRAINED_MEMORY",
             Self::UncachedMemory => "WCCL_RIG_UNCACHED_MEMORY",
             Self::DiscreteMemory => "WCCL_RIG_DISCRETE_MEMORY",
-            Self::HeldStores => "WCCL_RIG_HOLD_STORES",
         }
     }
 }
@@ -80,7 +80,7 @@ impl Rig {
     /// the architecture table decides which memory pools there are.
     pub fn hip(architectures: &[&str]) -> Self {
         let gpu = |&name: &&str| {
-            let wave = if name.starts_with("gfx9") { 64 } else { 32 };
+            let wave = Architecture::amd(name).map_or(32, |row| row.wave);
             Gpu { architecture: name.into(), wave, compute_units: 16 }
         };
         let row = architectures.first().and_then(|name| Architecture::amd(name));
@@ -150,6 +150,7 @@ impl Rig {
         let mut variables = vec![
             ("LD_LIBRARY_PATH".into(), env::join_paths(folders)?),
             (GPUS.into(), gpus.join(",").into()),
+            (SECONDS.into(), env::var_os(SECONDS).unwrap_or("600".into())),
         ];
         for wave in [32, 64].into_iter().filter(|&wave| self.gpus.iter().any(|g| g.wave == wave)) {
             let modules = compiler.modules(self.sources.as_deref(), wave)?;
@@ -190,6 +191,7 @@ impl Rig {
 }
 
 const GPUS: &str = "WCCL_RIG_GPUS";
+const SECONDS: &str = "WCCL_RIG_SECONDS";
 
 /// Where `make deps` puts the vendors' tools.
 pub fn tools() -> PathBuf {

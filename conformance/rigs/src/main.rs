@@ -8,7 +8,8 @@ use wccl_rigs::Rig;
 const USAGE: &str = "\
 usage: wccl-rigs GPUS COMMAND...
 GPUS has an item for each device, with commas between: wave32 or wave64 for the stand-in CUDA
-driver, or a name such as gfx1151 for AMD's HIP runtime. Add :N to the list for devices of N compute units.";
+driver, or a name such as gfx1151 for AMD's HIP runtime. Add :N to the list for devices of N
+compute units. The command is aborted after WCCL_RIG_SECONDS: 600 unless set, and 0 for never.";
 
 fn rig(text: &str) -> Option<Rig> {
     let (gpus, units) = text.split_once(':').unwrap_or((text, "16"));

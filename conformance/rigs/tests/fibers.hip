@@ -50,5 +50,7 @@ WCCL_KERNEL(64) void misbehave(WCCL_ARGS(Args) args) {
   if (args.variant == 1 && lane_id() == 0)
     while (load_shared<u32>(args.words) == 0) continue;
   if (args.variant == 2) load<u64>(args.words + 4);
+  if (args.variant == 4)
+    while (!all(load_shared<u32>(args.words) != 0)) pause();
   wave_sync();
 }

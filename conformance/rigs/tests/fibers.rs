@@ -50,7 +50,7 @@ fn expect_failure(variant: u32, threads: u32, message: &str) {
         run("misbehave", variant, 64, 1, threads);
         return;
     }
-    let output = rig().this_test().output().unwrap();
+    let output = rig().this_test().env("WCCL_RIG_SECONDS", "3").output().unwrap();
     let printed = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success() && printed.contains(message), "{printed}");
 }
@@ -73,4 +73,9 @@ fn a_misaligned_access_fails() {
 #[test]
 fn a_partial_wave_fails() {
     expect_failure(3, 32, "no whole number of 64-lane waves");
+}
+
+#[test]
+fn a_hang_fails_with_the_name_of_its_test() {
+    expect_failure(4, 64, "a_hang_fails_with_the_name_of_its_test");
 }
