@@ -1,5 +1,6 @@
-// The smallest useful kernel: it shows that code runs, and at which wave width.
-#include <wccl/platform.h>
+// The smallest useful kernels: they show that code runs, at which wave width, and that it can
+// print.
+#include <wccl/device/log.h>
 
 using namespace wccl;
 
@@ -11,4 +12,10 @@ struct Probe {
 WCCL_KERNEL(1024) void wccl_probe(WCCL_ARGS(Probe) probe) {
   const u64 counter = probe.counters + 4 * (u64(block_id()) * block_threads() + thread_id());
   store<u32>(counter, load<u32>(counter) + count_lanes(ballot(true)));
+}
+
+/// Prints an integer, a float and a string from one lane in 32.
+WCCL_KERNEL(64) void wccl_probe_printf(WCCL_ARGS(WaveLog) log) {
+  const u32 id = thread_id();
+  log.printf_if(id % 32 == 1, "%s %u: %d %.2f\n", "thread", id, -int(id), id / 4.0f);
 }

@@ -1,12 +1,11 @@
 //! The runtimes, their GPUs, and the backend that they lead to.
 
 use super::findings::Findings;
-use anyhow::Result;
 use serde_json::{Value, json};
 use std::{fs::File, path::Path};
 use wccl::{
-    Backend, Buffer, Config, Device, ErrorKind, Stream,
-    gpu::{FoundGpu, Grid, Node, Runtime, Topology},
+    Backend, Config, Device, ErrorKind,
+    gpu::{FoundGpu, Node, Runtime, Topology},
 };
 use wccl_core::arch::Capabilities;
 
@@ -133,7 +132,7 @@ fn explain_unseen_gpus(findings: &mut Findings, backend: Backend, has_runtime: b
 /// The backend that a program would get, if it has a device that works.
 pub fn choose(findings: &mut Findings, config: &Config) -> Option<Backend> {
     let backend = config.backend.map_or_else(Backend::detect, Ok);
-    match backend.and_then(|backend| Device::open(backend, config.device.unwrap_or(0))) {
+    match backend.and_then(|backend| Device::open(backend, 0)) {
         Ok(device) => {
             let why = match config.backend {
                 Some(_) => "the settings ask for it",
@@ -148,36 +147,4 @@ pub fn choose(findings: &mut Findings, config: &Config) -> Option<Backend> {
             None
         }
     }
-}
-
-/// Compares the lanes that a kernel counts with the width that the runtime gives.
-pub fn check_wave_widths(findings: &mut Findings, backend: Backend, config: &Config) {
-    let all = 0..Device::count(backend).unwrap_or(0);
-    for index in all.filter(|&index| config.device.is_none_or(|only| only == index)) {
-        let name = format!("{backend}:{index}");
-        match count_lanes(backend, index) {
-            Ok((counted, said)) if counted == said => {
-                findings.passed(name, format!("kernels run with {said} lanes"))
-            }
-            Ok((counted, said)) => {
-                findings.problem(
-                    name,
-                    format!("kernels run with {counted} lanes, not {said}"),
-                    super::self_test::REPORT,
-                );
-            }
-            Err(error) => findings.problem(name, error, "hide this GPU, or update its runtime"),
-        }
-    }
-}
-
-fn count_lanes(backend: Backend, index: usize) -> Result<(u32, u32)> {
-    const THREADS: u32 = 64;
-    let device = Device::open(backend, index)?;
-    let (kernel, stream) = (device.kernel("probe", "wccl_probe")?, Stream::new(&device)?);
-    let counters = Buffer::<u32>::zeroed(&device, THREADS as usize)?;
-    // SAFETY: the kernel's argument is the address of a counter for each thread.
-    unsafe { kernel.launch(&stream, Grid::new(1, THREADS), &(counters.as_ptr() as u64)) }?;
-    stream.synchronize()?;
-    Ok((counters.to_vec()?[0], device.info().map_or(0, |info| info.wave_width)))
 }

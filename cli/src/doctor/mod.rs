@@ -2,6 +2,7 @@
 
 mod findings;
 mod gpus;
+mod probe;
 mod self_test;
 
 use findings::Findings;
@@ -48,7 +49,7 @@ pub fn run(arguments: &Arguments) -> bool {
         self_test::links(&mut findings, backend, &config);
         findings.section("self-test");
         if backend != Backend::Cpu {
-            gpus::check_wave_widths(&mut findings, backend, &config);
+            probe::each_gpu(&mut findings, backend);
         }
         self_test::kernels(&mut findings, backend);
     }

@@ -13,6 +13,8 @@ use wccl::{Backend, Config, Transport};
 pub const REPORT: &str = "please report this, with the output of `wccl doctor --json`";
 const PATIENCE: Duration = Duration::from_secs(120);
 const BRIEFLY: &str = "--sizes 1K,40K -n 1 -w 0 --samples 1 --compact";
+/// Enough for the bulk protocol, and for registered buffers to be used in place.
+const LONG: &str = "--sizes 4M -n 1 -w 0 --samples 1 --compact";
 /// What makes `wccl perf` think that a launcher started it.
 const LAUNCHER_RANKS: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 
@@ -61,14 +63,11 @@ pub fn kernels(findings: &mut Findings, backend: Backend) {
         ("send and receive", format!("sendrecv,alltoallv {BRIEFLY}")),
         ("types and operators", format!("all_reduce -d all -o sum,max {BRIEFLY}")),
         ("algorithms", format!("all_reduce -d f32,f16,bf16 {algorithms} {BRIEFLY}")),
-        ("registered buffers", format!("all_reduce -R 1 {BRIEFLY}")),
+        ("long messages", format!("all_reduce {LONG}")),
+        ("registered buffers", format!("all_reduce -R 1 {LONG}")),
         ("cumsum", "cumsum --shape 40000,300x100 --axis 0,1 -n 1 --samples 1".into()),
         ("sum", "sum --shape 40000,300x100 --axis 0,1 -n 1 --samples 1".into()),
     ];
-    tests
-        .extend(["sum", "cumsum"].map(|name| {
-            (name, format!("{name} --shape 20000,70x300 --axis 0,1 -n 1 --samples 1"))
-        }));
     if backend != Backend::Cpu {
         tests.push(("graphs", format!("all_reduce,sendrecv -G 2 {BRIEFLY}")));
     }

@@ -33,6 +33,7 @@ fn a_gpu_is_described_and_its_kernels_run() {
             .all(|s| passed.contains(&s.to_string())),
         "{passed:?}"
     );
+    assert!(document.to_string().contains("device printf works"), "{document:#}");
 }
 
 #[test]
