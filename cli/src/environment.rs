@@ -1,23 +1,17 @@
 //! Variables that GPU runtimes and NCCL read once, when they start. A user's own values win.
 
+use wccl_nccl::{ONE_HOST_ENVIRONMENT, SHARED_GPU_ENVIRONMENT, streams_environment};
+
 /// Lets this many ranks of this process share a GPU. Call it before any runtime is loaded.
 pub fn allow_streams(ranks: usize) {
-    set_default("CUDA_DEVICE_MAX_CONNECTIONS", "32");
-    set_default("GPU_MAX_HW_QUEUES", &(2 * ranks).next_power_of_two().clamp(4, 32).to_string());
+    streams_environment(ranks).iter().for_each(|(name, value)| set_default(name, value));
 }
 
 /// Lets NCCL put several ranks on a GPU. Call it before any rank starts.
-pub fn prepare_nccl(shares_gpus: bool, is_one_process: bool) {
-    for (name, value) in wccl_nccl::one_gpu_environment(1) {
-        let is_wanted = match name {
-            // wccl would obey it too. The limit goes in NCCL's config instead.
-            "NCCL_MAX_CTAS" => false,
-            "NCCL_SOCKET_IFNAME" | "NCCL_IB_DISABLE" => shares_gpus && is_one_process,
-            _ => shares_gpus,
-        };
-        if is_wanted {
-            set_default(name, &value);
-        }
+pub fn let_nccl_share_gpus(is_one_process: bool) {
+    let one_host = ONE_HOST_ENVIRONMENT.iter().filter(|_| is_one_process);
+    for (name, value) in SHARED_GPU_ENVIRONMENT.iter().chain(one_host) {
+        set_default(name, value);
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
 };
 use anyhow::{Result, anyhow, ensure};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use wccl::{Backend, Config, Device, Launcher};
+use wccl::{Device, Launcher};
 use wccl_nccl::Library;
 
 const MOST_THREADS: usize = 1024;
@@ -19,19 +19,20 @@ pub fn run(options: &Options) -> Result<bool> {
     let most_ranks = options.ranks.iter().copied().max().unwrap_or(2);
     ensure!(most_ranks <= MOST_THREADS, "--ranks {most_ranks} is more than {MOST_THREADS}");
     crate::environment::allow_streams(most_ranks);
-    let config = Config::default().resolved()?;
-    let backend = config.backend.map_or_else(Backend::detect, Ok)?;
+    let backend = super::backend()?;
     // With none, opening device 0 says what is missing.
     let devices = Device::count(backend)?.max(1);
-    let device_of =
-        |local_rank: usize| Device::open(backend, config.device.unwrap_or(local_rank % devices));
+    let device_of = |local_rank: usize| Device::open(backend, local_rank % devices);
 
     let mut report = Report::new(options, &sizes, launcher.as_ref().is_none_or(|l| l.rank == 0));
     let device = device_of(launcher.as_ref().map_or(0, |launcher| launcher.local_rank))?;
-    let shares_gpus = launcher.as_ref().map_or(most_ranks, |launcher| launcher.size) > devices;
+    let shares_gpus =
+        launcher.as_ref().map_or(most_ranks, |launcher| launcher.local_size) > devices;
     let peer = options.against.as_deref().map(|path| {
         ensure!(!device.is_cpu(), "--against needs a GPU, and the backend is cpu");
-        crate::environment::prepare_nccl(shares_gpus, launcher.is_none());
+        if shares_gpus {
+            crate::environment::let_nccl_share_gpus(launcher.is_none());
+        }
         Library::open_reference(path).map_err(|why| anyhow!(why))
     });
     let peer = peer.transpose()?;
@@ -94,7 +95,9 @@ fn as_process(
     );
     let crew = Crew::launched()?;
     let mut hasher = DefaultHasher::new();
-    device.info().map(|info| (info.uuid, &info.bus_id)).hash(&mut hasher);
+    // Like machines give their GPUs the same bus id, and some GPUs have no UUID.
+    let host = std::fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
+    (host, device.info().map(|info| (info.uuid, &info.bus_id))).hash(&mut hasher);
     let identities = crew.share(rank, &hasher.finish().to_le_bytes())?;
     let sharing = identities.iter().filter(|identity| **identity == identities[rank]).count();
     sweep.run(&Seat { crew: &crew, rank, ranks, device, sharing }, report)?;

@@ -7,8 +7,7 @@ use super::{
 use anyhow::{Context, Result};
 use std::time::Instant;
 use wccl::{
-    Axis, Backend, Buffer, Config, Cumsum, DataType, Device, Element, Graph, Operator, Primitives,
-    Shape, Stream,
+    Axis, Buffer, Cumsum, DataType, Device, Element, Graph, Operator, Primitives, Shape, Stream,
 };
 use wccl_core::{number::Accumulator, with_element};
 
@@ -98,8 +97,7 @@ pub fn run(command: &Command) -> Result<bool> {
             ("cumsum", options, Some(Cumsum::default().exclusive(exclusive).reverse(reverse)))
         }
     };
-    let config = Config::default().resolved()?;
-    let device = Device::open(config.backend.map_or_else(Backend::detect, Ok)?, 0)?;
+    let device = Device::open(super::backend()?, 0)?;
     let bench =
         Bench { options, primitives: Primitives::new(&device)?, stream: Stream::new(&device)? };
     let print = |line: String| {
@@ -191,7 +189,8 @@ impl Bench<'_> {
         let volume: usize = if self.stream.device().is_cpu() { 64 << 20 } else { 16 << 30 };
         let calls = iters.unwrap_or((volume / bytes).clamp(1, 20));
         let mut sample = || (0..calls).try_for_each(|_| call());
-        let graph = (replays > 0).then(|| Graph::capture(&self.stream, &mut sample)).transpose()?;
+        let in_graph = replays > 0 && !self.stream.device().is_cpu();
+        let graph = in_graph.then(|| Graph::capture(&self.stream, &mut sample)).transpose()?;
         let mut times = Vec::new();
         // The first is the warm-up.
         for _ in 0..=if replays > 0 { replays } else { samples } {

@@ -5,7 +5,7 @@ use super::{Rig, fails, json, succeeds, wccl, wccl_on};
 #[test]
 fn every_type_axis_and_kind_is_checked_and_timed_beside_a_copy() {
     for program in ["sum", "cumsum", "cumsum --exclusive --reverse"] {
-        let flags = "--shape 9K,70x130 --axis 0,1 -d all -n 1 --samples 1 --json";
+        let flags = "--shape 9K,70x130 --axis 0,1 -d all -n 1 -G 1 --json";
         let report = json(&mut wccl(&format!("perf {program} {flags}")));
         let results = report["results"].as_array().unwrap();
         assert_eq!(results.len(), 3 * 14);

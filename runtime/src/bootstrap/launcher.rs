@@ -15,6 +15,8 @@ pub struct Launcher {
     pub size: usize,
     /// The rank among those on this host, which usually picks the GPU.
     pub local_rank: usize,
+    /// The ranks on this host, or under Slurm on the first. All of them, if the launcher is silent.
+    pub local_size: usize,
     /// Where rank 0 listens, if the launcher says enough.
     pub(super) address: Option<String>,
     /// Keeps jobs apart where `WCCL_SECRET` is unset.
@@ -95,13 +97,23 @@ impl Launcher {
             // Below the ports that the system hands out.
             None => 20_000 + (digest(&[job.as_bytes()]) % 9_000) as usize,
         };
-        let one_host = size == 1 || number(dialect.local_size).is_ok_and(|n| n == Some(size));
+        // Slurm gives a list, such as `2(x3),1`, with a number for each host.
+        let local_size =
+            get(dialect.local_size).and_then(|list| list.split(['(', ',']).next()?.parse().ok());
+        let one_host = size == 1 || local_size == Some(size);
         let host = if one_host { Some("localhost".into()) } else { first_host(&get) };
         let address = host.map(|host| match host.contains(':') && !host.starts_with('[') {
             true => format!("[{host}]:{port}"),
             false => format!("{host}:{port}"),
         });
-        Ok(Some(Self { rank, size, local_rank, address, job }))
+        Ok(Some(Self {
+            rank,
+            size,
+            local_rank,
+            local_size: local_size.unwrap_or(size),
+            address,
+            job,
+        }))
     }
 }
 
@@ -164,7 +176,7 @@ mod tests {
             [(TORCHRUN, "[fd00::1]:29501"), (MPIRUN, "a-b:2"), (SRUN, "gpu-03:2")]
         {
             let found = detect(variables).unwrap().unwrap();
-            assert_eq!((found.rank, found.size, found.local_rank), (3, 4, 1));
+            assert_eq!((found.rank, found.size, found.local_rank, found.local_size), (3, 4, 1, 2));
             assert!(found.address.as_ref().unwrap().starts_with(start), "{found:?}");
         }
         assert_eq!(detect("SLURM_PROCID=0 SLURM_NTASKS=4").unwrap(), None, "a batch script");

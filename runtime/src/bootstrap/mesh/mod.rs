@@ -27,7 +27,7 @@ use super::{
 use crate::{Error, Result, config::Settings};
 
 /// The most ranks of which all pairs are connected.
-const ALL_PAIRS: usize = 16;
+const ALL_PAIRS: usize = wccl_core::descriptor::MAX_PORTS;
 
 /// Owns the threads. Everything else is in [`Control`].
 pub(crate) struct Mesh {
