@@ -37,15 +37,19 @@ pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+/// Puts the host in place of `%h`, and the process id in place of `%p`.
+pub(crate) fn file_name(pattern: &str) -> String {
+    pattern.replace("%h", &host_name()).replace("%p", &process::id().to_string())
+}
+
 /// Writes the line in one piece, so that ranks do not interleave. Errors always reach stderr.
 #[cold]
 pub(crate) fn write(level: LogLevel, message: fmt::Arguments<'_>) {
-    let (host, pid) = (host_name(), process::id().to_string());
+    let (host, pid) = (host_name(), process::id());
     let line = format!("wccl {level} [{host}:{pid}] {message}\n");
     let pattern = lock(&FILE).clone();
     let filed = pattern.is_some_and(|pattern| {
-        let path = pattern.replace("%h", &host).replace("%p", &pid);
-        let file = OpenOptions::new().create(true).append(true).open(path);
+        let file = OpenOptions::new().create(true).append(true).open(file_name(&pattern));
         file.and_then(|mut file| file.write_all(line.as_bytes())).is_ok()
     });
     if !filed || level == LogLevel::Error {

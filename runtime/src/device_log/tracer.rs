@@ -4,11 +4,11 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::{DeviceLog, Entry, Record};
-use crate::bootstrap::system_error;
+use crate::bootstrap::{spawn, system_error};
 use crate::config::Settings;
 use crate::{Device, LogLevel, Result, log};
 
@@ -23,7 +23,7 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    /// Starts tracing if it is on and the device runs kernels.
+    /// Starts tracing on a GPU, if it is on.
     pub fn start(
         device: &Device,
         rank: usize,
@@ -31,13 +31,14 @@ impl Tracer {
         settings: &Settings,
     ) -> Result<Option<Self>> {
         let path = settings.trace_file.as_deref();
-        if device.is_cpu() || !(log::enabled(LogLevel::Trace) || path.is_some()) {
+        if !log::enabled(LogLevel::Trace) && path.is_none() {
             return Ok(None);
         }
         let mut file = path.map(|path| PerfettoFile::open(path, rank)).transpose()?;
         let mut rings = DeviceLog::new(device, warps, RING_BYTES)?;
         let (handle, (stop, stopped)) = (rings.handle(), mpsc::channel());
         let drain = move || {
+            let mut has_gaps = false;
             loop {
                 let is_last = stopped.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout);
                 let records = rings.read();
@@ -48,6 +49,12 @@ impl Tracer {
                 for record in &records {
                     match record.entry {
                         Entry::Event { .. } if file.is_some() => {}
+                        Entry::Dropped { .. } if file.is_some() && !has_gaps => {
+                            has_gaps = true;
+                            log::warn!(
+                                "the trace file has gaps, the first in rank {rank} {record}"
+                            );
+                        }
                         _ => log::at!(Trace, "rank {rank} {record}"),
                     }
                 }
@@ -56,8 +63,7 @@ impl Tracer {
                 }
             }
         };
-        let thread = thread::Builder::new().name("wccl-trace".into()).spawn(drain);
-        let thread = thread.map_err(|error| system_error("cannot start a thread", error))?;
+        let thread = spawn("wccl-trace", drain)?;
         Ok(Some(Self { handle, thread: Some((stop, thread)) }))
     }
 
@@ -89,7 +95,7 @@ impl PerfettoFile {
     fn open(pattern: &str, rank: usize) -> Result<Self> {
         static OPENED: AtomicU32 = AtomicU32::new(0);
         let (host, pid) = (log::host_name(), std::process::id());
-        let path = pattern.replace("%h", &host).replace("%p", &pid.to_string());
+        let path = log::file_name(pattern);
         let process = (pid << 9) | (OPENED.fetch_add(1, Ordering::Relaxed) % 512);
         let open = || {
             let mut file = OpenOptions::new().create(true).append(true).open(&path)?;
