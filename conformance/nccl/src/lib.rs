@@ -22,8 +22,6 @@ pub struct UniqueId(pub [u8; 128]);
 
 /// `ncclInvalidArgument`.
 pub const INVALID_ARGUMENT: Code = 4;
-/// `ncclInvalidUsage`.
-pub const INVALID_USAGE: Code = 5;
 /// What a method returns when the library does not export its function.
 pub const MISSING: Code = -1;
 /// `NCCL_WIN_COLL_SYMMETRIC`.
@@ -35,7 +33,7 @@ macro_rules! functions {
 
         impl Functions {
             fn find(object: &Object) -> Result<Self, String> {
-                Ok(Self { $($method: object.symbol($symbol)?.map(|address| {
+                Ok(Self { $($method: find(object, $symbol)?.map(|address| {
                     // SAFETY: this is the signature that the NCCL ABI gives the name.
                     unsafe { std::mem::transmute::<Out, unsafe extern "C" fn($($type),*) -> Code>(address) }
                 }),)* })
@@ -70,7 +68,6 @@ functions! {
         comm: *mut Comm, size: c_int, id: UniqueId, rank: c_int, config: Out);
     comm_split = c"ncclCommSplit"(comm: Comm, color: c_int, key: c_int, new: *mut Comm, config: Out);
     comm_destroy = c"ncclCommDestroy"(comm: Comm);
-    comm_abort = c"ncclCommAbort"(comm: Comm);
     comm_count = c"ncclCommCount"(comm: Comm, count: *mut c_int);
     comm_user_rank = c"ncclCommUserRank"(comm: Comm, rank: *mut c_int);
     comm_get_async_error = c"ncclCommGetAsyncError"(comm: Comm, error: *mut Code);
@@ -114,6 +111,14 @@ functions! {
         send: In, count: usize, data_type: c_int, peer: c_int, comm: Comm, stream: Stream);
     recv = c"ncclRecv"(
         recv: Out, count: usize, data_type: c_int, peer: c_int, comm: Comm, stream: Stream);
+}
+
+/// Falls back on RCCL's own spelling of all-to-all.
+fn find(object: &Object, symbol: &CStr) -> Result<Option<Out>, String> {
+    match object.symbol(symbol)? {
+        None if symbol == c"ncclAlltoAll" => object.symbol(c"ncclAllToAll"),
+        found => Ok(found),
+    }
 }
 
 /// A library with the NCCL ABI. It stays loaded until the process ends.
@@ -190,7 +195,7 @@ impl Library {
 }
 
 /// The name that `nccl.h` gives a result code.
-pub fn code_name(code: Code) -> &'static str {
+fn code_name(code: Code) -> &'static str {
     const NAMES: [&str; 9] = [
         "ncclSuccess",
         "ncclUnhandledCudaError",
@@ -205,16 +210,19 @@ pub fn code_name(code: Code) -> &'static str {
     NAMES.get(code as usize).unwrap_or(&"an unknown result")
 }
 
-/// The environment under which NCCL 2.30 or later runs this many ranks on one GPU.
-///
-/// It must be in place before CUDA starts. wccl also honours `NCCL_MAX_CTAS`.
-pub fn one_gpu_environment(ranks: usize) -> [(&'static str, String); 6] {
+/// The variables under which the GPU runtimes run this many streams side by side. They are read
+/// once, when the runtime starts.
+pub fn streams_environment(streams: usize) -> [(&'static str, String); 2] {
     [
-        ("NCCL_MULTI_RANK_GPU_ENABLE", "1".into()),
-        ("NCCL_NVLS_ENABLE", "0".into()),
-        ("NCCL_SOCKET_IFNAME", "lo".into()),
-        ("NCCL_IB_DISABLE", "1".into()),
         ("CUDA_DEVICE_MAX_CONNECTIONS", "32".into()),
-        ("NCCL_MAX_CTAS", (128 / ranks.clamp(1, 128)).to_string()),
+        ("GPU_MAX_HW_QUEUES", (2 * streams).next_power_of_two().clamp(4, 32).to_string()),
     ]
 }
+
+/// Those under which NCCL 2.30 or later puts several ranks on one GPU.
+pub const SHARED_GPU_ENVIRONMENT: [(&str, &str); 2] =
+    [("NCCL_MULTI_RANK_GPU_ENABLE", "1"), ("NCCL_NVLS_ENABLE", "0")];
+
+/// Those that keep it off the network.
+pub const ONE_HOST_ENVIRONMENT: [(&str, &str); 2] =
+    [("NCCL_SOCKET_IFNAME", "lo"), ("NCCL_IB_DISABLE", "1")];

@@ -28,7 +28,7 @@ use std::{
 
 pub use network::{Host, Network};
 pub use process::Process;
-use wccl::{Communicator, Config, Device};
+use wccl::{Backend, Communicator, Config, Device};
 
 /// `RANK SIZE ADDRESS CASE`, in the environment of a rank.
 const PART: &str = "WCCL_TEST_PART";
@@ -93,6 +93,12 @@ impl Job {
         job
     }
 
+    /// The same job with its ranks on this machine's GPU.
+    #[must_use]
+    pub fn on_real_gpu(&self) -> Self {
+        self.with([("WCCL_BACKEND", real_gpu().backend().name())])
+    }
+
     /// What [`Self::with`] last set a variable to.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.iter().rfind(|variable| variable.0 == name)?.1.to_str()
@@ -127,6 +133,19 @@ impl Job {
         command.envs(self.variables.iter().map(|(name, value)| (name, value)));
         Process::start(format!("rank {rank} of case {case:?}"), command)
     }
+}
+
+/// In a rank's process, the device that `WCCL_BACKEND` names, or else the CPU.
+pub fn device() -> Device {
+    let backend = Config::default().resolved().expect("valid settings").backend;
+    Device::current(backend.or(Some(Backend::Cpu))).expect("the test's device")
+}
+
+/// For a test that must not pass without a GPU.
+pub fn real_gpu() -> Device {
+    let device = Device::current(None).expect("a working GPU");
+    assert!(!device.is_cpu(), "this test needs a GPU");
+    device
 }
 
 /// A port below those that the system hands out, so that it stays free until a rank takes it.

@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
+use wccl_nccl::{ONE_HOST_ENVIRONMENT, SHARED_GPU_ENVIRONMENT, streams_environment};
 
 /// What starting and joining may take, beyond the time limit of the first case.
 const JOINING_TIME: Duration = Duration::from_secs(60);
@@ -142,8 +143,20 @@ fn command(setup: &Setup, case: &Case, only_rank: Option<usize>) -> Result<Comma
         && setup.launcher.is_none()
         && case.ranks > wccl::Device::count(backend).map_err(text)?;
     if shares_a_gpu {
-        let unset = |(name, _): &(&str, String)| std::env::var_os(name).is_none();
-        command.envs(wccl_nccl::one_gpu_environment(case.ranks).into_iter().filter(unset));
+        let mut set_default = |name: &str, value: &str| {
+            if std::env::var_os(name).is_none() {
+                command.env(name, value);
+            }
+        };
+        for (name, value) in [SHARED_GPU_ENVIRONMENT, ONE_HOST_ENVIRONMENT].concat() {
+            set_default(name, value);
+        }
+        // Each rank has two streams.
+        for (name, value) in streams_environment(2 * case.ranks) {
+            set_default(name, &value);
+        }
+        // All ranks' blocks must fit the GPU at once. wccl honours this too.
+        set_default("NCCL_MAX_CTAS", &(128 / case.ranks).max(1).to_string());
     }
     command.stdin(Stdio::piped()).stdout(Stdio::piped());
     Ok(command)

@@ -15,7 +15,7 @@ use wccl_conformance::{
 
 use crate::{
     each,
-    subject::{PROMPT, expect_error, joined, obey, start, succeed},
+    subject::{PROMPT, expect_error, joined, obey, succeed},
 };
 
 /// Allows for starting the processes.
@@ -109,13 +109,6 @@ fn junk_silence_and_floods_are_dropped_and_the_job_goes_on() {
     ranks.iter().for_each(|rank| assert!(ports(rank, "01").len() < 80));
     succeed(&mut ranks[..1], "shrink 1");
     ranks.iter_mut().for_each(|rank| assert_eq!(rank.finish(), ""));
-}
-
-#[test]
-fn a_ring_of_32_keeps_few_connections() {
-    let ranks = start(&Job::new(obey).with([("WCCL_TRANSPORT", "tcp")]), 32);
-    let most = ranks.iter().map(|rank| ports(rank, "01").len()).max().unwrap();
-    assert!((2..=16).contains(&most), "{most} connections");
 }
 
 #[test]

@@ -41,8 +41,7 @@ mod subject;
 
 use std::{env, thread};
 
-use wccl::{Backend, Config, Device};
-use wccl_conformance::job::Job;
+use wccl_conformance::job::{Job, device};
 use wccl_rigs::Rig;
 
 #[derive(Clone, Copy)]
@@ -62,11 +61,7 @@ impl Machine {
                     [("WCCL_BACKEND", "cuda"), ("WCCL_BLOCKS", "1"), ("WCCL_THREADS", "64")];
                 job.with(rig.environment()).with(small)
             }
-            Self::Gpu => {
-                let backend = Backend::detect().unwrap();
-                assert_ne!(backend, Backend::Cpu, "there is no GPU");
-                job.with([("WCCL_BACKEND", backend.name())])
-            }
+            Self::Gpu => job.on_real_gpu(),
         }
     }
 }
@@ -100,11 +95,6 @@ fn each<I: Send, T: Send>(
         let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
         threads.into_iter().map(|thread| thread.join().expect("the thread passes")).collect()
     })
-}
-
-/// In a rank's process, the device that the test chose.
-fn device() -> Device {
-    Device::current(Config::default().resolved().unwrap().backend.or(Some(Backend::Cpu))).unwrap()
 }
 
 #[track_caller]

@@ -1,23 +1,15 @@
 //! GPU ranks as processes: on the stand-in driver, and on a real GPU where there is one.
 
-use wccl::{Backend, Buffer, Graph, Group, Operator};
+use std::{thread, time::Duration};
+
+use wccl::{Buffer, Graph, Group, Operator};
 use wccl_conformance::job::{Job, Rank};
 use wccl_rigs::{Feature, Rig};
 
-use crate::{
-    one_host::{all_are_idle, idle_after_a_call, start_each},
-    registered::reduce_registered,
-    workout::*,
-};
+use crate::{one_host::start_each, registered::reduce_registered, workout::*};
 
 fn on_rig(job: &Job, rig: Rig) -> Job {
     job.with(rig.compute_units(&[2]).environment()).with([("WCCL_BACKEND", "cuda")])
-}
-
-fn on_silicon(job: &Job) -> Job {
-    let backend = Backend::detect().unwrap();
-    assert_ne!(backend, Backend::Cpu, "there is no GPU");
-    job.with([("WCCL_BACKEND", backend.name())])
 }
 
 fn every_link(job: &Job, case: &str) {
@@ -37,7 +29,7 @@ fn gpu_and_cpu_ranks_get_the_same_bits_over_every_link() {
 #[test]
 #[ignore = "needs a GPU"]
 fn silicon_and_cpu_ranks_get_the_same_bits_over_every_link() {
-    every_link(&on_silicon(&Job::new(work_out)), "");
+    every_link(&Job::new(work_out).on_real_gpu(), "");
 }
 
 #[test]
@@ -67,7 +59,7 @@ fn replay_a_graph(me: &Rank) {
         input.slice_mut(..).copy_from(&values(2, me.rank, replay, COUNT)).unwrap();
         if replay == 5 {
             // Long enough for the proxy to fall asleep.
-            std::thread::sleep(std::time::Duration::from_millis(300));
+            thread::sleep(Duration::from_millis(300));
         }
         // SAFETY: the buffers and the communicator are alive.
         unsafe { graph.replay(&stream) }.unwrap();
@@ -86,7 +78,7 @@ fn a_graph_replays_over_tcp_with_changing_data() {
 #[test]
 #[ignore = "needs a GPU"]
 fn silicon_replays_a_graph_a_thousand_times_over_tcp() {
-    let job = on_silicon(&Job::new(replay_a_graph));
+    let job = Job::new(replay_a_graph).on_real_gpu();
     finish(job.with([("WCCL_TRANSPORT", "tcp")]).start(2, "1000"), "- tcp");
 }
 
@@ -107,11 +99,36 @@ fn gpu_processes_map_registered_buffers() {
 #[test]
 #[ignore = "needs a GPU"]
 fn silicon_processes_map_registered_buffers() {
-    registered_buffers(&on_silicon(&Job::new(reduce_registered)));
+    registered_buffers(&Job::new(reduce_registered).on_real_gpu());
+}
+
+/// Of all the threads of this process so far.
+fn processor_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Says how many millionths of a core the process uses after a call.
+fn idle_after_a_call(me: &Rank) {
+    let (comm, stream) = join(me);
+    let mut buffer = Buffer::<f32>::zeroed(comm.device(), 8).unwrap();
+    comm.on(&stream).all_reduce(&mut buffer, Operator::Sum).unwrap();
+    stream.synchronize().unwrap();
+    thread::sleep(Duration::from_millis(1500));
+    let before = processor_time();
+    thread::sleep(Duration::from_secs(2));
+    me.say((processor_time() - before).as_micros() / 2);
+    comm.on(&stream).barrier().unwrap();
 }
 
 #[test]
 fn the_proxy_of_an_idle_gpu_rank_uses_under_a_hundredth_of_a_core() {
     let job = on_rig(&Job::new(idle_after_a_call), Rig::cuda(&[32]));
-    all_are_idle(job.with([("WCCL_TRANSPORT", "tcp")]).start(2, ""));
+    for mut rank in job.with([("WCCL_TRANSPORT", "tcp")]).start(2, "") {
+        let millionths: u32 = rank.expect("").parse().unwrap();
+        assert!(millionths < 10_000, "{millionths} millionths of a core");
+        rank.finish();
+    }
 }

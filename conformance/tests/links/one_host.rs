@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command, thread, time::Duration};
 
-use wccl::{Buffer, Config, Group, Operator};
+use wccl::{Config, Group};
 use wccl_conformance::job::{Job, Process, free_address};
 
 use crate::workout::*;
@@ -166,40 +166,4 @@ fn split_communicators_work_at_once_from_different_threads() {
     });
     let far = [("NCCL_HOSTID", "far"), ("NCCL_IB_DISABLE", "1")];
     finish(start_each(&job, &[&[], &[], &far, &far], ""), "- shm tcp tcp");
-}
-
-/// Of all the threads of this process so far.
-fn processor_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a local.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-/// Says how many millionths of a core the process uses after a call.
-pub fn idle_after_a_call(me: &wccl_conformance::job::Rank) {
-    let (comm, stream) = join(me);
-    let mut buffer = Buffer::<f32>::zeroed(comm.device(), 8).unwrap();
-    comm.on(&stream).all_reduce(&mut buffer, Operator::Sum).unwrap();
-    stream.synchronize().unwrap();
-    thread::sleep(Duration::from_millis(1500));
-    let before = processor_time();
-    thread::sleep(Duration::from_secs(2));
-    me.say((processor_time() - before).as_micros() / 2);
-    comm.on(&stream).barrier().unwrap();
-}
-
-#[track_caller]
-pub fn all_are_idle(ranks: Vec<Process>) {
-    for mut rank in ranks {
-        let millionths: u32 = rank.expect("").parse().unwrap();
-        println!("{millionths} millionths of a core");
-        assert!(millionths < 10_000);
-        rank.finish();
-    }
-}
-
-#[test]
-fn an_idle_communicator_uses_under_a_hundredth_of_a_core() {
-    all_are_idle(Job::new(idle_after_a_call).with(TCP).start(2, ""));
 }

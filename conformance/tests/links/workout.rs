@@ -1,8 +1,8 @@
 //! What the ranks of these tests do once they have joined.
 
-use wccl::{Buffer, Communicator, Config, Device, Group, Operator, Stream};
+use wccl::{Buffer, Communicator, Group, Operator, Stream};
 use wccl_conformance::{
-    job::{Process, Rank},
+    job::{Process, Rank, device},
     random::mix,
 };
 
@@ -11,10 +11,8 @@ pub const COUNTS: [usize; 5] = [1, 7, 1000, 20_011, 150_001];
 /// For the stand-in GPU, which is slow.
 pub const FEW_COUNTS: [usize; 2] = [3, 20_011];
 
-/// Joins on the device that `WCCL_BACKEND` names, or else on the CPU.
-pub fn try_join(me: &Rank) -> wccl::Result<(Communicator, Stream)> {
-    let backend = Config::default().resolved()?.backend;
-    let device = Device::current(backend.or(Some(wccl::Backend::Cpu)))?;
+fn try_join(me: &Rank) -> wccl::Result<(Communicator, Stream)> {
+    let device = device();
     Ok((me.join(&device)?, Stream::new(&device)?))
 }
 

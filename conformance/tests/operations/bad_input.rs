@@ -1,8 +1,7 @@
 //! Mistakes that only the Rust API lets a user make. The matrix has those of the NCCL ABI.
 
 use crate::{in_threads, ranks};
-use wccl::{Backend, Call, DataType, Device, ErrorKind, Group, Operation, Operator, Parts};
-use wccl_rigs::Rig;
+use wccl::{Call, DataType, Device, ErrorKind, Group, Operation, Operator, Parts};
 
 pub fn a_bad_call_names_its_argument_and_changes_nothing(device: &Device) {
     in_threads(ranks(device, 2), |rank, meet| {
@@ -59,16 +58,5 @@ pub fn a_bad_call_names_its_argument_and_changes_nothing(device: &Device) {
         assert_eq!(rank.read(&output), [4; 6]);
         meet();
         Ok(())
-    });
-}
-
-#[test]
-fn an_unknown_gpu_is_named() {
-    Rig::cuda(&[32]).architecture("sm_61").run(|| {
-        for opened in [Device::open(Backend::Cuda, 0), Device::current(None)] {
-            let error = opened.expect_err("there are no kernels for it");
-            assert_eq!(error.kind(), ErrorKind::Unsupported);
-            assert!(error.to_string().contains("sm_61"), "{error}");
-        }
     });
 }

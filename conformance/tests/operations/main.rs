@@ -79,9 +79,7 @@ fn on_stand_in(wave: u32, scenario: fn(&Device)) {
 }
 
 fn on_real_gpu(scenario: fn(&Device)) {
-    let device = Device::current(None).unwrap();
-    assert!(!device.is_cpu(), "this test needs a GPU");
-    scenario(&device);
+    scenario(&wccl_conformance::job::real_gpu());
 }
 
 macro_rules! on_gpus {

@@ -6,7 +6,7 @@ mod headers;
 mod promises;
 
 use wccl::{Backend, Device};
-use wccl_conformance::random::mix;
+use wccl_conformance::{job::real_gpu, random::mix};
 use wccl_rigs::Rig;
 
 struct Random {
@@ -31,12 +31,6 @@ impl Random {
 
 fn on_rig(wave: u32, body: impl FnOnce(&Device)) {
     Rig::cuda(&[wave]).run(|| body(&Device::open(Backend::Cuda, 0).unwrap()));
-}
-
-fn real_gpu() -> Device {
-    let device = Device::current(None).unwrap();
-    assert!(!device.is_cpu(), "this test needs a GPU");
-    device
 }
 
 #[test]

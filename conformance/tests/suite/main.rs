@@ -90,5 +90,14 @@ fn the_full_matrix_passes_on_the_cpu() {
 #[test]
 #[ignore = "takes minutes"]
 fn the_quick_set_passes_with_both_widths_in_one_communicator() {
-    passes(&mut on_stand_in(&[32, 64], "--rust-api --max-count 400000"));
+    passes(on_stand_in(&[32, 64], "--rust-api --max-count 400000").env("WCCL_RIG_SECONDS", "3600"));
+}
+
+#[test]
+fn eight_ranks_share_one_amd_gpu_with_no_setting() {
+    let mut command = Command::new(PROGRAM);
+    command.envs(Rig::hip(&["gfx1151"]).environment());
+    passes(
+        command.args("--rust-api --ranks 8 --sample 100 --max-count 100 --filter auto".split(' ')),
+    );
 }
