@@ -303,7 +303,7 @@ wccl_result wccl_device_count(wccl_backend backend, int *count);
 // The calling thread's current GPU. With WCCL_AUTO and no GPU, it is the CPU.
 wccl_result wccl_device_current(wccl_backend backend, wccl_device *device);
 
-// Makes it the thread's current device. No other call changes that, or depends on it.
+// Makes it the thread's current device. No other call changes that.
 wccl_result wccl_device_make_current(const wccl_device *device);
 
 // Reads an attribute that is a number.
@@ -535,6 +535,7 @@ wccl_result wccl_reduce(const wccl_comm *comm,
                         wccl_stream stream);
 
 // Both buffers have `count` elements for each rank. Rank r gets part r of every input.
+// In place, it is defined for up to 16 ranks.
 wccl_result wccl_all_to_all(const wccl_comm *comm,
                             const void *input,
                             void *output,
@@ -636,7 +637,7 @@ wccl_result wccl_device_log_create(const wccl_device *device,
                                    size_t bytes_per_warp,
                                    wccl_device_log **log);
 
-// The value to give a kernel as its wccl::DeviceLog, or 0 for NULL.
+// The value to give a kernel as its wccl::WaveLog, or 0 for NULL.
 uint64_t wccl_device_log_handle(const wccl_device_log *log);
 
 // Takes what was written since the last read, also while a kernel is stuck. The text is valid

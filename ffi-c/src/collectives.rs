@@ -167,6 +167,7 @@ pub unsafe extern "C" fn wccl_reduce(
 }
 
 /// Both buffers have `count` elements for each rank. Rank r gets part r of every input.
+/// In place, it is defined for up to 16 ranks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_all_to_all(
     comm: *const wccl_comm,

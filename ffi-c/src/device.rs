@@ -79,7 +79,7 @@ pub unsafe extern "C" fn wccl_device_current(
     unsafe { answer("device", device, current) }
 }
 
-/// Makes it the thread's current device. No other call changes that, or depends on it.
+/// Makes it the thread's current device. No other call changes that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_device_make_current(device: *const wccl_device) -> wccl_result {
     // SAFETY: the caller's pointer.

@@ -28,7 +28,7 @@ pub unsafe extern "C" fn wccl_device_log_create(
     }
 }
 
-/// The value to give a kernel as its wccl::DeviceLog, or 0 for NULL.
+/// The value to give a kernel as its wccl::WaveLog, or 0 for NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_device_log_handle(log: *const wccl_device_log) -> u64 {
     // SAFETY: the caller's handle.

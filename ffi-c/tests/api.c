@@ -96,7 +96,6 @@ static void nested_groups(void) {
   EXPECT(value((r + 1) % RANKS, i));
 }
 
-// The C++ and Go tests print the same digest.
 static void same_bits(void) {
   static float host[LONG_COUNT], expected[LONG_COUNT];
   EACH(r, RANKS) {
@@ -112,9 +111,6 @@ static void same_bits(void) {
     OK(wccl_copy_to_host(&device, host, inputs[r], sizeof host));
     CHECK(memcmp(host, expected, sizeof host) == 0);
   }
-  unsigned long long digest = 0xcbf29ce484222325;
-  EACH(i, (int)sizeof host) digest = (digest ^ ((unsigned char*)host)[i]) * 0x100000001b3;
-  printf("digest %016llx\n", digest);
 }
 
 static void registered(void) {
@@ -162,7 +158,7 @@ static void primitives(void) {
   EACH(r, RANKS) OK(wccl_primitives_destroy(handles[r]));
 }
 
-// No kernel of ours prints, so this shows only that the handle's life works.
+// Nothing is launched, so this shows only that the handle's life works.
 static void device_log(void) {
   wccl_device_log* log;
   const char* text;
