@@ -1,7 +1,7 @@
 //! What ranks agree on when they join, and the choices that follow from it for each call.
 
 use crate::{
-    descriptor::{Bank, MAX_CHANNELS, MAX_PORTS},
+    descriptor::{Bank, MAX_CHANNELS, MAX_PORTS, Task},
     layout::{ARENA_BYTES, Geometry},
 };
 
@@ -47,6 +47,8 @@ pub struct Tuning {
     pub simple_lines_bytes: u64,
     /// Registered buffers are used in place from this size on the wire.
     pub in_place_bytes: u64,
+    /// From this size on the wire, a captured call registers its buffers for its graph.
+    pub graph_register_bytes: u64,
     /// The smallest tiles that are worth a channel of their own.
     pub line_tile: u32,
     pub bulk_tile: u32,
@@ -77,6 +79,7 @@ impl Tuning {
                 lines_bytes: 64 << 10,
                 simple_lines_bytes: 3 * MIB / 2,
                 in_place_bytes: 3 * MIB / 4,
+                graph_register_bytes: 4 * MIB,
                 line_tile: 256,
                 bulk_tile: 2 * KIB,
                 line_slot: 2 * KIB,
@@ -94,6 +97,7 @@ impl Tuning {
                 lines_bytes: 32,
                 simple_lines_bytes: 32,
                 in_place_bytes: 16 << 10,
+                graph_register_bytes: u64::MAX,
                 line_tile: 256,
                 bulk_tile: 16 * KIB,
                 line_slot: 256,
@@ -111,6 +115,7 @@ impl Tuning {
                 lines_bytes: 32 << 10,
                 simple_lines_bytes: 32 << 10,
                 in_place_bytes: u64::MAX,
+                graph_register_bytes: u64::MAX,
                 line_tile: 512,
                 bulk_tile: 4 * KIB,
                 line_slot: 2 * KIB,
@@ -128,6 +133,7 @@ impl Tuning {
                 lines_bytes: 16 << 10,
                 simple_lines_bytes: 16 << 10,
                 in_place_bytes: u64::MAX,
+                graph_register_bytes: u64::MAX,
                 line_tile: KIB,
                 bulk_tile: 16 * KIB,
                 line_slot: 2 * KIB,
@@ -227,6 +233,11 @@ impl Agreement {
         let most = if simple { self.tuning.simple_lines_bytes } else { self.tuning.lines_bytes };
         chunk_bytes.saturating_mul(fan_out.into()) <= most
             && chunk_bytes <= u64::from(bank.channels * bank.line_bytes)
+    }
+
+    /// For a call that can be done in place.
+    pub fn registers_in_graphs(&self, task: &Task) -> bool {
+        task.chunk_bytes.saturating_mul((self.ranks - 1).into()) >= self.tuning.graph_register_bytes
     }
 
     /// Cuts a chunk that goes to `fan_out` peers at once.

@@ -88,6 +88,9 @@ typedef int wccl_channel;
 // How much is logged.
 typedef int wccl_log_level;
 
+// A setting that is on or off.
+typedef int wccl_switch;
+
 // Start from WCCL_CONFIG_INIT. A field left zero comes from the environment, or else is chosen by
 // wccl. Later versions add fields at the end. Wherever a config is taken, NULL means all zeros.
 typedef struct {
@@ -116,6 +119,10 @@ typedef struct {
   // Traces the kernels into this file, for Perfetto (WCCL_TRACE_FILE).
   const char *trace_file;
   const wccl_cancel *cancel;
+  // Whether long calls in a graph register their buffers (WCCL_GRAPH_REGISTER).
+  wccl_switch graph_register;
+  // Zero. It fills what would be padding, so that a later version can use it.
+  uint32_t reserved;
 } wccl_config;
 
 // How a reduction combines values.
@@ -238,6 +245,11 @@ typedef int wccl_cumsum_flags;
 #define WCCL_CHANNEL_WARP 1
 
 #define WCCL_CHANNEL_BLOCK 2
+
+// ---- The values of wccl_switch.
+#define WCCL_OFF 1
+
+#define WCCL_ON 2
 
 // ---- The values of wccl_log_level.
 #define WCCL_LOG_ERROR 1

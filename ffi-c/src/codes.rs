@@ -65,6 +65,12 @@ pub type wccl_channel = c_int;
 pub const WCCL_CHANNEL_WARP: wccl_channel = 1;
 pub const WCCL_CHANNEL_BLOCK: wccl_channel = 2;
 
+/// A setting that is on or off.
+pub type wccl_switch = c_int;
+/// ---- The values of wccl_switch.
+pub const WCCL_OFF: wccl_switch = 1;
+pub const WCCL_ON: wccl_switch = 2;
+
 /// How much is logged.
 pub type wccl_log_level = c_int;
 /// ---- The values of wccl_log_level.

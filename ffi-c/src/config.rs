@@ -40,6 +40,10 @@ pub struct wccl_config {
     /// Traces the kernels into this file, for Perfetto (WCCL_TRACE_FILE).
     pub trace_file: *const c_char,
     pub cancel: *const wccl_cancel,
+    /// Whether long calls in a graph register their buffers (WCCL_GRAPH_REGISTER).
+    pub graph_register: wccl_switch,
+    /// Zero. It fills what would be padding, so that a later version can use it.
+    pub reserved: u32,
 }
 
 /// The size of the first version, which every caller has at least.
@@ -58,10 +62,10 @@ pub(crate) unsafe fn read_config(pointer: *const wccl_config) -> Result<Config> 
         }
         let bytes = std::slice::from_raw_parts(pointer.cast::<u8>(), size);
         let (known, newer) = bytes.split_at(size.min(size_of::<wccl_config>()));
-        if newer.iter().any(|&byte| byte != 0) {
+        (&raw mut raw).cast::<u8>().copy_from_nonoverlapping(known.as_ptr(), known.len());
+        if raw.reserved != 0 || newer.iter().any(|&byte| byte != 0) {
             return Err(Error::invalid("config sets a field that is newer than this library"));
         }
-        (&raw mut raw).cast::<u8>().copy_from_nonoverlapping(known.as_ptr(), known.len());
     }
     let number = |value: u32| (value != 0).then_some(value);
     let timeout = Duration::try_from_secs_f64(raw.timeout)
@@ -72,6 +76,7 @@ pub(crate) unsafe fn read_config(pointer: *const wccl_config) -> Result<Config> 
     config.algorithm = choice("config.algorithm", raw.algorithm, Algorithm::ALL)?;
     config.channel = choice("config.channel", raw.channel, Channel::ALL)?;
     config.log = choice("config.log", raw.log, LogLevel::ALL)?;
+    config.graph_register = choice("config.graph_register", raw.graph_register, &[false, true])?;
     config.blocks = number(raw.blocks);
     config.threads = number(raw.threads);
     config.unroll = number(raw.unroll);

@@ -188,6 +188,8 @@ static void bad_input(void) {
   config.unroll = 3;
   FAILS(wccl_comm_local(&device, 1, &config, &comm), invalid, "unroll");
   CHECK(comm == NULL);
+  config.graph_register = 3;
+  FAILS(wccl_comm_local(&device, 1, &config, &comm), invalid, "graph_register");
   config.size = 0;
   FAILS(wccl_comm_local(&device, 1, &config, &comm), invalid, "WCCL_CONFIG_INIT");
 

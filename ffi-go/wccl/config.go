@@ -30,6 +30,8 @@ type Config struct {
 	Log       string        // WCCL_LOG, for the whole process
 	TraceFile string        // WCCL_TRACE_FILE
 	Secret    string        // WCCL_SECRET: what ranks that use [Connect] prove to each other
+
+	GraphRegister string // WCCL_GRAPH_REGISTER: "on" or "off"
 }
 
 func (c *Config) lower() (*ffi.Config, error) {
@@ -49,6 +51,7 @@ func (c *Config) lower() (*ffi.Config, error) {
 		{Name: "blocks", Value: number(float64(c.Blocks))},
 		{Name: "threads", Value: number(float64(c.Threads))},
 		{Name: "unroll", Value: number(float64(c.Unroll))},
+		{Name: "graph_register", Value: c.GraphRegister},
 		{Name: "timeout", Value: number(c.Timeout.Seconds())},
 		{Name: "log", Value: c.Log},
 		{Name: "trace_file", Value: c.TraceFile},

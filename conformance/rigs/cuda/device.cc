@@ -157,6 +157,7 @@ EXPORT Result cuLaunchKernelEx(const LaunchConfig* config, Function* function, v
     if (!stream) return kInvalidContext;
     if (stream->device != function->device) return kInvalidHandle;
   }
+  const std::lock_guard no_freeing(launch_gate(function->device));
   return submit(config->stream, [=, argument = std::vector(buffer, buffer + bytes)] {
     machine::run(function->device, {function->kernel, argument.data(), blocks, threads});
   });

@@ -39,6 +39,9 @@ enum Result {
 /// Guards every handle's state. Nobody waits for a stream while holding it.
 extern std::mutex driver_mutex;
 
+/// Held while memory is freed on the device, which holds up every launch there.
+std::mutex& launch_gate(int device);
+
 /// The device of this thread's context, or -1.
 int current_device();
 

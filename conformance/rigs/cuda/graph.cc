@@ -97,6 +97,8 @@ EXPORT Result cuGraphInstantiateWithFlags(Executable** executable, Graph* graph,
 EXPORT Result cuGraphUpload(Executable*, Stream*) { return kSuccess; }
 
 EXPORT Result cuGraphLaunch(Executable* executable, Stream* handle) {
+  if (current_device() < 0) return kInvalidContext;
+  const std::lock_guard no_freeing(launch_gate(current_device()));
   const std::lock_guard lock(driver_mutex);
   Stream* stream = resolve(handle);
   if (!stream) return kInvalidHandle;

@@ -1,6 +1,7 @@
 // Allocation, registration, IPC and copies.
 #include "driver.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 
@@ -42,11 +43,18 @@ Result allocate(void** address, size_t bytes, uint64_t pool) {
 
 // Like the real driver, this waits for the device, so it hangs behind a kernel that spins.
 Result deallocate(void* address) {
+  if (current_device() < 0) return kInvalidContext;
+  const std::lock_guard no_launches(launch_gate(current_device()));
   if (const Result refusal = cuCtxSynchronize()) return refusal;
   return machine::deallocate(address) ? kSuccess : kInvalidValue;
 }
 
 } // namespace
+
+std::mutex& launch_gate(int device) {
+  static auto* const gates = new std::mutex[machine::gpus().size()];
+  return gates[device];
+}
 
 EXPORT Result cuMemAlloc_v2(void** address, size_t bytes) {
   return allocate(address, bytes, current_device());
@@ -90,6 +98,18 @@ EXPORT Result cuMemGetAddressRange_v2(void** base, size_t* bytes, const void* in
   return kSuccess;
 }
 
+EXPORT Result cuPointerGetAttribute(void* value, int attribute, const void* inside) {
+  enum { kBufferId = 7, kDevice = 9 };
+  const auto allocation = machine::find_allocation(inside);
+  if (!allocation) return kInvalidValue;
+  switch (attribute) {
+  case kBufferId: *static_cast<uint64_t*>(value) = allocation->id; break;
+  case kDevice: *static_cast<int*>(value) = std::max(int(allocation->pool), 0); break;
+  default: machine::fail("the stand-in has no pointer attribute %d", attribute);
+  }
+  return kSuccess;
+}
+
 EXPORT Result cuIpcGetMemHandle(IpcHandle* handle, const void* inside) {
   const auto allocation = machine::find_allocation(inside);
   if (!allocation || allocation->pool == kHostPool || allocation->imported) return kInvalidValue;
@@ -105,9 +125,7 @@ EXPORT Result cuIpcOpenMemHandle_v2(void** address, IpcHandle handle, unsigned) 
   return *address ? kSuccess : kMapFailed;
 }
 
-EXPORT Result cuIpcCloseMemHandle(void* address) {
-  return machine::deallocate(address) ? kSuccess : kInvalidValue;
-}
+EXPORT Result cuIpcCloseMemHandle(void* address) { return deallocate(address); }
 
 EXPORT Result cuMemsetD8Async(char* to, unsigned char value, size_t bytes, Stream* stream) {
   if (bytes > 0 && (is_pageable(to) || overruns(to, bytes))) return kInvalidValue;

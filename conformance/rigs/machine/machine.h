@@ -39,6 +39,7 @@ struct Allocation {
   uint64_t pool; // the rig's own tag
   int file;
   bool imported;
+  uint64_t id; // never used again
 };
 
 struct Launch {

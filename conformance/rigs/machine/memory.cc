@@ -17,6 +17,7 @@ constexpr size_t kPage = 4096;
 constexpr size_t kSpoiledBytes = 256 << 10;
 
 std::mutex mutex;
+uint64_t last_id;
 auto& allocations = *new std::map<const char*, Allocation>;
 
 size_t whole_pages(size_t bytes) { return (bytes + kPage - 1) / kPage * kPage; }
@@ -30,8 +31,8 @@ char* map_file(int file, size_t bytes, uint64_t pool, bool imported) {
     return nullptr;
   }
   mprotect(base, mapped, PROT_READ | PROT_WRITE);
-  const Allocation allocation{static_cast<char*>(base), bytes, pool, file, imported};
   const std::lock_guard lock(mutex);
+  const Allocation allocation{static_cast<char*>(base), bytes, pool, file, imported, ++last_id};
   allocations[allocation.base] = allocation;
   return allocation.base;
 }

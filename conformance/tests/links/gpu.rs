@@ -8,7 +8,7 @@ use wccl_rigs::{Feature, Rig};
 
 use crate::{one_host::start_each, registered::reduce_registered, workout::*};
 
-fn on_rig(job: &Job, rig: Rig) -> Job {
+pub fn on_rig(job: &Job, rig: Rig) -> Job {
     job.with(rig.compute_units(&[2]).environment()).with([("WCCL_BACKEND", "cuda")])
 }
 

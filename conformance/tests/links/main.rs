@@ -1,5 +1,6 @@
 //! Ranks in separate processes and on separate hosts, over every link.
 
+mod captured;
 mod gpu;
 mod hosts;
 mod one_host;

@@ -46,6 +46,9 @@ pub struct Config {
     pub threads: Option<u32>,
     /// The unroll factor: 1, 2 or 4 (`WCCL_UNROLL`).
     pub unroll: Option<u32>,
+    /// Whether long calls in a graph register their buffers for as long as it lives
+    /// (`WCCL_GRAPH_REGISTER`). Unset means yes.
+    pub graph_register: Option<bool>,
     /// How long a call, or joining, may wait for a live peer (`WCCL_TIMEOUT`).
     pub timeout: Option<Duration>,
     /// How much the whole process logs from now on (`WCCL_LOG`).
@@ -59,7 +62,8 @@ pub struct Config {
 }
 
 /// The names that [`Config::set`] takes.
-const NAMES: &str = "backend, device, transport, algo, channel, blocks, threads, unroll, timeout, log, trace_file or secret";
+const NAMES: &str = "backend, device, transport, algo, channel, blocks, threads, unroll, \
+                     graph_register, timeout, log, trace_file or secret";
 
 impl Config {
     /// Sets a field from text, as the environment does. `name` is the field's or the variable's, in
@@ -100,6 +104,7 @@ impl Config {
             "blocks" => store(&mut self.blocks, value, |v| text::integer(v, 1..=1024)),
             "threads" => store(&mut self.threads, value, text::threads),
             "unroll" => store(&mut self.unroll, value, text::unroll),
+            "graph_register" => store(&mut self.graph_register, value, text::flag),
             "timeout" => store(&mut self.timeout, value, text::duration),
             "log" => store(&mut self.log, value, LogLevel::parse),
             "trace_file" => store(&mut self.trace_file, value, |v| Ok(v.to_owned())),
@@ -137,6 +142,7 @@ impl fmt::Debug for Config {
             .field("blocks", &self.blocks)
             .field("threads", &self.threads)
             .field("unroll", &self.unroll)
+            .field("graph_register", &self.graph_register)
             .field("timeout", &self.timeout)
             .field("log", &self.log)
             .field("trace_file", &self.trace_file)

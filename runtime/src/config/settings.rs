@@ -19,6 +19,7 @@ const VARIABLES: &[(&str, &[&str])] = &[
     ("blocks", &["WCCL_BLOCKS", "RCCL_WARP_SPEED_CU_COUNT", "NCCL_MAX_CTAS"]),
     ("threads", &["WCCL_THREADS", "RCCL_THREADS_PER_BLOCK"]),
     ("unroll", &["WCCL_UNROLL", "RCCL_UNROLL_FACTOR"]),
+    ("graph_register", &["WCCL_GRAPH_REGISTER", "NCCL_GRAPH_REGISTER"]),
     ("timeout", &["WCCL_TIMEOUT"]),
     ("log", &["WCCL_LOG", "NCCL_DEBUG"]),
     ("trace_file", &["WCCL_TRACE_FILE"]),
@@ -166,6 +167,7 @@ fn is_set(config: &Config, field: &str) -> bool {
 fn translate(name: &str, value: &str) -> text::Parsed<String> {
     let ours = match (name, text::signed(value)) {
         _ if name.starts_with("WCCL_") => value,
+        ("NCCL_GRAPH_REGISTER", _) => value,
         ("RCCL_WARP_SPEED_ENABLE", _) => {
             if text::flag(value)? {
                 "warp"

@@ -49,13 +49,15 @@ fn code_beats_the_environment_which_beats_the_file() {
 #[test]
 fn the_names_of_nccl_and_rccl_count() {
     let file = "RCCL_WARP_SPEED_ENABLE=1\nRCCL_WARP_SPEED_CU_COUNT=56\nRCCL_UNROLL_FACTOR=2\n\
-                RCCL_THREADS_PER_BLOCK=256\nNCCL_ALGO=Tree\nNCCL_SOCKET_IFNAME=^docker,=x";
+                RCCL_THREADS_PER_BLOCK=256\nNCCL_ALGO=Tree\nNCCL_SOCKET_IFNAME=^docker,=x\n\
+                NCCL_GRAPH_REGISTER=0";
     let settings = resolve(&Config::default(), &[], file.as_bytes()).unwrap();
     assert_eq!(
         (settings.blocks, settings.threads, settings.unroll),
         (Some(56), Some(256), Some(4))
     );
     assert_eq!((settings.channel, settings.algorithm), (Some(Channel::Warp), None));
+    assert_eq!(settings.graph_register, Some(false));
     let interfaces = settings.interfaces.unwrap();
     assert!(interfaces.allows("eth0", None) && !interfaces.allows("docker0", None));
 }

@@ -135,7 +135,7 @@ impl CpuExecutor {
     fn turn(&mut self, descriptors: &mut Descriptors, agenda: &Agenda) -> Result<bool> {
         let content = &agenda.launches[self.launch].content;
         if self.running == 0 {
-            descriptors.load(content, &agenda.messages)?;
+            descriptors.load(content, &agenda.messages, None)?;
             if let Content::Messages(_, Some(call)) = content {
                 let (status, track) =
                     (descriptors.work.executor.status, descriptors.collectives_track());

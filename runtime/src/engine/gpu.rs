@@ -12,7 +12,7 @@ use super::{Agenda, Content, Descriptors, Limits, shape::Shape};
 use crate::{
     Device, Result, Stream,
     device_log::Tracer,
-    gpu::{Kernel, Launches, Memory, MemoryKind, Order},
+    gpu::{Kernel, Launches, Memory, MemoryKind, Order, Turn},
 };
 
 /// Loaded when joining, since loading can wait for a kernel that spins.
@@ -65,9 +65,13 @@ impl Kernels {
 
 pub(crate) struct GpuExecutor {
     device: Device,
+    order: Order,
+    launcher: Launcher,
+}
+
+struct Launcher {
     kernels: Kernels,
     limits: Limits,
-    order: Order,
     marks: Memory,
     tracer: Option<Tracer>,
 }
@@ -81,14 +85,8 @@ impl GpuExecutor {
     ) -> Result<Self> {
         let marks = device
             .allocate(MemoryKind::Device, 4 * (descriptor::FIRST_MARK as usize + MAX_WORKERS))?;
-        Ok(Self {
-            device: device.clone(),
-            kernels,
-            limits,
-            order: Order::new(device)?,
-            marks,
-            tracer,
-        })
+        let launcher = Launcher { kernels, limits, marks, tracer };
+        Ok(Self { device: device.clone(), order: Order::new(device)?, launcher })
     }
 
     pub fn launches(&self) -> Launches {
@@ -106,23 +104,26 @@ impl GpuExecutor {
         index: usize,
     ) -> Result<()> {
         let launch = &agenda.launches[index];
-        descriptors.load(&launch.content, &agenda.messages)?;
         // SAFETY: the caller's promise.
         unsafe {
             let stream = Stream::from_raw(&self.device, launch.stream as *mut c_void);
+            let turn = self.order.begin(&stream)?;
+            descriptors.load(&launch.content, &agenda.messages, turn.capture())?;
             match &launch.content {
                 Content::Plan(call) => {
-                    self.launch_plan(&stream, &mut descriptors.work, &call.signature)?
+                    self.launcher.launch_plan(turn, &mut descriptors.work, &call.signature)?
                 }
                 Content::Messages(_, call) => {
-                    self.launch_batch(&stream, descriptors, call.as_ref())?
+                    self.launcher.launch_batch(turn, descriptors, call.as_ref())?
                 }
             }
         }
         descriptors.fabric.kick();
         Ok(())
     }
+}
 
+impl Launcher {
     fn executor(&self, shared: descriptor::Executor, shape: &Shape) -> descriptor::Executor {
         let (marks, unroll) = (self.marks.address(), self.limits.unroll);
         descriptor::Executor {
@@ -136,13 +137,8 @@ impl GpuExecutor {
     }
 
     /// # Safety
-    /// As for [`Self::launch`].
-    unsafe fn launch_plan(
-        &mut self,
-        stream: &Stream,
-        work: &mut Work,
-        call: &Signature,
-    ) -> Result<()> {
+    /// As for [`GpuExecutor::launch`].
+    unsafe fn launch_plan(&self, mut turn: Turn, work: &mut Work, call: &Signature) -> Result<()> {
         let shape =
             self.limits.shape(work.channels.count(), work.task.tile_bytes, work.task.total_bytes);
         work.executor = self.executor(work.executor, &shape);
@@ -154,14 +150,14 @@ impl GpuExecutor {
         }
         let kernel = self.kernels.for_plan(call, work, &shape);
         // SAFETY: the kernels of plans take a `Work`, and the caller vouches for its buffers.
-        unsafe { self.order.begin(stream)?.launch(kernel, shape.grid, work) }
+        unsafe { turn.launch(kernel, shape.grid, work) }
     }
 
     /// # Safety
-    /// As for [`Self::launch`].
+    /// As for [`GpuExecutor::launch`].
     unsafe fn launch_batch(
-        &mut self,
-        stream: &Stream,
+        &self,
+        mut turn: Turn,
         descriptors: &Descriptors,
         call: Option<&Signature>,
     ) -> Result<()> {
@@ -183,7 +179,6 @@ impl GpuExecutor {
             (batch.what, batch.count) = (call.what(), call.count);
             batch.collectives = descriptors.collectives_track();
         }
-        let mut turn = self.order.begin(stream)?;
         if transfers.len() <= INLINE_TRANSFERS {
             batch.routes[..routes.len()].copy_from_slice(routes);
             batch.transfers[..transfers.len()].copy_from_slice(transfers);

@@ -20,7 +20,7 @@ use wccl_core::{
     tuning::Agreement,
 };
 
-use crate::{Operation, Result, link::Fabric};
+use crate::{Operation, Result, gpu::Capture, link::Fabric};
 
 /// All that one rank needs to make a launch. One caller has it at a time.
 pub(crate) struct Engine {
@@ -56,15 +56,20 @@ impl Descriptors {
         Ok(Self { fabric, agreed, rank, work, routes: Vec::new(), transfers: Vec::new() })
     }
 
-    fn load(&mut self, content: &Content, messages: &[Message]) -> Result<()> {
+    fn load(
+        &mut self,
+        content: &Content,
+        messages: &[Message],
+        capture: Option<&Capture>,
+    ) -> Result<()> {
         match content {
-            Content::Plan(collective) => self.load_plan(collective),
+            Content::Plan(collective) => self.load_plan(collective, capture),
             Content::Messages(range, _) => self.load_messages(&messages[range.clone()])?,
         }
         Ok(())
     }
 
-    fn load_plan(&mut self, call: &Collective) {
+    fn load_plan(&mut self, call: &Collective, capture: Option<&Capture>) {
         let work = &mut self.work;
         self.agreed.plan(self.rank, call, work);
         if work.in_place.repeat > 0 {
@@ -74,8 +79,9 @@ impl Descriptors {
             let output = call.output..call.output + work.output_bytes;
             let (read, written) =
                 (operation != Operation::AllGather, work.in_place.dests & !(1 << work.own) != 0);
-            work.in_place.repeat =
-                self.fabric.offer(input, output, read, written, &mut work.offers).into();
+            let buffers = [if read { input } else { 0..0 }, if written { output } else { 0..0 }];
+            let capture = capture.filter(|_| self.agreed.registers_in_graphs(&work.task));
+            work.in_place.repeat = self.fabric.offer(&buffers, capture, &mut work.offers).into();
         }
     }
 

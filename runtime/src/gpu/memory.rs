@@ -7,7 +7,7 @@ use super::{
     release::Release,
 };
 use crate::{Error, ErrorKind, Result};
-use std::{alloc::Layout, ffi::c_void, ptr::null_mut, sync::Arc};
+use std::{alloc::Layout, ffi::c_void, ops::Range, ptr::null_mut, sync::Arc};
 
 /// A page, which is more than any vector or cache line needs.
 const HOST_ALIGNMENT: usize = 4096;
@@ -58,6 +58,13 @@ impl Memory {
     /// GPU memory that `owner` keeps allocated.
     pub fn within(address: u64, bytes: usize, owner: Arc<dyn Send + Sync>) -> Self {
         Self { address, host: None, bytes, origin: Origin::Lent { _owner: owner } }
+    }
+
+    /// Drops it without waiting, and without need of a later call to finish the job.
+    pub fn release_soon(mut self) {
+        if let Origin::Runtime(gpu, release) = &mut self.origin {
+            release.take().into_iter().for_each(|release| gpu.release_soon(release));
+        }
     }
 
     fn on_heap(bytes: usize) -> Result<Self> {
@@ -167,7 +174,7 @@ impl Device {
     }
 
     /// The start and size of the GPU allocation that holds `address`.
-    pub(crate) fn allocation_of(&self, address: u64) -> Result<(u64, usize)> {
+    pub(super) fn allocation_of(&self, address: u64) -> Result<(u64, usize)> {
         let (mut start, mut bytes) = (null_mut(), 0);
         let action = format_args!("find the allocation at {address:#x}");
         // SAFETY: the runtime only looks `address` up.
@@ -175,6 +182,25 @@ impl Device {
             (driver.api.address_range)(&mut start, &mut bytes, address as _)
         })?;
         Ok((start as u64, bytes))
+    }
+
+    /// The allocation on this GPU that holds all of `range`: a number that no other allocation of
+    /// the process ever has, and its addresses.
+    pub(crate) fn allocation_around(&self, range: &Range<u64>) -> Result<(u64, Range<u64>)> {
+        let (gpu, (start, bytes)) = (self.require_gpu()?, self.allocation_of(range.start)?);
+        let attribute = |attribute| {
+            let mut value = 0u64;
+            // SAFETY: the runtime only looks `start` up, and none of these takes over 8 bytes.
+            let read = gpu.call("identify an allocation", |driver| unsafe {
+                (driver.api.pointer_attribute)((&raw mut value).cast(), attribute, start as _)
+            });
+            read.map(|()| value)
+        };
+        let whole = start..start + bytes as u64;
+        if range.end > whole.end || attribute(POINTER_DEVICE)? != gpu.index as u64 {
+            return Err(Error::invalid(format_args!("it is not within one allocation on {self}")));
+        }
+        Ok((attribute(POINTER_BUFFER_ID)?, whole))
     }
 
     /// Names the GPU allocation that begins at `start` to other processes.
@@ -190,7 +216,6 @@ impl Device {
     /// Maps another process's allocation, which that process says is `bytes` long.
     pub(crate) fn import(&self, handle: &IpcHandle, bytes: usize) -> Result<Memory> {
         let (gpu, mut address) = (self.require_gpu()?, null_mut());
-        gpu.release_if_idle();
         // SAFETY: the only pointer is to a local, and the runtime checks the handle.
         gpu.call("import a peer's GPU memory", |driver| unsafe {
             (driver.api.import)(&mut address, *handle, IPC_LAZY_PEER_ACCESS)

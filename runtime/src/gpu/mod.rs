@@ -3,6 +3,8 @@
 //! What the crate's root does not re-export is public only for the `wccl` command, and may change.
 
 mod buffer;
+mod capture;
+mod chores;
 mod context;
 mod device;
 mod driver;
@@ -22,6 +24,7 @@ mod tests;
 mod topology;
 
 pub use buffer::Buffer;
+pub(crate) use capture::Capture;
 pub use context::GpuInfo;
 pub use device::Device;
 pub(crate) use driver::abi::IpcHandle;

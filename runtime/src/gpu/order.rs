@@ -6,7 +6,7 @@
 //! us, and launches inside the graph follow each other directly.
 
 use super::{
-    Device, Grid, Kernel, Stream,
+    Capture, Device, Grid, Kernel, Stream,
     context::{Entered, Gpu},
     driver::abi::*,
     event::Event,
@@ -31,13 +31,6 @@ struct Tail {
     record: RawNode,
 }
 
-/// A capture under way on a stream.
-#[derive(Clone, Copy)]
-pub(super) struct Capture {
-    pub id: u64,
-    pub graph: RawGraph,
-}
-
 /// The order of one communicator's launches.
 pub(crate) struct Order {
     gpu: &'static Gpu,
@@ -58,7 +51,7 @@ impl Order {
     pub fn begin<'a>(&'a mut self, stream: &'a Stream) -> Result<Turn<'a>> {
         stream.check_device("the communicator", &Device { gpu: Some(self.gpu) })?;
         let entered = self.gpu.enter()?;
-        let capture = capture_on(self.gpu, stream.raw)?;
+        let capture = Capture::on(self.gpu, stream.raw)?;
         let mut turn =
             Turn { order: self, stream, capture, tail: None, is_next: true, _entered: entered };
         turn.wait_for_earlier_launches()?;
@@ -103,6 +96,11 @@ pub(crate) struct Turn<'a> {
 }
 
 impl Turn<'_> {
+    /// The capture that the launch goes into, unless it is eager.
+    pub fn capture(&self) -> Option<&Capture> {
+        self.capture.as_ref()
+    }
+
     /// Memory for the next launch to read, as the host's view and the kernel's address. It is
     /// aligned to 4 KiB, and lasts as long as the launch or its graph.
     pub fn stage(&mut self, bytes: usize) -> Result<(&mut [u8], u64)> {
@@ -183,29 +181,6 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         self.order.stage.cancel();
-    }
-}
-
-fn capture_on(gpu: &Gpu, stream: RawStream) -> Result<Option<Capture>> {
-    let (mut status, mut id, mut graph) = Default::default();
-    // SAFETY: the stream is alive, and the other pointers are to locals.
-    let code = unsafe {
-        (gpu.driver.api.capture_info)(
-            stream,
-            &mut status,
-            &mut id,
-            &mut graph,
-            null_mut(),
-            null_mut(),
-        )
-    };
-    gpu.driver.check(code, "use the stream")?;
-    match status {
-        NOT_CAPTURING => Ok(None),
-        CAPTURING => Ok(Some(Capture { id, graph })),
-        _ => {
-            Err(Error::new(ErrorKind::InvalidUsage, "an earlier error broke this stream's capture"))
-        }
     }
 }
 

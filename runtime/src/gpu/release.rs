@@ -1,10 +1,11 @@
 //! Giving memory back without waiting for a kernel that waits for us.
 //!
-//! Freeing waits for every kernel on the device, and a collective's kernel may be spinning on a
-//! rank that is the very thread which frees. So memory is kept while any collective is under way,
-//! and released by the next allocation or release that finds none.
+//! Freeing, or closing an import, waits for every kernel on the device and holds up all launches
+//! meanwhile, and a collective's kernel may be spinning on a rank that has yet to launch. So memory
+//! is kept while any collective is under way, and released by the next allocation or release that
+//! finds none.
 
-use super::{context::Gpu, driver::abi::*, lock};
+use super::{chores, context::Gpu, driver::abi::*, lock};
 use std::{
     ffi::c_void,
     sync::{Arc, Mutex, RwLock},
@@ -46,21 +47,36 @@ impl Gpu {
         self.release_if_idle();
     }
 
+    /// Leaves it to another thread, which waits for a moment without collectives.
+    pub fn release_soon(&'static self, release: Release) {
+        lock(&self.releases.waiting).push(release);
+        chores::add(|| {
+            // A graph that the program launches itself passes no gate. Between ranks that share
+            // this GPU, a release at a moment of our choosing could come in the midst of theirs.
+            let sharers = lock(&self.side_by_side);
+            // The pause after each release lets the launches that it has held up show.
+            *sharers <= 1 && (self.release_one() || !lock(&self.releases.waiting).is_empty())
+        });
+    }
+
     pub fn release_if_idle(&self) {
+        while self.release_one() {}
+    }
+
+    fn release_one(&self) -> bool {
         if lock(&self.releases.waiting).is_empty() {
-            return;
+            return false;
         }
-        let Ok(_no_launches) = self.releases.gate.try_write() else { return };
+        let Ok(_no_launches) = self.releases.gate.try_write() else { return false };
         if self.has_collective_under_way() {
-            return;
+            return false;
         }
-        // One by one, to include those of threads that found the gate taken.
-        for release in std::iter::from_fn(|| lock(&self.releases.waiting).pop()) {
-            // SAFETY: its owner is gone, and the runtime waits for work that still uses it.
-            let free = |_: &_| unsafe { (release.function)(release.address as *mut c_void) };
-            // A failure means a lost device, or a runtime that is shutting down: nothing is left.
-            let _ = self.call("release memory", free);
-        }
+        let Some(release) = lock(&self.releases.waiting).pop() else { return false };
+        // SAFETY: its owner is gone, and the runtime waits for work that still uses it.
+        let free = |_: &_| unsafe { (release.function)(release.address as *mut c_void) };
+        // A failure means a lost device, or a runtime that is shutting down: nothing is left.
+        let _ = self.call("release memory", free);
+        true
     }
 
     fn has_collective_under_way(&self) -> bool {

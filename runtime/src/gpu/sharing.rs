@@ -46,6 +46,11 @@ impl Device {
         Err(Error::new(ErrorKind::InvalidUsage, message))
     }
 
+    /// Whether ranks of this process have come to share this GPU.
+    pub(crate) fn is_shared_by_ranks(&self) -> bool {
+        self.gpu.is_some_and(|gpu| *lock(&gpu.side_by_side) > 1)
+    }
+
     /// A rank's first kernel in a queue that has never been used may wait for its peers' to end.
     fn open_queues(&self) -> Result<()> {
         let kernel = self.kernel("sharing", "wccl_attend")?;

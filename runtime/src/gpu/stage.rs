@@ -3,17 +3,9 @@
 //! Chunks are powers of two, cut from slabs and reused. A new slab is the one allocation that can
 //! happen on the call path, and only once the first is all held by queued launches or live graphs.
 
-use super::{
-    Device, Memory, MemoryKind, context::Gpu, driver::abi::*, event::Event, order::Capture,
-};
+use super::{Capture, Device, Memory, MemoryKind, context::Gpu, driver::abi::*, event::Event};
 use crate::{Error, Result};
-use std::{
-    ffi::c_void,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::sync::Arc;
 
 const FIRST_SLAB: usize = 2 << 20;
 const SMALLEST_CHUNK: usize = 4096;
@@ -24,8 +16,8 @@ enum Holder {
     NextLaunch,
     /// An eager launch, until the chunk's event has passed.
     Launch,
-    /// A graph, until the runtime sets this flag.
-    Graph(Arc<AtomicBool>),
+    /// A graph, while it keeps a second reference.
+    Graph(Arc<()>),
 }
 
 struct Chunk {
@@ -43,7 +35,7 @@ impl Chunk {
             Holder::Nobody => true,
             Holder::NextLaunch => false,
             Holder::Launch => may_ask && self.launch_done.is_done().unwrap_or(false),
-            Holder::Graph(destroyed) => destroyed.load(Ordering::Acquire),
+            Holder::Graph(token) => Arc::strong_count(token) == 1,
         }
     }
 }
@@ -76,7 +68,11 @@ impl Stage {
         let index = self.chunks.iter().position(fits).map_or_else(|| self.cut(size), Ok)?;
         let chunk = &mut self.chunks[index];
         chunk.holder = match capture {
-            Some(capture) => Holder::Graph(flag_on_destruction(self.gpu, capture.graph)?),
+            Some(capture) => {
+                let token = Arc::new(());
+                capture.keep(token.clone())?;
+                Holder::Graph(token)
+            }
             None => Holder::NextLaunch,
         };
         self.has_pending |= capture.is_none();
@@ -120,24 +116,4 @@ impl Stage {
         self.used += bytes;
         Ok(self.chunks.len() - 1)
     }
-}
-
-/// A flag that is set once `graph` and everything instantiated from it are gone.
-fn flag_on_destruction(gpu: &Gpu, graph: RawGraph) -> Result<Arc<AtomicBool>> {
-    unsafe extern "C" fn set(flag: *mut c_void) {
-        // SAFETY: the reference given away below; the runtime calls this once.
-        unsafe { Arc::from_raw(flag.cast::<AtomicBool>()) }.store(true, Ordering::Release);
-    }
-    let flag = Arc::new(AtomicBool::new(false));
-    let (given, mut object) =
-        (Arc::into_raw(flag.clone()) as *mut c_void, RawUserObject::default());
-    // SAFETY: the graph is under capture, and `set` matches `given`.
-    gpu.call("attach descriptors to a graph", |driver| unsafe {
-        let flags = USER_OBJECT_NO_DESTRUCTOR_SYNC;
-        match (driver.api.create_user_object)(&mut object, given, Some(set), 1, flags) {
-            SUCCESS => (driver.api.retain_user_object)(graph, object, 1, USER_OBJECT_MOVE),
-            failure => failure,
-        }
-    })?;
-    Ok(flag)
 }

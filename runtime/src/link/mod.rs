@@ -24,6 +24,7 @@ use crate::{
     Device, Result, Transport,
     bootstrap::{Mesh, lock},
     config::Settings,
+    gpu::Capture,
     log,
 };
 
@@ -69,8 +70,8 @@ impl Fabric {
             false => Some(Network::connect(mesh, device, settings, &routes, mirrored)?),
         };
         let direct = routes.reach()? <= Reach::Cpu && arena.agreement.all_pairs();
-        let registry =
-            direct.then(|| Registry::start(mesh, device, routes.cards[0].token)).transpose()?;
+        let (token, graphs) = (routes.cards[0].token, settings.graph_register.unwrap_or(true));
+        let registry = direct.then(|| Registry::start(mesh, device, token, graphs)).transpose()?;
         let fabric = Self { network, arena, registry, transports };
         for &transport in Transport::ALL {
             let peers = || (0..mesh.size()).filter(|&p| fabric.transport(p) == Some(transport));
@@ -129,19 +130,20 @@ impl Fabric {
         }
     }
 
-    /// Fills in how each peer addresses these buffers, if all of them can use them in place.
+    /// Fills in how each peer addresses what it reads and what it writes of this rank's buffers, if
+    /// all of them can use those in place. With a capture, they are registered for its graph.
     #[inline]
     pub fn offer(
         &self,
-        input: Range<u64>,
-        output: Range<u64>,
-        peers_read_input: bool,
-        peers_write_output: bool,
+        buffers: &[Range<u64>; 2],
+        capture: Option<&Capture>,
         offers: &mut [Offer; MAX_PORTS],
     ) -> bool {
-        let (input, output) =
-            (peers_read_input.then_some(input), peers_write_output.then_some(output));
-        self.registry.as_ref().is_some_and(|registry| registry.offer(input, output, offers))
+        let Some(registry) = &self.registry else { return false };
+        match capture.filter(|_| registry.serves_graphs) {
+            Some(capture) => registry.offer_in_graph(capture, buffers, offers),
+            None => registry.offer(buffers, offers),
+        }
     }
 
     /// Asks the peers to map `range`, which `owner` keeps valid.

@@ -42,10 +42,12 @@ macro_rules! integers {
         pub struct $name(pub u32);
     )*};
 }
-integers!(Attribute CaptureMode CaptureStatus CopyKind);
+integers!(Attribute CaptureMode CaptureStatus CopyKind PointerAttribute);
 
 pub const CAPTURE_THREAD_LOCAL: CaptureMode = CaptureMode(1);
 pub const CAPTURE_RELAXED: CaptureMode = CaptureMode(2);
+pub const POINTER_BUFFER_ID: PointerAttribute = PointerAttribute(7);
+pub const POINTER_DEVICE: PointerAttribute = PointerAttribute(9);
 pub const NOT_CAPTURING: CaptureStatus = CaptureStatus(0);
 pub const CAPTURING: CaptureStatus = CaptureStatus(1);
 

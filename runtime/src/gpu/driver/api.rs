@@ -26,6 +26,8 @@ function_table!(Api {
     memory_info: cuda cuMemGetInfo_v2 hip hipMemGetInfo(*mut usize, *mut usize);
     address_range: cuda cuMemGetAddressRange_v2 hip hipMemGetAddressRange
         (*mut *mut c_void, *mut usize, *mut c_void);
+    pointer_attribute: cuda cuPointerGetAttribute hip hipPointerGetAttribute
+        (*mut c_void, PointerAttribute, *mut c_void);
     export: cuda cuIpcGetMemHandle hip hipIpcGetMemHandle(*mut IpcHandle, *mut c_void);
     import: cuda cuIpcOpenMemHandle_v2 hip hipIpcOpenMemHandle(*mut *mut c_void, IpcHandle, u32);
     close_import: cuda cuIpcCloseMemHandle hip hipIpcCloseMemHandle(*mut c_void);

@@ -53,6 +53,7 @@ declared! {
     CaptureMode => hiprt::hipStreamCaptureMode,
     CaptureStatus => hiprt::hipStreamCaptureStatus,
     CopyKind => hiprt::hipMemcpyKind,
+    PointerAttribute => hiprt::hipPointer_attribute,
     IpcHandle => hiprt::hipIpcMemHandle_t,
     Uuid => hiprt::hipUUID,
 }
@@ -90,6 +91,8 @@ same_values! {
     CAPTURE_RELAXED.0 => hiprt::hipStreamCaptureMode::hipStreamCaptureModeRelaxed,
     NOT_CAPTURING.0 => hiprt::hipStreamCaptureStatus::hipStreamCaptureStatusNone,
     CAPTURING.0 => hiprt::hipStreamCaptureStatus::hipStreamCaptureStatusActive,
+    POINTER_BUFFER_ID.0 => hiprt::hipPointer_attribute::HIP_POINTER_ATTRIBUTE_BUFFER_ID,
+    POINTER_DEVICE.0 => hiprt::hipPointer_attribute::HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
     hip::COPY_BY_ADDRESS.0 => hiprt::hipMemcpyKind::hipMemcpyDefault,
     hip::HOST_COHERENT => hiprt::hipHostMallocCoherent,
     hip::FINE_GRAINED => hiprt::hipDeviceMallocFinegrained,

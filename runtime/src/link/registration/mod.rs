@@ -1,5 +1,6 @@
 //! Buffers that peers on the same host use in place.
 
+mod automatic;
 mod keep;
 mod registry;
 mod service;

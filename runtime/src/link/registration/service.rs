@@ -9,6 +9,7 @@ use crate::{
         Control, Mesh,
         wire::{Reader, Writer, malformed},
     },
+    gpu::Memory,
     link::shared::Ticket,
     log,
 };
@@ -59,9 +60,6 @@ impl Message {
 }
 
 pub(super) fn start(mesh: &Mesh, device: &Device, registry: Weak<Registry>) -> Result<()> {
-    if (0..mesh.size()).all(|peer| mesh.same_process(peer)) {
-        return Ok(());
-    }
     let (device, mut mapped) = (device.clone(), HashMap::new());
     mesh.serve(TAG, move |control, peer, bytes| match Message::read(Reader(&bytes)) {
         Ok(Message::Map { id, ticket, range }) => {
@@ -82,7 +80,9 @@ pub(super) fn start(mesh: &Mesh, device: &Device, registry: Weak<Registry>) -> R
                 registry.note_answer(peer, id, address);
             }
         }
-        Ok(Message::Unmap { id }) => _ = mapped.remove(&(peer, id)),
+        Ok(Message::Unmap { id }) => {
+            mapped.remove(&(peer, id)).into_iter().for_each(Memory::release_soon);
+        }
         Err(error) => _ = control.health().fail(error.blaming(peer)),
     })
 }

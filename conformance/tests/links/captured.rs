@@ -1,0 +1,249 @@
+//! Long calls in graphs, which register their buffers by themselves.
+
+use std::{
+    env, fs, thread,
+    time::{Duration, Instant},
+};
+
+use wccl::{Buffer, Communicator, Config, Device, Graph, Operator, Stream};
+use wccl_conformance::job::{Job, Process, Rank, free_port};
+use wccl_core::tuning::{Reach, Tuning};
+use wccl_rigs::Rig;
+
+use crate::{gpu::on_rig, one_host::start_each, workout::*};
+
+/// Enough for two ranks, in a size that nothing else has.
+const COUNT: usize = Tuning::of(Reach::Device).graph_register_bytes as usize / 2 + 5 * 1024;
+
+fn rig(part: impl FnOnce(&Rank)) -> Job {
+    on_rig(&Job::new(part), Rig::cuda(&[32]))
+}
+
+/// One of two ranks, which sum a buffer in place.
+struct Summer {
+    comm: Communicator,
+    stream: Stream,
+    buffer: Buffer<f32>,
+}
+
+impl Summer {
+    fn new(comm: Communicator) -> Self {
+        let (stream, buffer) = (Stream::new(comm.device()), Buffer::zeroed(comm.device(), COUNT));
+        Self { stream: stream.unwrap(), buffer: buffer.unwrap(), comm }
+    }
+
+    fn capture(&mut self, calls: usize) -> Graph {
+        let Self { comm, stream, buffer } = self;
+        let call = |_| comm.on(stream).all_reduce(&mut *buffer, Operator::Sum);
+        Graph::capture(stream, || (0..calls).try_for_each(call)).unwrap()
+    }
+
+    /// Replays a graph of one call, or makes the call.
+    fn sum(&mut self, graph: Option<&Graph>, seed: usize) {
+        self.buffer.slice_mut(..).copy_from(&values(2, self.comm.rank(), seed, COUNT)).unwrap();
+        match graph {
+            // SAFETY: each test keeps the buffer and the communicator of the graphs that it replays.
+            Some(graph) => unsafe { graph.replay(&self.stream) }.unwrap(),
+            None => self.comm.on(&self.stream).all_reduce(&mut self.buffer, Operator::Sum).unwrap(),
+        }
+        check("all-reduce", &self.stream, &self.buffer, &sum(2, seed, COUNT));
+    }
+
+    fn meet(&self) {
+        self.comm.on(&self.stream).barrier().and_then(|()| self.comm.synchronize()).unwrap();
+    }
+}
+
+/// Sums once, in the way that the case names. A job of one process has threads for ranks.
+fn sum_once(me: &Rank) {
+    let run = |summer: &mut Summer| {
+        let registration = (me.case == "registered").then(|| summer.comm.register(&summer.buffer));
+        let graph = me.case.contains("graph").then(|| summer.capture(1));
+        summer.sum(graph.as_ref().filter(|_| me.case == "graph"), 0);
+        drop(registration);
+    };
+    if me.size == 2 {
+        return run(&mut Summer::new(join(me).0));
+    }
+    let device = Device::current(None).unwrap();
+    let ranks = Communicator::local(&[device.clone(), device], &Config::default()).unwrap();
+    let mut summers = Vec::from_iter(ranks.into_iter().map(Summer::new));
+    thread::scope(|scope| summers.iter_mut().for_each(|summer| _ = scope.spawn(|| run(summer))));
+}
+
+/// How many steps the kernels took, which tells the two paths apart.
+fn steps(job: &Job, start: impl FnOnce(&Job) -> Vec<Process>) -> usize {
+    let path = env::temp_dir().join(format!("wccl-steps-{}-{}", std::process::id(), free_port()));
+    start(&job.with([("WCCL_TRACE_FILE", &path)])).iter_mut().for_each(|rank| _ = rank.finish());
+    let trace = fs::read_to_string(&path).unwrap();
+    fs::remove_file(path).unwrap();
+    trace.matches(r#""name":"moved""#).count()
+}
+
+fn only_a_replay_is_in_place(job: &Job, processes: usize) {
+    let of = |job: &Job, case| steps(job, |job| job.start(processes, case));
+    let (fifos, in_place) = (of(job, "eager"), of(job, "registered"));
+    assert_ne!(fifos, in_place);
+    assert_eq!(of(job, "graph"), in_place);
+    assert_eq!(of(job, "eager beside a graph"), fifos);
+    assert_eq!(of(&job.with([("WCCL_GRAPH_REGISTER", "off")]), "graph"), fifos);
+    if processes == 2 {
+        let one_is_off =
+            |job: &Job| start_each(job, &[&[], &[("NCCL_GRAPH_REGISTER", "0")]], "graph");
+        assert_eq!(steps(job, one_is_off), fifos);
+    }
+}
+
+#[test]
+fn processes_replay_in_place_unless_one_says_no() {
+    only_a_replay_is_in_place(&rig(sum_once), 2);
+}
+
+#[test]
+fn threads_take_the_path_of_processes() {
+    only_a_replay_is_in_place(&rig(sum_once), 1);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn silicon_processes_replay_in_place() {
+    only_a_replay_is_in_place(&Job::new(sum_once).on_real_gpu(), 2);
+}
+
+/// Waits until this process has so many buffers mapped, its own included.
+#[track_caller]
+fn await_buffers(expected: usize) {
+    let size = |line: &str| {
+        let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+        Some(usize::from_str_radix(end, 16).ok()? - usize::from_str_radix(start, 16).ok()?)
+    };
+    let deadline = Instant::now() + Duration::from_secs(20);
+    loop {
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        let buffers = maps.lines().filter(|line| line.contains("wccl-rig-memory"));
+        let found = buffers.filter(|line| size(line) == Some((4 * COUNT).next_multiple_of(4096)));
+        match found.count() {
+            found if found == expected => return,
+            found => assert!(Instant::now() < deadline, "{found} buffers, not {expected}"),
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+fn finish_all(job: &Job) {
+    job.start(2, "").iter_mut().for_each(|rank| _ = rank.finish());
+}
+
+#[test]
+fn graphs_share_one_mapping_which_goes_with_the_last() {
+    finish_all(&rig(|me| {
+        let mut summer = Summer::new(join(me).0);
+        let (first, second) = (summer.capture(50), summer.capture(1));
+        summer.meet();
+        await_buffers(2);
+        drop(first);
+        summer.sum(Some(&second), 0);
+        await_buffers(2);
+        summer.meet();
+        drop((second, summer.buffer));
+        await_buffers(0);
+        summer.comm.on(&summer.stream).barrier().unwrap();
+    }));
+}
+
+#[test]
+fn many_captures_leave_nothing_behind() {
+    finish_all(&rig(|me| {
+        let mut summer = Summer::new(join(me).0);
+        for _ in 0..200 {
+            drop(summer.capture(2));
+        }
+        let graph = summer.capture(1);
+        summer.sum(Some(&graph), 0);
+        drop(graph);
+        await_buffers(1);
+        summer.meet();
+    }));
+}
+
+#[test]
+fn an_address_that_is_allocated_again_is_mapped_again() {
+    finish_all(&rig(|me| {
+        let mut summer = Summer::new(join(me).0);
+        let (_old_graph, address) = (summer.capture(1), summer.buffer.as_ptr());
+        summer.meet();
+        drop(summer.buffer);
+        let tries = (0..16).map(|_| Buffer::zeroed(summer.comm.device(), COUNT).unwrap());
+        let same = Vec::from_iter(tries).into_iter().find(|buffer| buffer.as_ptr() == address);
+        summer.buffer = same.expect("the test needs the same address");
+        summer.sum(None, 0);
+        let graph = summer.capture(1);
+        summer.sum(Some(&graph), 1);
+        await_buffers(2);
+        summer.meet();
+    }));
+}
+
+#[test]
+fn a_mapping_outlasts_a_waiting_call_and_not_a_closed_peer() {
+    let job = rig(|me| {
+        let mut summer = Summer::new(join(me).0);
+        if me.rank == 0 {
+            let graph = summer.capture(1);
+            me.hear();
+            drop(graph);
+            me.hear();
+            (0..2).for_each(|_| summer.meet());
+            me.hear();
+            let graph = summer.capture(1);
+            me.hear();
+            summer.comm.close().unwrap();
+            me.hear();
+            return drop(graph);
+        }
+        await_buffers(2);
+        summer.comm.on(&summer.stream).barrier().unwrap();
+        me.say("waiting");
+        thread::sleep(Duration::from_millis(300));
+        // Closing the mapping now would hold up this launch until the first has ended.
+        summer.comm.on(&summer.stream).barrier().unwrap();
+        for buffers in [2, 1, 2, 1] {
+            await_buffers(buffers);
+            me.say("seen");
+        }
+    });
+    let mut ranks = job.start(2, "");
+    for line in ["waiting", "seen", "seen", "seen", "seen"] {
+        ranks[1].expect(line);
+        ranks[0].tell("");
+    }
+    ranks.iter_mut().for_each(|rank| _ = rank.finish());
+}
+
+#[test]
+fn a_stopped_peer_is_waited_for_once() {
+    const CAPTURES: u32 = 40;
+    let job = rig(|me| {
+        let mut summer = Summer::new(join(me).0);
+        summer.meet();
+        me.say("joined");
+        me.hear();
+        let start = Instant::now();
+        for _ in 0..CAPTURES {
+            summer.buffer = Buffer::zeroed(summer.comm.device(), COUNT).unwrap();
+            drop(summer.capture(1));
+        }
+        let graph = summer.capture(1);
+        assert!(start.elapsed() < Duration::from_secs(1) * CAPTURES / 2);
+        me.say("captured");
+        summer.sum(Some(&graph), 0);
+    });
+    let mut ranks = job.start(2, "");
+    ranks.iter_mut().for_each(|rank| _ = rank.expect("joined"));
+    ranks[1].signal(libc::SIGSTOP);
+    ranks[0].tell("");
+    ranks[0].expect("captured");
+    ranks[1].signal(libc::SIGCONT);
+    ranks[1].tell("");
+    ranks.iter_mut().for_each(|rank| _ = rank.finish());
+}
