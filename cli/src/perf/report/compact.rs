@@ -6,7 +6,7 @@ use crate::perf::{
     parse::{operator_name, short_size},
 };
 
-const LABEL_WIDTH: usize = 52;
+const LABEL_WIDTH: usize = 56;
 
 pub struct Compact {
     sizes: Vec<usize>,
