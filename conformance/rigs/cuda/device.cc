@@ -2,6 +2,7 @@
 #include "driver.h"
 
 #include <cstring>
+#include <dlfcn.h>
 
 using machine::gpus;
 
@@ -14,6 +15,8 @@ thread_local Context current_context;
 struct Function {
   int device;
   machine::Kernel kernel;
+  std::string name;
+  std::optional<int> carve_out;
 };
 
 struct Module {
@@ -32,6 +35,20 @@ template <class T, class Value> Result answer(int device, T* to, Value value) {
   if (!exists(device)) return kInvalidDevice;
   *to = value;
   return kSuccess;
+}
+
+// A compute unit changes its split of shared memory only when idle, so on silicon collectives with
+// different ones can keep each other out for ever. Needs the lock.
+void check_carve_out(const Function& function) {
+  static const Function* first;
+  Dl_info module;
+  dladdr(reinterpret_cast<void*>(function.kernel), &module);
+  if (!strstr(module.dli_fname, "/collectives-host")) return;
+  if (!function.carve_out) machine::fail("%s asks for no carve-out", function.name.c_str());
+  if (!first) first = &function;
+  if (function.carve_out != first->carve_out)
+    machine::fail("%s and %s ask for different carve-outs", first->name.c_str(),
+                  function.name.c_str());
 }
 
 } // namespace
@@ -127,11 +144,17 @@ EXPORT Result cuModuleGetFunction(Function** function, Module* module, const cha
   const machine::Kernel kernel = machine::find_kernel(name, gpus()[module->device].wave);
   if (!kernel) return kNotFound;
   const std::lock_guard lock(driver_mutex);
-  *function = &module->functions.emplace_back(Function{module->device, kernel});
+  *function = &module->functions.emplace_back(Function{module->device, kernel, name, {}});
   return kSuccess;
 }
 
-EXPORT Result cuFuncSetAttribute(Function*, int, int) { return kSuccess; }
+EXPORT Result cuFuncSetAttribute(Function* function, int attribute, int value) {
+  constexpr int kCarveOut = 9;
+  if (attribute != kCarveOut) machine::fail("the stand-in has no kernel attribute %d", attribute);
+  if (value < -1 || value > 100) return kInvalidValue;
+  function->carve_out = value < 0 ? std::nullopt : std::optional(value);
+  return kSuccess;
+}
 
 EXPORT Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function*, int threads,
                                                           size_t) {
@@ -156,6 +179,7 @@ EXPORT Result cuLaunchKernelEx(const LaunchConfig* config, Function* function, v
     const Stream* stream = resolve(config->stream);
     if (!stream) return kInvalidContext;
     if (stream->device != function->device) return kInvalidHandle;
+    check_carve_out(*function);
   }
   const std::lock_guard no_freeing(launch_gate(function->device));
   return submit(config->stream, [=, argument = std::vector(buffer, buffer + bytes)] {

@@ -51,7 +51,6 @@ public:
   void reach();
   void wait();
   bool reached();
-  std::chrono::steady_clock::time_point reached_at;
 
 private:
   std::mutex mutex_;

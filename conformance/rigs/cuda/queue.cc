@@ -3,7 +3,6 @@
 void Marker::reach() {
   const std::lock_guard lock(mutex_);
   reached_ = true;
-  reached_at = std::chrono::steady_clock::now();
   changed_.notify_all();
 }
 

@@ -1,11 +1,13 @@
 //! Long calls in graphs, which register their buffers by themselves.
 
 use std::{
-    env, fs, thread,
+    env,
+    ffi::c_void,
+    fs, mem, ptr, thread,
     time::{Duration, Instant},
 };
 
-use wccl::{Buffer, Communicator, Config, Device, Graph, Operator, Stream};
+use wccl::{Backend, Buffer, Communicator, Config, Device, Graph, Operator, SliceMut, Stream};
 use wccl_conformance::job::{Job, Process, Rank, free_port};
 use wccl_core::tuning::{Reach, Tuning};
 use wccl_rigs::Rig;
@@ -105,6 +107,22 @@ fn threads_take_the_path_of_processes() {
 }
 
 #[test]
+fn host_memory_takes_the_fifos() {
+    let job = rig(|me| {
+        let (comm, stream) = join(me);
+        let mut host = values(2, me.rank, 0, COUNT);
+        let start = host.as_mut_ptr();
+        // SAFETY: the stand-in's kernels reach any memory, and this outlives the replay.
+        let buffer = unsafe { SliceMut::from_raw_parts(comm.device(), start, COUNT) };
+        let graph = Graph::capture(&stream, || comm.on(&stream).all_reduce(buffer, Operator::Sum));
+        // SAFETY: as above.
+        unsafe { graph.unwrap().replay(&stream) }.and(comm.synchronize()).unwrap();
+        assert!(host == sum(2, 0, COUNT));
+    });
+    job.start(2, "").iter_mut().for_each(|rank| assert_eq!(rank.finish(), ""));
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn silicon_processes_replay_in_place() {
     only_a_replay_is_in_place(&Job::new(sum_once).on_real_gpu(), 2);
@@ -130,8 +148,18 @@ fn await_buffers(expected: usize) {
     }
 }
 
+/// Runs two ranks. Rank 0 is told of each of these lines of rank 1.
+fn in_turns(job: &Job, lines: &[&str]) {
+    let mut ranks = job.start(2, "");
+    for line in lines {
+        ranks[1].expect(line);
+        ranks[0].tell("");
+    }
+    ranks.iter_mut().for_each(|rank| _ = rank.finish());
+}
+
 fn finish_all(job: &Job) {
-    job.start(2, "").iter_mut().for_each(|rank| _ = rank.finish());
+    in_turns(job, &[]);
 }
 
 #[test]
@@ -149,6 +177,66 @@ fn graphs_share_one_mapping_which_goes_with_the_last() {
         await_buffers(0);
         summer.comm.on(&summer.stream).barrier().unwrap();
     }));
+}
+
+/// Captures what `meanwhile` does in the mode that forbids the most, to every thread.
+fn capture_globally(stream: &Stream, meanwhile: impl FnOnce()) {
+    let (library, begin, end) = match stream.device().backend() {
+        Backend::Hip => (c"libamdhip64.so.6", c"hipStreamBeginCapture", c"hipStreamEndCapture"),
+        _ => (c"libcuda.so.1", c"cuStreamBeginCapture_v2", c"cuStreamEndCapture"),
+    };
+    type Function = unsafe extern "C" fn(*mut c_void, *mut usize) -> i32;
+    // SAFETY: each takes a stream and then a mode, which is 0 here, or where to put the graph.
+    unsafe {
+        let library = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let [begin, end] = [begin, end].map(|name| {
+            mem::transmute::<*mut c_void, Function>(libc::dlsym(library, name.as_ptr()))
+        });
+        assert_eq!(begin(stream.as_raw(), ptr::null_mut()), 0);
+        meanwhile();
+        assert_eq!(end(stream.as_raw(), &mut 0), 0, "the capture is broken");
+    }
+}
+
+/// Rank 1 sees what rank 0 has it map, in the midst of a capture of its own.
+fn map_during_a_capture(me: &Rank) {
+    let mut summer = Summer::new(join(me).0);
+    let Summer { comm, stream, buffer } = &mut summer;
+    let mut part = Buffer::<f32>::zeroed(comm.device(), COUNT / 2).unwrap();
+    let scatter = || comm.on(stream).reduce_scatter((&*buffer, &mut part), Operator::Sum);
+    if me.rank == 1 {
+        capture_globally(stream, || {
+            for buffers in [1, 2, 1] {
+                await_buffers(buffers);
+                me.say("seen");
+            }
+        });
+    } else {
+        me.hear();
+        let graph = Graph::capture(stream, scatter).unwrap();
+        me.hear();
+        drop(graph);
+        me.hear();
+    }
+    let of = |rank| values(2, rank, 0, COUNT);
+    buffer.slice_mut(..).copy_from(&of(me.rank)).unwrap();
+    let scatter = || comm.on(stream).reduce_scatter((&*buffer, &mut part), Operator::Sum);
+    let graph = Graph::capture(stream, scatter).unwrap();
+    // SAFETY: the buffers and the communicator outlive the replay.
+    unsafe { graph.replay(stream) }.unwrap();
+    check("reduce-scatter", stream, &part, &sum(2, 0, COUNT)[me.rank * COUNT / 2..][..COUNT / 2]);
+    // AMD's rig would end a kernel that wrote to the peer's coarse memory.
+    let graph = summer.capture(1);
+    summer.sum(Some(&graph), 1);
+}
+
+#[test]
+fn mapping_and_unmapping_break_no_capture_of_either_vendor() {
+    let job = Job::new(map_during_a_capture);
+    let amd = job.with(Rig::hip(&["gfx1151"]).compute_units(&[2]).environment());
+    for job in [on_rig(&job, Rig::cuda(&[32])), amd.with([("WCCL_BACKEND", "hip")])] {
+        in_turns(&job, &["seen"; 3]);
+    }
 }
 
 #[test]
@@ -212,12 +300,7 @@ fn a_mapping_outlasts_a_waiting_call_and_not_a_closed_peer() {
             me.say("seen");
         }
     });
-    let mut ranks = job.start(2, "");
-    for line in ["waiting", "seen", "seen", "seen", "seen"] {
-        ranks[1].expect(line);
-        ranks[0].tell("");
-    }
-    ranks.iter_mut().for_each(|rank| _ = rank.finish());
+    in_turns(&job, &["waiting", "seen", "seen", "seen", "seen"]);
 }
 
 #[test]

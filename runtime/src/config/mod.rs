@@ -32,7 +32,8 @@ use crate::{Error, Result};
 pub struct Config {
     /// What runs the calls (`WCCL_BACKEND`).
     pub backend: Option<Backend>,
-    /// The GPU's index, where no [`Device`](crate::Device) is passed. Unset means the calling thread's current one.
+    /// A GPU's index, for the program's own use: wccl takes the [`Device`](crate::Device) that it
+    /// is given.
     pub device: Option<usize>,
     /// The link to use to every peer (`WCCL_TRANSPORT`).
     pub transport: Option<Transport>,

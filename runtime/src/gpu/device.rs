@@ -11,6 +11,7 @@ use wccl_core::arch::Architecture;
 impl Backend {
     /// A backend that has a GPU, preferring a runtime that the program has loaded, or else the CPU.
     ///
+    /// It reads no setting: [`Config::resolved`](crate::Config::resolved) gives `WCCL_BACKEND`.
     /// A runtime that is installed and fails is an error, unless the other vendor's works.
     pub fn detect() -> Result<Self> {
         static DETECTED: OnceLock<Result<Backend>> = OnceLock::new();
@@ -29,7 +30,10 @@ impl Backend {
             }
         }
         failure.map_or(Ok(Self::Cpu), |error| {
-            Err(Error::new(error.kind(), format!("{error}; WCCL_BACKEND=cpu runs without a GPU")))
+            Err(Error::new(
+                error.kind(),
+                format!("{error}; the cpu backend (WCCL_BACKEND=cpu) needs no GPU"),
+            ))
         })
     }
 }

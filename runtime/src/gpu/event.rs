@@ -18,13 +18,6 @@ impl Event {
         Ok(Self { gpu, raw })
     }
 
-    /// The device must be current.
-    pub fn record(&self, stream: RawStream) -> Result<()> {
-        // SAFETY: both are alive.
-        let code = unsafe { (self.gpu.driver.api.record_event)(self.raw, stream) };
-        self.gpu.driver.check(code, "record an event")
-    }
-
     pub fn is_done(&self) -> Result<bool> {
         // SAFETY: the event is alive.
         self.gpu.query(|driver| unsafe { (driver.api.query_event)(self.raw) })

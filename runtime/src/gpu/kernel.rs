@@ -113,7 +113,7 @@ impl Kernel {
         stream.check_device("the kernel", &Device { gpu: Some(self.gpu) })?;
         let _entered = self.gpu.enter()?;
         // SAFETY: the caller's promise, and the device is current.
-        unsafe { self.launch_here(stream.raw, grid, argument, None) }
+        unsafe { self.launch_here(stream.raw, grid, argument, [None; 2]) }
     }
 
     /// # Safety
@@ -123,7 +123,7 @@ impl Kernel {
         stream: RawStream,
         Grid { blocks, threads, early }: Grid,
         argument: &A,
-        done: Option<RawEvent>,
+        [begun, done]: [Option<RawEvent>; 2],
     ) -> Result<()> {
         const { assert!(size_of::<A>() <= MAX_ARGUMENT_BYTES) };
         let (driver, function, mut size) = (self.gpu.driver, self.function, size_of::<A>());
@@ -136,7 +136,7 @@ impl Kernel {
         ];
         let extra = list.as_mut_ptr();
         let early = early && self.gpu.architecture.has(Capabilities::DEPENDENT_LAUNCH);
-        let launch = RawLaunch { function, blocks, threads, stream, extra, early, done };
+        let launch = RawLaunch { function, blocks, threads, stream, extra, early, begun, done };
         // SAFETY: the caller's promise. The runtime copies the argument before it returns.
         let code = unsafe { driver.vendor.launch(driver, &launch) };
         driver.check(code, format_args!("launch {blocks} blocks of {threads} threads"))

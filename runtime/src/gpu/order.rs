@@ -52,8 +52,15 @@ impl Order {
         stream.check_device("the communicator", &Device { gpu: Some(self.gpu) })?;
         let entered = self.gpu.enter()?;
         let capture = Capture::on(self.gpu, stream.raw)?;
-        let mut turn =
-            Turn { order: self, stream, capture, tail: None, is_next: true, _entered: entered };
+        let mut turn = Turn {
+            order: self,
+            stream,
+            capture,
+            tail: None,
+            is_next: true,
+            begun: None,
+            _entered: entered,
+        };
         turn.wait_for_earlier_launches()?;
         Ok(turn)
     }
@@ -92,6 +99,8 @@ pub(crate) struct Turn<'a> {
     tail: Option<usize>,
     /// Whether only stream order stands between the last kernel and the next.
     is_next: bool,
+    /// The event of memory that has been staged for the next launch.
+    begun: Option<RawEvent>,
     _entered: Entered,
 }
 
@@ -104,7 +113,10 @@ impl Turn<'_> {
     /// Memory for the next launch to read, as the host's view and the kernel's address. It is
     /// aligned to 4 KiB, and lasts as long as the launch or its graph.
     pub fn stage(&mut self, bytes: usize) -> Result<(&mut [u8], u64)> {
-        self.order.stage.take(bytes, self.capture)
+        assert!(self.begun.is_none(), "a launch stages once");
+        let staged = self.order.stage.take(bytes, self.capture, &self.order.launches)?;
+        self.begun = staged.begun;
+        Ok((staged.host, staged.address))
     }
 
     /// # Safety
@@ -112,14 +124,12 @@ impl Turn<'_> {
     pub unsafe fn launch<A>(&mut self, kernel: &Kernel, grid: Grid, argument: &A) -> Result<()> {
         let grid = Grid { early: grid.early && self.is_next, ..grid };
         let done = self.capture.is_none().then_some(self.order.launches.0.raw);
+        let events = [self.begun, done];
         let _launching = self.order.gpu.launching();
         // SAFETY: the caller's promise, and the device is current.
-        unsafe { kernel.launch_here(self.stream.raw, grid, argument, done) }?;
-        self.is_next = true;
-        match self.capture {
-            Some(capture) => self.move_record_node(capture),
-            None => self.order.stage.launched(self.stream.raw),
-        }
+        unsafe { kernel.launch_here(self.stream.raw, grid, argument, events) }?;
+        (self.is_next, self.begun) = (true, None);
+        self.capture.map_or(Ok(()), |capture| self.move_record_node(capture))
     }
 
     fn wait_for_earlier_launches(&mut self) -> Result<()> {
@@ -180,7 +190,7 @@ impl Turn<'_> {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.order.stage.cancel();
+        self.begun.into_iter().for_each(|begun| self.order.stage.cancel(begun));
     }
 }
 

@@ -3,7 +3,7 @@
 //! Streams are spread over a few hardware queues. Two kernels that wait for each other in one
 //! queue never end, so this is tried first with kernels that the host can call off.
 
-use super::{Device, Grid, MemoryKind, Stream, lock};
+use super::{Device, Grid, Kernel, Memory, MemoryKind, Stream, lock};
 use crate::{Backend, Error, ErrorKind, Result};
 use std::{
     sync::atomic::{AtomicU32, Ordering},
@@ -53,42 +53,63 @@ impl Device {
 
     /// A rank's first kernel in a queue that has never been used may wait for its peers' to end.
     fn open_queues(&self) -> Result<()> {
-        let kernel = self.kernel("sharing", "wccl_attend")?;
-        let grid = Grid::new(1, self.require_gpu()?.info.wave_width);
-        let streams = (0..CUDA_QUEUES).map(|_| Stream::new(self)).collect::<Result<Vec<_>>>()?;
-        let word = self.allocate(MemoryKind::Pinned, 4)?;
-        let host = word.host_pointer().expect("pinned memory is on the host");
-        // SAFETY: an aligned word that no kernel has seen yet.
-        unsafe { host.cast::<u32>().write(1) };
-        let attendance = Attendance { arrived: word.address(), dismissed: word.address() };
-        streams.iter().try_for_each(|stream| {
-            // SAFETY: the kernel's own argument; it is dismissed already, and waited for here.
-            unsafe { kernel.launch(stream, grid, &attendance) }.and_then(|()| stream.synchronize())
-        })
+        let meeting = Meeting::new(self, CUDA_QUEUES)?;
+        meeting.dismiss();
+        let visit = |(guest, stream)| meeting.launch(guest).and(Stream::synchronize(stream));
+        meeting.streams.iter().enumerate().try_for_each(visit)
     }
 
     fn count_side_by_side(&self, ranks: usize) -> Result<usize> {
-        let kernel = self.kernel("sharing", "wccl_attend")?;
-        let grid = Grid::new(1, self.require_gpu()?.info.wave_width);
-        let streams = (0..ranks).map(|_| Stream::new(self)).collect::<Result<Vec<_>>>()?;
-        let memory = self.allocate(MemoryKind::Pinned, 4 * (ranks + 1))?;
-        let host = memory.host_pointer().expect("pinned memory is on the host");
-        // SAFETY: that many zeroed, aligned words, which kernels reach only atomically.
-        let words = unsafe { std::slice::from_raw_parts(host.cast::<AtomicU32>(), ranks + 1) };
-        let word = |index: usize| memory.address() + 4 * index as u64;
-        let launched = streams.iter().enumerate().try_for_each(|(rank, stream)| {
-            let attendance = Attendance { arrived: word(rank), dismissed: word(ranks) };
-            // SAFETY: the kernel's own argument; the streams are drained before the memory goes.
-            unsafe { kernel.launch(stream, grid, &attendance) }
-        });
-        let arrived = || words[..ranks].iter().filter(|w| w.load(Ordering::Relaxed) != 0).count();
+        let meeting = Meeting::new(self, ranks)?;
+        let launched = (0..ranks).try_for_each(|guest| meeting.launch(guest));
         let deadline = Instant::now() + PATIENCE;
-        while launched.is_ok() && arrived() < ranks && Instant::now() < deadline {
+        while launched.is_ok() && meeting.arrived() < ranks && Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(100));
         }
-        let together = arrived();
-        words[ranks].store(1, Ordering::Release);
-        streams.iter().try_for_each(Stream::synchronize)?;
+        let together = meeting.arrived();
+        meeting.dismiss();
+        meeting.streams.iter().try_for_each(Stream::synchronize)?;
         launched.map(|()| together)
+    }
+}
+
+/// A stream for each guest, a kernel that stays until it is dismissed.
+struct Meeting {
+    kernel: Kernel,
+    grid: Grid,
+    streams: Vec<Stream>,
+    /// The word that dismisses, and then one for each guest to report in.
+    memory: Memory,
+}
+
+impl Meeting {
+    fn new(device: &Device, guests: usize) -> Result<Self> {
+        Ok(Self {
+            kernel: device.kernel("sharing", "wccl_attend")?,
+            grid: Grid::new(1, device.require_gpu()?.info.wave_width),
+            streams: (0..guests).map(|_| Stream::new(device)).collect::<Result<_>>()?,
+            memory: device.allocate(MemoryKind::Pinned, 4 * (1 + guests))?,
+        })
+    }
+
+    fn words(&self) -> &[AtomicU32] {
+        let host = self.memory.host_pointer().expect("pinned memory is on the host");
+        // SAFETY: that many zeroed, aligned words, which kernels reach only atomically.
+        unsafe { std::slice::from_raw_parts(host.cast(), 1 + self.streams.len()) }
+    }
+
+    fn launch(&self, guest: usize) -> Result<()> {
+        let dismissed = self.memory.address();
+        let attendance = Attendance { arrived: dismissed + 4 * (1 + guest as u64), dismissed };
+        // SAFETY: the kernel's own argument, in memory whose release waits for it.
+        unsafe { self.kernel.launch(&self.streams[guest], self.grid, &attendance) }
+    }
+
+    fn arrived(&self) -> usize {
+        self.words()[1..].iter().filter(|word| word.load(Ordering::Relaxed) != 0).count()
+    }
+
+    fn dismiss(&self) {
+        self.words()[0].store(1, Ordering::Release);
     }
 }

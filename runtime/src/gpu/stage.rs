@@ -3,7 +3,9 @@
 //! Chunks are powers of two, cut from slabs and reused. A new slab is the one allocation that can
 //! happen on the call path, and only once the first is all held by queued launches or live graphs.
 
-use super::{Capture, Device, Memory, MemoryKind, context::Gpu, driver::abi::*, event::Event};
+use super::{
+    Capture, Device, Launches, Memory, MemoryKind, context::Gpu, driver::abi::*, event::Event,
+};
 use crate::{Error, Result};
 use std::sync::Arc;
 
@@ -12,10 +14,8 @@ const SMALLEST_CHUNK: usize = 4096;
 
 enum Holder {
     Nobody,
-    /// Handed out for an eager launch that has not been made yet.
-    NextLaunch,
-    /// An eager launch, until the chunk's event has passed.
-    Launch,
+    /// The eager launch with this number, until it is known to be over.
+    Launch(u64),
     /// A graph, while it keeps a second reference.
     Graph(Arc<()>),
 }
@@ -25,19 +25,9 @@ struct Chunk {
     address: u64,
     bytes: usize,
     holder: Holder,
-    launch_done: Event,
-}
-
-impl Chunk {
-    /// Under ROCm 6, asking about an event breaks a capture on its stream, hence `may_ask`.
-    fn is_free(&self, may_ask: bool) -> bool {
-        match &self.holder {
-            Holder::Nobody => true,
-            Holder::NextLaunch => false,
-            Holder::Launch => may_ask && self.launch_done.is_done().unwrap_or(false),
-            Holder::Graph(token) => Arc::strong_count(token) == 1,
-        }
-    }
+    /// Passes when the launches before the holder are over. On ROCm 6 only a launch's own two
+    /// events can be asked about without breaking a capture, and the order has that of its end.
+    launch_begun: Event,
 }
 
 pub(super) struct Stage {
@@ -46,7 +36,17 @@ pub(super) struct Stage {
     slab: Memory,
     used: usize,
     full_slabs: Vec<Memory>,
-    has_pending: bool,
+    /// How many eager launches have had a chunk, and how many of those are known to be over.
+    launches: u64,
+    over: u64,
+}
+
+/// Memory for one launch to read.
+pub(super) struct Staged<'a> {
+    pub host: &'a mut [u8],
+    pub address: u64,
+    /// An eager launch must record it before it begins.
+    pub begun: Option<RawEvent>,
 }
 
 impl Stage {
@@ -57,15 +57,23 @@ impl Stage {
             slab: device.allocate(MemoryKind::Pinned, FIRST_SLAB)?,
             used: 0,
             full_slabs: Vec::new(),
-            has_pending: false,
+            launches: 0,
+            over: 0,
         })
     }
 
-    pub fn take(&mut self, bytes: usize, capture: Option<Capture>) -> Result<(&mut [u8], u64)> {
+    pub fn take(
+        &mut self,
+        bytes: usize,
+        capture: Option<Capture>,
+        earlier: &Launches,
+    ) -> Result<Staged<'_>> {
         let size = bytes.max(SMALLEST_CHUNK).checked_next_power_of_two();
         let size = size.ok_or_else(|| Error::invalid("the group is too large"))?;
-        let fits = |chunk: &Chunk| chunk.bytes == size && chunk.is_free(capture.is_none());
-        let index = self.chunks.iter().position(fits).map_or_else(|| self.cut(size), Ok)?;
+        if self.find(size).is_none() {
+            self.catch_up(earlier)?;
+        }
+        let index = self.find(size).map_or_else(|| self.cut(size), Ok)?;
         let chunk = &mut self.chunks[index];
         chunk.holder = match capture {
             Some(capture) => {
@@ -73,29 +81,47 @@ impl Stage {
                 capture.keep(token.clone())?;
                 Holder::Graph(token)
             }
-            None => Holder::NextLaunch,
+            None => {
+                self.launches += 1;
+                Holder::Launch(self.launches - 1)
+            }
         };
-        self.has_pending |= capture.is_none();
-        // SAFETY: a range of a slab that no launch reads and no other chunk covers.
-        Ok((unsafe { std::slice::from_raw_parts_mut(chunk.host as *mut u8, bytes) }, chunk.address))
-    }
-
-    /// Gives what was taken to the eager launch just made on `stream`.
-    pub fn launched(&mut self, stream: RawStream) -> Result<()> {
-        self.pending().try_for_each(|chunk| {
-            chunk.holder = Holder::Launch;
-            chunk.launch_done.record(stream)
+        Ok(Staged {
+            // SAFETY: a range of a slab that no launch reads and no other chunk covers.
+            host: unsafe { std::slice::from_raw_parts_mut(chunk.host as *mut u8, bytes) },
+            address: chunk.address,
+            begun: capture.is_none().then_some(chunk.launch_begun.raw),
         })
     }
 
-    /// Takes back what no launch came for.
-    pub fn cancel(&mut self) {
-        self.pending().for_each(|chunk| chunk.holder = Holder::Nobody);
+    /// Takes back the chunk of an eager launch that was not made.
+    pub fn cancel(&mut self, begun: RawEvent) {
+        let chunk = self.chunks.iter_mut().find(|chunk| chunk.launch_begun.raw == begun);
+        chunk.into_iter().for_each(|chunk| chunk.holder = Holder::Nobody);
     }
 
-    fn pending(&mut self) -> impl Iterator<Item = &mut Chunk> {
-        let count = if std::mem::take(&mut self.has_pending) { self.chunks.len() } else { 0 };
-        self.chunks[..count].iter_mut().filter(|chunk| matches!(chunk.holder, Holder::NextLaunch))
+    fn find(&self, bytes: usize) -> Option<usize> {
+        let is_free = |chunk: &Chunk| match &chunk.holder {
+            Holder::Nobody => true,
+            Holder::Launch(number) => *number < self.over,
+            Holder::Graph(token) => Arc::strong_count(token) == 1,
+        };
+        self.chunks.iter().position(|chunk| chunk.bytes == bytes && is_free(chunk))
+    }
+
+    fn catch_up(&mut self, earlier: &Launches) -> Result<()> {
+        if earlier.are_done()? {
+            self.over = self.launches;
+        }
+        for chunk in &self.chunks {
+            if let Holder::Launch(number) = chunk.holder
+                && number > self.over
+                && chunk.launch_begun.is_done()?
+            {
+                self.over = number;
+            }
+        }
+        Ok(())
     }
 
     fn cut(&mut self, bytes: usize) -> Result<usize> {
@@ -111,7 +137,7 @@ impl Stage {
             address: self.slab.address() + self.used as u64,
             bytes,
             holder: Holder::Nobody,
-            launch_done: Event::new(self.gpu)?,
+            launch_begun: Event::new(self.gpu)?,
         });
         self.used += bytes;
         Ok(self.chunks.len() - 1)

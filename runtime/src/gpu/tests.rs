@@ -6,7 +6,10 @@
 use super::{sharing::Attendance, *};
 use crate::{Backend, ErrorKind, Result};
 use std::{
-    sync::atomic::{AtomicU32, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
     time::{Duration, Instant},
 };
 use wccl_rigs::Rig;
@@ -75,10 +78,10 @@ impl Guests {
         (0..2 * count).for_each(|word| self.word(word).store(0, Ordering::Relaxed));
     }
 
-    /// The address of memory staged on stream 0 for a launch of `guest`.
-    fn stage(&mut self, guest: u64, bytes: usize) -> u64 {
+    /// The address of memory staged for a launch of `guest`.
+    fn stage(&mut self, guest: u64, stream: usize, bytes: usize) -> u64 {
         let arrived = self.words.address() + 8 * guest;
-        let mut turn = self.order.begin(&self.streams[0]).unwrap();
+        let mut turn = self.order.begin(&self.streams[stream]).unwrap();
         let (memory, address) = turn.stage(bytes).unwrap();
         memory.fill(0xab);
         let grid = Grid::new(1, self.device.info().unwrap().wave_width);
@@ -151,10 +154,10 @@ gpu_tests! {
 
     fn staged_memory_is_reused_only_after_its_launch(device) {
         let mut guests = Guests::new(device);
-        let held = [0, 1, 2].map(|guest| guests.stage(guest, 1 << 15));
+        let held = [0, 1, 2].map(|guest| guests.stage(guest, 0, 1 << 15));
         assert!(held[0] != held[1] && held[1] != held[2] && held[0] != held[2]);
         guests.expect_one_at_a_time(3);
-        assert!(held.contains(&guests.stage(0, 1 << 15)));
+        assert!(held.contains(&guests.stage(0, 0, 1 << 15)));
         guests.expect_one_at_a_time(1);
     }
 
@@ -163,19 +166,59 @@ gpu_tests! {
         guests.word(1).store(1, Ordering::Relaxed);
         let graph = guests.capture(|guests| {
             // More than the first slab, so that a new one is allocated under capture.
-            held = guests.stage(0, 4 << 20);
+            held = guests.stage(0, 0, 4 << 20);
             Ok(())
         });
         guests.replay(&graph, 0);
         guests.order.launches().wait().unwrap();
-        assert_ne!(guests.stage(0, 4 << 20), held);
+        assert_ne!(guests.stage(0, 0, 4 << 20), held);
         guests.order.launches().wait().unwrap();
         drop(graph);
         eventually("the graph gives its memory back", || {
-            let address = guests.stage(0, 4 << 20);
+            let address = guests.stage(0, 0, 4 << 20);
             guests.order.launches().wait().unwrap();
             address == held
         });
+    }
+
+    fn staging_breaks_no_capture_on_another_stream(device) {
+        let mut guests = Guests::new(device);
+        (0..2).for_each(|guest| _ = guests.stage(guest, 0, 64));
+        let graph = guests.capture(|guests| {
+            guests.stage(2, 1, 64);
+            guests.launch(3, 0)
+        });
+        guests.replay(&graph, 0);
+        guests.expect_one_at_a_time(4);
+    }
+
+    fn staged_memory_is_reused_while_later_launches_run(device) {
+        let mut guests = Guests::new(device);
+        let held = [0, 1].map(|guest| guests.stage(guest, guest as usize, 64));
+        guests.await_arrival(0);
+        assert!(!held.contains(&guests.stage(2, 0, 64)));
+        guests.word(1).store(1, Ordering::Relaxed);
+        guests.await_arrival(1);
+        assert_eq!(guests.stage(3, 0, 64), held[0]);
+        assert!(!held.contains(&guests.stage(4, 0, 64)));
+        (1..5).for_each(|guest| guests.word(2 * guest + 1).store(1, Ordering::Relaxed));
+        guests.order.launches().wait().unwrap();
+    }
+
+    fn a_graph_keeps_things_until_its_last_replay_is_over(device) {
+        let (mut guests, thing) = (Guests::new(device), Arc::new(()));
+        let graph = guests.capture(|guests| {
+            guests.order.begin(&guests.streams[0])?.capture().unwrap().keep(thing.clone())?;
+            guests.launch(0, 0)
+        });
+        guests.replay(&graph, 0);
+        // HIP may wait for the replay here.
+        let dropping = std::thread::spawn(|| drop(graph));
+        std::thread::sleep(Duration::from_millis(100));
+        assert_eq!(Arc::strong_count(&thing), 2);
+        guests.expect_one_at_a_time(1);
+        dropping.join().unwrap();
+        eventually("the graph lets go", || Arc::strong_count(&thing) == 1);
     }
 
     fn dropping_memory_does_not_wait_for_a_stuck_collective(device) {
@@ -265,6 +308,20 @@ fn too_few_hardware_queues_are_refused_with_the_setting() {
         let error = device.prove_side_by_side(5).unwrap_err().to_string();
         assert!(error.contains("GPU_MAX_HW_QUEUES=16"), "{error}");
     });
+}
+
+#[test]
+fn the_rig_notices_a_collective_kernel_with_its_own_split_of_shared_memory() {
+    if !wccl_rigs::is_inside() {
+        let stderr = Rig::cuda(&[32]).this_test().output().unwrap().stderr;
+        let stderr = String::from_utf8_lossy(&stderr);
+        return assert!(stderr.contains("wccl_copy asks for no carve-out"), "{stderr}");
+    }
+    let device = Device::current(None).unwrap();
+    let kernel = device.kernel("collectives", "wccl_copy").unwrap();
+    let work = wccl_core::descriptor::Work::default();
+    // SAFETY: it has no workers.
+    unsafe { kernel.launch(&Stream::null(&device), Grid::new(1, 32), &work) }.unwrap();
 }
 
 #[test]

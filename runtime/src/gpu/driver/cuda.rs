@@ -137,11 +137,13 @@ impl Vendor for Cuda {
     unsafe fn launch(&self, driver: &Driver, launch: &RawLaunch) -> Code {
         // SAFETY: the caller's promise.
         unsafe {
-            let code = if launch.early { self.launch_early(launch) } else { launch.plain(driver) };
-            match launch.done {
-                Some(event) if code == SUCCESS => (driver.api.record_event)(event, launch.stream),
-                _ => code,
-            }
+            let record = |event| (driver.api.record_event)(event, launch.stream);
+            let code = match launch.begun.map_or(SUCCESS, record) {
+                SUCCESS if launch.early => self.launch_early(launch),
+                SUCCESS => launch.plain(driver),
+                failure => failure,
+            };
+            if code == SUCCESS { launch.done.map_or(SUCCESS, record) } else { code }
         }
     }
 }

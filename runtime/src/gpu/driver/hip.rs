@@ -158,11 +158,11 @@ impl Vendor for Hip {
     }
 
     // After hipEventRecord, ROCm 6 ties an event to that stream: using the event then breaks a
-    // capture there, and is ignored once the stream is gone. A launch's own event has no such tie.
+    // capture there, and is ignored once the stream is gone. A launch's own events have no such tie.
     unsafe fn launch(&self, driver: &Driver, launch: &RawLaunch) -> Code {
-        let RawLaunch { function, blocks, threads, stream, extra, done, .. } = *launch;
+        let RawLaunch { function, blocks, threads, stream, extra, begun, done, .. } = *launch;
         let (grid, start, run) =
-            (blocks.saturating_mul(threads), RawEvent::default(), self.launch_with_events);
+            (blocks.saturating_mul(threads), begun.unwrap_or_default(), self.launch_with_events);
         // SAFETY: the caller's promise.
         unsafe {
             match done {

@@ -1,8 +1,7 @@
 //! Checks at compile time that our HIP declarations are hip-sys's. Nothing here is linked.
 //!
-//! hip-sys describes HIP 5.4, so it lacks `hipGetDevicePropertiesR0600`,
-//! `hipExtModuleLaunchKernel`, the wall clock rate and
-//! the uncached flag, and has 0 for the IPC flag that has been 1 since ROCm 6.
+//! hip-sys describes HIP 5.4, so it lacks `hipGetDevicePropertiesR0600`, `hipExtModuleLaunchKernel`,
+//! the wall clock rate and the uncached flag, and has 0 for the IPC flag that is 1 since ROCm 6.
 
 use super::{abi::*, hip};
 pub use hip_sys::hiprt;

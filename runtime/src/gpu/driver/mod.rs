@@ -81,12 +81,13 @@ pub struct RawLaunch {
     pub extra: *mut *mut c_void,
     /// Whether it may start before the kernel ahead of it ends.
     pub early: bool,
-    /// An event to record after it. Never under capture.
+    /// Events to record before and after it. Never under capture, nor the first alone.
+    pub begun: Option<RawEvent>,
     pub done: Option<RawEvent>,
 }
 
 impl RawLaunch {
-    /// Launches it with neither of its options.
+    /// Launches it with none of its options.
     ///
     /// # Safety
     /// As for [`Vendor::launch`].
