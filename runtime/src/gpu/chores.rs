@@ -1,6 +1,6 @@
 //! A thread for what must happen without a call from the program. It runs only while it has work.
 
-use super::lock;
+use crate::sync::lock;
 use std::{
     collections::VecDeque,
     sync::{Mutex, Once},

@@ -5,7 +5,7 @@ use super::{
     kernel::Modules,
     release::Releases,
 };
-use crate::{Backend, Error, ErrorKind, Result};
+use crate::{Backend, Error, ErrorKind, Result, sync::lock};
 use std::{
     ffi::{c_char, c_int},
     fmt::Display,
@@ -120,7 +120,7 @@ impl Gpu {
     pub fn open(backend: Backend, index: usize) -> Result<&'static Self> {
         static OPEN: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
         let driver = Driver::get(backend)?;
-        let mut open = super::lock(&OPEN);
+        let mut open = lock(&OPEN);
         let is_wanted = |gpu: &&&Gpu| gpu.driver.backend() == backend && gpu.index == index;
         if let Some(gpu) = open.iter().find(is_wanted) {
             return Ok(gpu);

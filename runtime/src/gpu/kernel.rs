@@ -4,9 +4,8 @@ use super::{
     Device, Stream,
     context::Gpu,
     driver::{RawLaunch, abi::*},
-    lock,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, sync::lock};
 use std::{ffi::CString, sync::Mutex};
 use wccl_core::arch::Capabilities;
 

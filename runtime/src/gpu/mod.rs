@@ -36,5 +36,3 @@ pub use slice::{Slice, SliceMut};
 pub use stream::Stream;
 pub use survey::{FoundGpu, Runtime};
 pub use topology::{Interconnect, Node, Topology};
-
-use crate::sync::lock;

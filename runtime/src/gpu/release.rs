@@ -5,7 +5,8 @@
 //! is kept while any collective is under way, and released by the next allocation or release that
 //! finds none.
 
-use super::{chores, context::Gpu, driver::abi::*, lock};
+use super::{chores, context::Gpu, driver::abi::*};
+use crate::sync::lock;
 use std::{
     ffi::c_void,
     sync::{Arc, Mutex, RwLock},

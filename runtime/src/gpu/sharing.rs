@@ -3,8 +3,8 @@
 //! Streams are spread over a few hardware queues. Two kernels that wait for each other in one
 //! queue never end, so this is tried first with kernels that the host can call off.
 
-use super::{Device, Grid, Kernel, Memory, MemoryKind, Stream, lock};
-use crate::{Backend, Error, ErrorKind, Result};
+use super::{Device, Grid, Kernel, Memory, MemoryKind, Stream};
+use crate::{Backend, Error, ErrorKind, Result, sync::lock};
 use std::{
     sync::atomic::{AtomicU32, Ordering},
     time::{Duration, Instant},

@@ -5,14 +5,12 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
-use super::{
-    lock,
-    mapping::{Mapping, Segment, SegmentName},
-};
+use super::mapping::{Mapping, Segment, SegmentName};
 use crate::{
     Device, Error, ErrorKind, Result,
     bootstrap::wire::{Reader, Writer, malformed},
     gpu::{IpcHandle, Memory, MemoryKind},
+    sync::lock,
 };
 
 /// Every block of this process, with its addresses.

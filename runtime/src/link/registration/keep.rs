@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::link::lock;
+use crate::sync::lock;
 
 /// Whatever frees some memory when dropped.
 pub(in crate::link) type Owner = Arc<dyn Send + Sync>;
