@@ -74,7 +74,7 @@ fn a_call_takes_the_ordinary_path_unless_every_rank_can_use_its_buffers() {
 }
 
 /// Rank 1 offers its buffer, gives up and frees it, all before rank 0 starts the call.
-fn take_up_a_stale_offer(comm: &Communicator, meet: impl Fn()) {
+fn come_after_an_abort(comm: &Communicator, meet: impl Fn()) {
     let stream = Stream::null(comm.device());
     let mut buffer = Buffer::<f32>::shareable(comm.device(), COUNT).unwrap();
     let registration = comm.register(&buffer).unwrap();
@@ -95,7 +95,7 @@ fn take_up_a_stale_offer(comm: &Communicator, meet: impl Fn()) {
 #[test]
 fn a_rank_that_aborts_and_frees_its_buffer_crashes_no_peer() {
     let job = Job::new(|me| {
-        take_up_a_stale_offer(&join(me).0, || {
+        come_after_an_abort(&join(me).0, || {
             me.say("ready");
             me.hear();
         });
@@ -108,7 +108,7 @@ fn a_rank_that_aborts_and_frees_its_buffer_crashes_no_peer() {
     let barrier = std::sync::Barrier::new(2);
     thread::scope(|scope| {
         for comm in &threads {
-            scope.spawn(|| take_up_a_stale_offer(comm, || _ = barrier.wait()));
+            scope.spawn(|| come_after_an_abort(comm, || _ = barrier.wait()));
         }
     });
 }

@@ -65,6 +65,26 @@ impl Work {
         }
     }
 
+    fn take_back_offer(&self, machine: &mut impl Machine, channel: &Channel) {
+        for port in ports(if self.in_place.repeat > 0 { self.writes } else { 0 }) {
+            machine.store(self.links[port].outbox + self.bank.offer(channel.index), 0);
+        }
+    }
+
+    /// For a call that is given up, before its output is spoiled. A peer that has not begun in the
+    /// buffers will not, and one that has cannot succeed with what it finds there.
+    pub fn withdraw(&self, machine: &mut impl Machine) {
+        for job in 0..self.channels.count() {
+            let (channel, track, _) = self.job(machine, job);
+            self.take_back_offer(machine, &channel);
+            for port in ports(if track.position == POSITION_LEAVING { self.writes } else { 0 }) {
+                let done = self.links[port].outbox + self.bank.done(channel.index);
+                machine.store(done, track.steps.wrapping_sub(1).into());
+            }
+        }
+        machine.release();
+    }
+
     /// Every peer's offer, or `None` once some peer has sent data instead.
     fn collect_offers(
         &self,
@@ -122,6 +142,8 @@ impl Work {
         channel: &Channel,
         track: &mut Track,
     ) -> Result<(), Stall> {
+        // What was read of a peer's buffer counts only if its word still stands afterwards.
+        machine.acquire();
         for port in ports(self.reads) {
             if machine.load(self.links[port].inbox + self.bank.done(channel.index)) as u32
                 != track.steps
@@ -167,9 +189,7 @@ impl Jobs for Work {
             track.calls = track.calls.wrapping_add(1);
             // Every peer has decided by now. Left there, the offer would come true again when the
             // sequence number wraps.
-            for port in ports(if self.in_place.repeat > 0 { self.writes } else { 0 }) {
-                machine.store(self.links[port].outbox + self.bank.offer(channel.index), 0);
-            }
+            self.take_back_offer(machine, &channel);
         }
         track.store(machine, at);
         Ok(if finished { Progress::Finished } else { Progress::Moved })

@@ -194,6 +194,9 @@ impl CpuExecutor {
     /// # Safety
     /// The agenda's buffers are valid.
     unsafe fn poison(&mut self, descriptors: &Descriptors, agenda: &Agenda) {
+        if self.running > 0 && matches!(agenda.launches[self.launch].content, Content::Plan(_)) {
+            descriptors.work.withdraw(&mut self.host);
+        }
         let fill = |output: u64, bytes: u64| {
             if output != 0 {
                 // SAFETY: an output of a checked call.
