@@ -13,7 +13,8 @@ pub struct Source {
 
 /// A fold over `bytes` bytes of memory, named by element-aligned addresses.
 ///
-/// `output` may equal one source or the bias. Nothing else overlaps.
+/// `output` may equal one source or the bias. Where there are several sources, each copy may equal
+/// one of them. Nothing else overlaps.
 #[derive(Clone, Copy, Debug)]
 pub struct Fold<'a> {
     pub data_type: DataType,

@@ -56,6 +56,7 @@ impl<'a> StatusView<'a> {
     }
 
     /// Whether a call has failed. After a mismatch, [`Self::obstacles`] says why.
+    #[inline]
     pub fn is_faulted(self) -> bool {
         self.word(offset_of!(Status, faulted)).load(Acquire) != 0
     }

@@ -64,6 +64,9 @@ pub struct Tuning {
     pub bulk_slot: u32,
     pub slots: u32,
     pub channels: u32,
+    /// Whether two-shot returns each sum in the slot that its part came in, which the folding core
+    /// has just fetched. That halves the traffic between caches. Kernels and proxies cannot do it.
+    pub answers_in_slot: bool,
 }
 
 impl Tuning {
@@ -86,16 +89,17 @@ impl Tuning {
                 bulk_slot: 128 * KIB,
                 slots: 2,
                 channels: MAX_CHANNELS as u32,
+                answers_in_slot: false,
             },
             Reach::Cpu => Self {
                 one_shot_bytes: 16 << 10,
-                pair_one_shot_bytes: 16 << 10,
+                pair_one_shot_bytes: 4 << 10,
                 rooted_one_shot_bytes: 256 << 10,
                 flight_bytes: u64::MAX,
                 in_place_tile: 256 * KIB,
                 transfer_tile: 16 * KIB,
-                lines_bytes: 32,
-                simple_lines_bytes: 32,
+                lines_bytes: 0,
+                simple_lines_bytes: 0,
                 in_place_bytes: 16 << 10,
                 graph_register_bytes: u64::MAX,
                 line_tile: 256,
@@ -104,6 +108,7 @@ impl Tuning {
                 bulk_slot: 128 * KIB,
                 slots: 8,
                 channels: 2,
+                answers_in_slot: true,
             },
             Reach::Host => Self {
                 one_shot_bytes: 64 << 10,
@@ -122,6 +127,7 @@ impl Tuning {
                 bulk_slot: 64 * KIB,
                 slots: 2,
                 channels: 64,
+                answers_in_slot: false,
             },
             Reach::Network => Self {
                 one_shot_bytes: 64 << 10,
@@ -140,6 +146,7 @@ impl Tuning {
                 bulk_slot: 128 * KIB,
                 slots: 4,
                 channels: 16,
+                answers_in_slot: false,
             },
             Reach::CpuNetwork => Self {
                 lines_bytes: 256,

@@ -33,6 +33,12 @@ pub const STEP_BIAS: u32 = 16;
 pub const STEP_FOLLOW: u32 = 32;
 /// The next step reads the same slots again.
 pub const STEP_KEEP: u32 = 64;
+/// What goes to a peer is written over the bulk slot that it sent. Only among CPU ranks.
+/// cbindgen:ignore
+pub const STEP_ANSWER: u32 = 1 << 30;
+/// Reads such answers, from the slots that this rank filled two steps ago.
+/// cbindgen:ignore
+pub const STEP_ANSWERED: u32 = 1 << 31;
 
 /// Fold these sources in this order, and write the result to these destinations.
 ///

@@ -53,6 +53,7 @@ impl Work {
         Ok(())
     }
 
+    #[inline(never)]
     fn offer(&self, machine: &mut impl Machine, channel: &Channel) {
         // Peers may touch the buffers as soon as they see this.
         machine.release();
@@ -99,7 +100,7 @@ impl Work {
                 channel.check(port, &words)?;
                 offers[port] =
                     Offer { input: join(words[4], words[5]), output: join(words[6], words[7]) };
-            } else if channel.peek(machine, port).1.is_some() {
+            } else if channel.peek(machine, port).is_some() {
                 return Ok(None);
             } else {
                 missing = missing.or(Some(port));
@@ -108,6 +109,7 @@ impl Work {
         missing.map_or(Ok(Some(offers)), |port| Err(channel.stall(port, true)))
     }
 
+    #[inline(never)]
     fn settle_offers(
         &self,
         machine: &mut impl Machine,
@@ -163,6 +165,7 @@ impl Jobs for Work {
         self.channels.count()
     }
 
+    #[inline]
     fn start(&self, machine: &mut impl Machine, job: u32) {
         let (channel, track, at) = self.job(machine, job);
         if job == 0 {
@@ -176,6 +179,8 @@ impl Jobs for Work {
         Track { position, round: 0, ..track }.store(machine, at);
     }
 
+    // Inlined into a loop, it has every address of every path worked out ahead of the first step.
+    #[inline(never)]
     fn advance(&self, machine: &mut impl Machine, job: u32) -> Result<Progress, Stall> {
         let (channel, mut track, at) = self.job(machine, job);
         match track.position {

@@ -6,6 +6,7 @@
 mod collective;
 mod step;
 mod transfers;
+mod transform;
 
 use core::mem::offset_of;
 
@@ -21,8 +22,8 @@ use crate::{
     signature,
 };
 
-/// The size of [`Machine::scratch`].
-pub const SCRATCH_BYTES: usize = (MAX_PORTS + 1) * MAX_LINE_BYTES as usize;
+/// The size of [`Machine::scratch`]: each port's premultiplier, each port's lines, and lines for all.
+pub const SCRATCH_BYTES: usize = 8 * MAX_PORTS + (MAX_PORTS + 1) * MAX_LINE_BYTES as usize;
 
 /// The memory that an executor runs on: the real one, or a simulator's.
 pub trait Machine {
@@ -35,6 +36,15 @@ pub trait Machine {
     /// Orders earlier loads before every later access.
     fn acquire(&mut self);
     fn fold(&mut self, fold: &Fold);
+    /// The two ranges do not overlap.
+    fn copy(&mut self, from: u64, to: u64, bytes: usize);
+    /// A copy from the rank's input towards a peer. Before its next fold or copy, a machine may
+    /// take the bytes to the peer some other way.
+    fn send(&mut self, from: u64, to: u64, bytes: usize) {
+        self.copy(from, to, bytes);
+    }
+    /// A hint that this cache line is soon to be read or, if `writing`, written.
+    fn prefetch(&mut self, _address: u64, _writing: bool) {}
     /// Private memory, aligned to 8.
     fn scratch(&self) -> u64;
 }
@@ -92,6 +102,7 @@ fn report_address(status: u64, worker: u32) -> u64 {
     status + (offset_of!(Status, reports) + worker as usize * size_of::<Report>()) as u64
 }
 
+#[inline]
 fn journal(machine: &mut impl Machine, status: u64, sequence: u32, what: u32, count: u64) {
     let entry = offset_of!(Status, journal) + sequence as usize % JOURNAL_ENTRIES * 32;
     store_flagged(
@@ -107,6 +118,16 @@ pub fn announce(machine: &mut impl Machine, status: u64, collectives: u64, what:
     let track = Track::load(machine, collectives);
     journal(machine, status, track.calls, what, count);
     Track { calls: track.calls.wrapping_add(1), ..track }.store(machine, collectives);
+}
+
+#[inline]
+fn scalar_at(machine: &impl Machine, port: usize) -> u64 {
+    machine.scratch() + 8 * port as u64
+}
+
+#[inline]
+fn staging(machine: &impl Machine, index: usize) -> u64 {
+    scalar_at(machine, MAX_PORTS) + index as u64 * u64::from(MAX_LINE_BYTES)
 }
 
 #[inline]
@@ -151,12 +172,14 @@ fn ports(mut set: u16) -> impl Iterator<Item = usize> {
 }
 
 impl Track {
+    #[inline]
     fn load(machine: &mut impl Machine, address: u64) -> Self {
         let [steps, calls] = split(machine.load(address));
         let [position, round] = split(machine.load(address + 8));
         Self { steps, calls, position, round }
     }
 
+    #[inline]
     fn store(self, machine: &mut impl Machine, address: u64) {
         machine.store(address, join(self.steps, self.calls));
         machine.store(address + 8, join(self.position, self.round));

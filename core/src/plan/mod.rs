@@ -19,7 +19,7 @@ use crate::{
 const CHUNK_ALIGNMENT: u64 = 128;
 
 /// One rank's call. Its arguments have been checked.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Collective {
     /// The sequence number is the executor's to fill in.
     pub signature: Signature,
@@ -210,6 +210,7 @@ struct Plan<'a> {
     all: u16,
     peers: u16,
     root: u16,
+    answers: bool,
     work: &'a mut Work,
 }
 
@@ -232,6 +233,7 @@ impl<'a> Plan<'a> {
             all,
             peers: all & !own,
             root: 1 << (signature.root % 16),
+            answers: agreed.tuning.answers_in_slot,
             work,
         }
     }

@@ -48,14 +48,16 @@ pub struct Sabotage {
 pub struct Memory {
     regions: Vec<Region>,
     cores: Vec<Core>,
+    /// Whether both ends of a mailbox may use its bulk slots.
+    shared_slots: bool,
     pub sabotage: Sabotage,
 }
 
 impl Memory {
-    pub fn new(ranks: usize) -> Self {
+    pub fn new(ranks: usize, shared_slots: bool) -> Self {
         let null = Region { access: Access::Private { owner: usize::MAX }, bytes: Vec::new() };
         let cores = (0..ranks).map(|_| Core::default()).collect();
-        Self { regions: vec![null], cores, sabotage: Sabotage::default() }
+        Self { regions: vec![null], cores, shared_slots, sabotage: Sabotage::default() }
     }
 
     pub fn allocate(&mut self, access: Access, bytes: Vec<u8>) -> u64 {
@@ -97,22 +99,28 @@ impl Memory {
     }
 
     /// Whether the address is in memory that another rank owns or writes.
-    fn is_remote(&self, rank: usize, address: u64, writing: bool) -> bool {
+    fn is_remote(&self, rank: usize, address: u64) -> bool {
         match self.regions[(address >> 32) as usize].access {
             Access::Private { owner } => assert_eq!(rank, owner, "private memory was touched"),
             Access::Registered { owner } => return rank != owner,
-            Access::Mailbox { writer, reader } => {
-                assert_eq!(rank, if writing { writer } else { reader }, "a mailbox has one writer");
-                return true;
-            }
+            Access::Mailbox { .. } => return true,
         }
         false
+    }
+
+    /// A mailbox has a writer and a reader, who swap places only in a `slot` that they share.
+    fn check_end(&self, rank: usize, address: u64, writing: bool, slot: bool) {
+        if let Access::Mailbox { writer, reader } = self.regions[(address >> 32) as usize].access {
+            let (usual, other) = if writing { (writer, reader) } else { (reader, writer) };
+            let swapped = slot && self.shared_slots && rank == other;
+            assert!(rank == usual || swapped, "a mailbox has one writer");
+        }
     }
 
     fn write(&mut self, rank: usize, address: u64, size: usize, word: u64) {
         assert!(address.is_multiple_of(size as u64), "a store is misaligned");
         self.bytes(address, size);
-        if !self.is_remote(rank, address, true) {
+        if !self.is_remote(rank, address) {
             return self.bytes(address, size).store(0, size, word);
         }
         let core = &mut self.cores[rank];
@@ -131,15 +139,17 @@ pub struct View<'a> {
 impl Machine for View<'_> {
     fn load(&mut self, address: u64) -> u64 {
         assert!(address.is_multiple_of(8), "a load is misaligned");
-        self.memory.cores[self.rank].unacquired |= self.memory.is_remote(self.rank, address, false);
+        self.memory.check_end(self.rank, address, false, false);
+        self.memory.cores[self.rank].unacquired |= self.memory.is_remote(self.rank, address);
         self.memory.bytes(address, 8).load(0, 8)
     }
 
     fn store(&mut self, address: u64, word: u64) {
+        self.memory.check_end(self.rank, address, true, false);
         let overtakes = self.memory.cores[self.rank].unreleased_reads;
         assert!(
             !(overtakes
-                && self.memory.is_remote(self.rank, address, true)
+                && self.memory.is_remote(self.rank, address)
                 && word >> 63 == 0
                 && word != 0),
             "a credit can overtake the reads that it vouches for"
@@ -162,6 +172,13 @@ impl Machine for View<'_> {
         fold.run_scalar(&mut Plain(self));
     }
 
+    fn copy(&mut self, from: u64, to: u64, bytes: usize) {
+        for at in 0..bytes as u64 {
+            let byte = Plain(self).load(from + at, 1);
+            Plain(self).store(to + at, 1, byte);
+        }
+    }
+
     fn scratch(&self) -> u64 {
         self.scratch
     }
@@ -173,7 +190,8 @@ struct Plain<'a, 'b>(&'a mut View<'b>);
 impl ElementMemory for Plain<'_, '_> {
     fn load(&mut self, address: u64, size: usize) -> u64 {
         let View { memory, rank, .. } = self.0;
-        if memory.is_remote(*rank, address, false) {
+        memory.check_end(*rank, address, false, true);
+        if memory.is_remote(*rank, address) {
             assert!(
                 !memory.cores[*rank].unacquired,
                 "data was read with no acquire after its flag"
@@ -184,6 +202,7 @@ impl ElementMemory for Plain<'_, '_> {
     }
 
     fn store(&mut self, address: u64, size: usize, word: u64) {
+        self.0.memory.check_end(self.0.rank, address, true, true);
         self.0.memory.write(self.0.rank, address, size, word);
     }
 }

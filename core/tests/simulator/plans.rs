@@ -3,7 +3,7 @@
 use wccl_core::{
     Operation::{self, *},
     Operator,
-    tuning::Algorithm,
+    tuning::{Algorithm, Tuning},
 };
 
 use crate::{
@@ -56,6 +56,17 @@ fn every_plan_for_1_to_17_ranks() {
 }
 
 #[test]
+fn sums_may_come_back_in_the_slot_that_their_parts_went_in() {
+    for (ranks, slots) in [(2, 2), (2, 8), (3, 2), (5, 4), (16, 2)] {
+        let tuning = Tuning { answers_in_slot: true, slots, ..TINY };
+        let mut world = World::new(ranks, Some(Algorithm::TwoShot), tuning, ranks as u64);
+        for _ in 0..if ranks <= 5 { 12 } else { 2 } {
+            run_every_operation(&mut world, &[1, 33, 131, 601]);
+        }
+    }
+}
+
+#[test]
 fn the_ring_up_to_256_ranks() {
     for ranks in [18, 33, 256] {
         run_every_operation(&mut World::new(ranks, None, TINY, ranks as u64), &[1, 3]);
@@ -67,7 +78,7 @@ fn the_ring_up_to_256_ranks() {
 
 #[test]
 fn channels_may_be_any_members_of_a_wide_mask() {
-    let mut world = World::new(3, None, wccl_core::tuning::Tuning { channels: 1024, ..TINY }, 1);
+    let mut world = World::new(3, None, Tuning { channels: 1024, ..TINY }, 1);
     let expectations = Case::new(AllReduce, 3 * 4 * 1024 * 5).queue_with(&mut world, |_, work| {
         assert!(work.channels.count() > 900);
         work.channels = (0..1024).step_by(3).fold(work.channels, |mask, gone| mask.without(gone));

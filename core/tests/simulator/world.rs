@@ -31,6 +31,7 @@ pub const TINY: Tuning = Tuning {
     bulk_slot: 64,
     slots: 2,
     channels: 3,
+    answers_in_slot: false,
 };
 
 pub enum Launch {
@@ -65,7 +66,7 @@ pub struct World {
 impl World {
     pub fn new(ranks: usize, algorithm: Option<Algorithm>, tuning: Tuning, seed: u64) -> Self {
         let agreed = Agreement::tuned(ranks as u32, Reach::Cpu, u32::MAX, algorithm, tuning);
-        let mut memory = Memory::new(ranks);
+        let mut memory = Memory::new(ranks, tuning.answers_in_slot);
         let ranks = (0..ranks).map(|owner| {
             let mut allocate = |bytes| memory.allocate(Access::Private { owner }, vec![0; bytes]);
             Rank {

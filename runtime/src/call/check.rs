@@ -12,6 +12,7 @@ use crate::{DataType, Error, ErrorKind, Operation, Operator, Result};
 
 impl Call<'_> {
     /// How many elements of its input and of its output the call touches on this rank.
+    #[inline(always)]
     pub fn extents(&self, rank: usize, size: usize) -> Result<(usize, usize)> {
         let names = match self.operation {
             Operation::AllToAllV => {
@@ -64,6 +65,7 @@ impl Call<'_> {
     }
 
     /// The call as the planner takes it.
+    #[inline]
     pub(crate) fn check(&self, rank: usize, size: usize) -> Result<Collective> {
         let (inputs, outputs) = self.extents(rank, size)?;
         let input = self.buffer("the input (send) buffer", self.input, inputs)?;
@@ -107,7 +109,7 @@ impl Call<'_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn buffer(&self, name: &str, start: u64, elements: usize) -> Result<Range<u64>> {
         let (data_type, size) = (self.data_type, self.data_type.size() as u64);
         match start.checked_add(elements as u64 * size) {

@@ -113,12 +113,14 @@ impl Communicator {
     }
 
     /// What holds for any call.
+    #[inline]
     pub(crate) fn admit(&self, stream: &Stream) -> Result<()> {
         stream.check_device("the communicator", self.device())?;
         self.status()
     }
 
     /// Holds an engine, or is an error.
+    #[inline]
     pub(crate) fn engine(&self) -> Result<MutexGuard<'_, Option<Engine>>> {
         let engine = lock(&self.0.engine);
         if engine.is_some() { Ok(engine) } else { Err(closed()) }

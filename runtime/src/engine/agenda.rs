@@ -44,6 +44,7 @@ pub(crate) struct Agenda {
 }
 
 impl Agenda {
+    #[inline]
     pub fn clear(&mut self) {
         self.launches.clear();
         self.messages.clear();
@@ -113,6 +114,7 @@ impl Agenda {
     }
 
     /// Ends the agenda with the launch of its sends and receives.
+    #[inline]
     pub fn seal(&mut self, rank: usize) -> Result<()> {
         let Some((&main, others)) = self.transfer_streams.split_first() else { return Ok(()) };
         // An empty launch before and after ties each other stream to the one that does the work.

@@ -3,66 +3,18 @@
 use std::{
     hint,
     mem::offset_of,
-    sync::atomic::{AtomicU64, Ordering, fence},
     thread,
     time::{Duration, Instant},
 };
 
 use wccl_core::{
     descriptor::Status,
-    executor::{self, Jobs, Machine, Progress, SCRATCH_BYTES, Stall},
-    fold::Fold,
+    executor::{self, Jobs, Machine, Progress, Stall},
+    plan::Collective,
 };
 
-use super::{Agenda, Content, Descriptors};
-use crate::{Result, bootstrap::Health, cpu, link::Fabric};
-
-/// The process's own memory. Addresses come from checked calls and from the rank's links.
-struct Host {
-    scratch: Box<[AtomicU64]>,
-}
-
-impl Host {
-    #[inline]
-    fn word(&self, address: u64) -> &AtomicU64 {
-        // SAFETY: the executor names only aligned words of the rank's mailboxes, tracks, status
-        // and scratch, which the engine keeps mapped.
-        unsafe { AtomicU64::from_ptr(address as *mut u64) }
-    }
-}
-
-impl Machine for Host {
-    #[inline]
-    fn load(&mut self, address: u64) -> u64 {
-        self.word(address).load(Ordering::Relaxed)
-    }
-
-    #[inline]
-    fn store(&mut self, address: u64, word: u64) {
-        self.word(address).store(word, Ordering::Relaxed);
-    }
-
-    #[inline]
-    fn release(&mut self) {
-        fence(Ordering::Release);
-    }
-
-    #[inline]
-    fn acquire(&mut self) {
-        fence(Ordering::Acquire);
-    }
-
-    #[inline]
-    fn fold(&mut self, fold: &Fold) {
-        // SAFETY: the caller vouched for its buffers, and the protocol gives this rank the slots.
-        unsafe { cpu::fold(fold) }
-    }
-
-    #[inline]
-    fn scratch(&self) -> u64 {
-        self.scratch.as_ptr() as u64
-    }
-}
+use super::{Agenda, Content, Descriptors, host::Host};
+use crate::{Result, bootstrap::Health, link::Fabric};
 
 /// One rank's way through an agenda.
 pub(crate) struct CpuExecutor {
@@ -70,16 +22,19 @@ pub(crate) struct CpuExecutor {
     /// The launch under way or due, and how many of its jobs are under way.
     launch: usize,
     running: u32,
+    /// The call whose plan the descriptors hold, if that can run again as it is.
+    planned: Option<Collective>,
     stall: Option<Stall>,
     reported: Option<Stall>,
 }
 
 impl CpuExecutor {
+    /// How often a launch's only job is tried in one turn.
     const EAGER_TRIES: u32 = 8;
 
     pub fn new() -> Self {
-        let scratch = (0..SCRATCH_BYTES / 8).map(|_| AtomicU64::new(0)).collect();
-        Self { host: Host { scratch }, launch: 0, running: 0, stall: None, reported: None }
+        let host = Host::new();
+        Self { host, launch: 0, running: 0, planned: None, stall: None, reported: None }
     }
 
     pub fn begin(&mut self) {
@@ -105,7 +60,6 @@ impl CpuExecutor {
         if self.is_done(agenda) {
             return Ok(false);
         }
-        let status = descriptors.work.executor.status;
         let moved = match health.check().and_then(|()| self.turn(descriptors, agenda)) {
             Ok(moved) => moved | descriptors.fabric.pump(),
             Err(error) => {
@@ -114,17 +68,9 @@ impl CpuExecutor {
                 return Err(health.fail(error));
             }
         };
-        let stuck = self.stall.filter(|stall| stall.theirs.is_some() || waiting.is_long());
-        if stuck != self.reported {
-            Stall::withdraw(&mut self.host, status, 0);
-            if let Some(stall) = stuck {
-                stall.report(&mut self.host, status, 0);
-                if stall.theirs.is_some() {
-                    self.host.release();
-                    self.host.store(status + offset_of!(Status, faulted) as u64, 1);
-                }
-            }
-            self.reported = stuck;
+        let stuck = self.stall.as_ref().filter(|stall| stall.theirs.is_some() || waiting.is_long());
+        if stuck != self.reported.as_ref() {
+            self.report(stuck.copied(), descriptors.work.executor.status);
         }
         if self.is_done(agenda) {
             descriptors.fabric.kick();
@@ -132,15 +78,24 @@ impl CpuExecutor {
         Ok(moved)
     }
 
+    #[cold]
+    fn report(&mut self, stuck: Option<Stall>, status: u64) {
+        Stall::withdraw(&mut self.host, status, 0);
+        if let Some(stall) = stuck {
+            stall.report(&mut self.host, status, 0);
+            if stall.theirs.is_some() {
+                self.host.release();
+                self.host.store(status + offset_of!(Status, faulted) as u64, 1);
+            }
+        }
+        self.reported = stuck;
+    }
+
     fn turn(&mut self, descriptors: &mut Descriptors, agenda: &Agenda) -> Result<bool> {
         let content = &agenda.launches[self.launch].content;
-        if self.running == 0 {
-            descriptors.load(content, &agenda.messages, None)?;
-            if let Content::Messages(_, Some(call)) = content {
-                let (status, track) =
-                    (descriptors.work.executor.status, descriptors.collectives_track());
-                executor::announce(&mut self.host, status, track, call.what(), call.count);
-            }
+        let repeats = matches!(content, Content::Plan(call) if self.planned.as_ref() == Some(call));
+        if self.running == 0 && !repeats {
+            self.load(descriptors, content, agenda)?;
         }
         // Over a network nothing arrives until the caller has pumped.
         let spins = !descriptors.fabric.has_network();
@@ -148,44 +103,57 @@ impl CpuExecutor {
             Content::Plan(_) => self.advance(&descriptors.work, spins),
             Content::Messages(..) => self.advance(&descriptors.batch(), spins),
         };
+        self.host.reclaim();
         self.launch += usize::from(self.running == 0);
         Ok(moved || self.running == 0)
+    }
+
+    fn load(&mut self, to: &mut Descriptors, content: &Content, agenda: &Agenda) -> Result<()> {
+        self.planned = None;
+        to.load(content, &agenda.messages, None)?;
+        let (work, host) = (&to.work, &mut self.host);
+        host.prepare(&to.fabric, matches!(content, Content::Plan(_)).then_some(work));
+        match content {
+            // Whether a longer call goes in place depends on what is registered at the time.
+            Content::Plan(call) => {
+                let on_wire = work.task.chunk_bytes * u64::from(work.task.ranks);
+                self.planned = (on_wire < to.agreed.tuning.in_place_bytes).then_some(*call);
+            }
+            Content::Messages(_, Some(call)) => {
+                let (status, track) = (work.executor.status, to.collectives_track());
+                executor::announce(host, status, track, call.what(), call.count);
+            }
+            Content::Messages(_, None) => {}
+        }
+        Ok(())
     }
 
     fn advance(&mut self, jobs: &impl Jobs, spins: bool) -> bool {
         if self.running == 0 {
             (0..jobs.count()).for_each(|job| jobs.start(&mut self.host, job));
         }
-        let mut moved = false;
+        let (mut moved, tries) = (false, if jobs.count() == 1 { Self::EAGER_TRIES } else { 1 });
         (self.running, self.stall) = (0, None);
         for job in 0..jobs.count() {
-            // A step that follows at once need not wait for the next round.
-            let mut progress = jobs.advance(&mut self.host, job);
-            if jobs.count() == 1 {
-                for _ in 0..Self::EAGER_TRIES {
-                    moved |= progress == Ok(Progress::Moved);
-                    if matches!(progress, Ok(Progress::Finished | Progress::Idle))
-                        || (progress.is_err() && !spins)
-                    {
+            for tries_left in (0..tries).rev() {
+                match jobs.advance(&mut self.host, job) {
+                    Ok(Progress::Moved) => moved = true,
+                    Ok(ended) => {
+                        moved |= ended == Progress::Finished;
                         break;
                     }
-                    progress = jobs.advance(&mut self.host, job);
-                }
-            }
-            match progress {
-                Ok(progress) => {
-                    moved |= progress != Progress::Idle;
-                    self.running += u32::from(progress == Progress::Moved);
-                }
-                Err(stall) => {
-                    self.running += 1;
-                    if self
-                        .stall
-                        .is_none_or(|first| first.theirs.is_none() && stall.theirs.is_some())
-                    {
-                        self.stall = Some(stall);
+                    Err(_) if spins && tries_left > 0 => {}
+                    Err(stall) => {
+                        let tells_more =
+                            |first: Stall| first.theirs.is_none() && stall.theirs.is_some();
+                        if self.stall.is_none_or(tells_more) {
+                            self.stall = Some(stall);
+                        }
+                        self.running += 1;
+                        break;
                     }
                 }
+                self.running += u32::from(tries_left == 0);
             }
         }
         moved

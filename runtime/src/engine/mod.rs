@@ -3,6 +3,7 @@
 mod agenda;
 mod cpu;
 mod gpu;
+mod host;
 mod shape;
 
 use std::sync::Arc;

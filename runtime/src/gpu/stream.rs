@@ -85,6 +85,7 @@ impl Stream {
     }
 
     /// Refuses an argument that lives on another device.
+    #[inline]
     pub(crate) fn check_device(&self, argument: &str, device: &Device) -> Result<()> {
         if *device == self.device {
             return Ok(());

@@ -122,6 +122,25 @@ impl Fabric {
         self.network.as_ref().is_some_and(|network| network.proxy().pump())
     }
 
+    /// In place of a copy to the slot at `to`, has the proxy send from `from`, if it can.
+    ///
+    /// # Safety
+    /// Those bytes stay valid and unchanged until [`Self::reclaim`].
+    #[inline]
+    pub unsafe fn lend(&self, from: u64, to: u64, bytes: usize) -> bool {
+        // SAFETY: the caller's promise.
+        self.network
+            .as_ref()
+            .is_some_and(|network| unsafe { network.proxy().lend(from, to, bytes) })
+    }
+
+    /// Sends what was lent, and copies to its slots what the sockets do not take at once.
+    pub fn reclaim(&self) {
+        if let Some(network) = &self.network {
+            network.proxy().reclaim();
+        }
+    }
+
     /// Sleeps for at most `duration`, and less if there is something to [`Self::pump`].
     pub fn nap(&self, duration: Duration) {
         match &self.network {

@@ -7,53 +7,47 @@ use wccl_core::{Bf16, DataType, Element, F16, Operator};
 
 use super::register::Register;
 use super::{Simd, at};
+use crate::cpu::stream;
 
 /// Folds all whole groups of 16 bytes if this is such a sum. Returns how many bytes that was.
 ///
 /// # Safety
 /// As for [`super::fold`].
 #[inline]
-pub unsafe fn run(simd: Simd, fold: &Fold) -> usize {
+pub unsafe fn run(simd: Simd, fold: &Fold, streams: bool) -> usize {
     let plain_sum = matches!(fold.operator, Operator::Sum | Operator::Avg)
         && fold.sources.len() > 1
         && fold.sources.iter().all(|source| source.scalar.is_none());
     // SAFETY: the caller's promise, and each arm names the fold's own type.
     unsafe {
         match fold.data_type {
-            DataType::F32 if plain_sum => run_as::<f32>(simd, fold),
-            DataType::Bf16 if plain_sum => run_as::<Bf16>(simd, fold),
-            DataType::F16 if plain_sum => run_as::<F16>(simd, fold),
+            DataType::F32 if plain_sum => run_as::<f32>(simd, fold, streams),
+            DataType::Bf16 if plain_sum => run_as::<Bf16>(simd, fold, streams),
+            DataType::F16 if plain_sum => run_as::<F16>(simd, fold, streams),
             _ => 0,
         }
     }
 }
 
 #[inline(always)]
-unsafe fn run_as<T: Element>(simd: Simd, fold: &Fold) -> usize {
+unsafe fn run_as<T: Element>(simd: Simd, fold: &Fold, streams: bool) -> usize {
+    let streams = streams && fold.output.is_some_and(stream::is_aligned);
     // SAFETY: the caller's promise, and `simd` has each width that is used.
-    unsafe {
-        let mut done = 0;
-        if fold.bytes >= 256 {
-            done = simd.run(
-                #[inline(always)]
-                |simd| match simd.register_bytes() {
-                    64 => blocks::<T, __m512, 4>(fold, 0),
-                    32 => blocks::<T, __m256, 4>(fold, 0),
-                    _ => 0,
-                },
-            );
-        }
-        if fold.bytes - done >= 16 {
-            done = simd.run(
-                #[inline(always)]
-                |simd| match simd.register_bytes() {
-                    32.. => blocks::<T, __m128, 1>(fold, done),
-                    _ => 0,
-                },
-            );
-        }
-        done
+    let done = simd.run(
+        #[inline(always)]
+        |simd| unsafe {
+            let done = match simd.register_bytes() {
+                64 => blocks::<T, __m512, 4>(fold, 0, streams),
+                32 => blocks::<T, __m256, 4>(fold, 0, streams),
+                _ => return 0,
+            };
+            blocks::<T, __m128, 1>(fold, done, false)
+        },
+    );
+    if streams {
+        stream::finish();
     }
+    done
 }
 
 /// The `f32` values of `N` registers of `T`. For `f32` itself the second of each pair is unused.
@@ -110,9 +104,14 @@ impl<R: Register, const N: usize> Sums<R, N> {
 /// Folds as many whole blocks of `N` registers as follow byte `done`, and returns where it stopped.
 ///
 /// # Safety
-/// As for [`super::fold`] and [`Register`], with elements of type `T`.
+/// As for [`super::fold`] and [`Register`], with elements of type `T`. If it `streams`, as for
+/// [`stream::write`] too.
 #[inline(always)]
-unsafe fn blocks<T: Element, R: Register, const N: usize>(fold: &Fold, mut done: usize) -> usize {
+unsafe fn blocks<T: Element, R: Register, const N: usize>(
+    fold: &Fold,
+    mut done: usize,
+    streams: bool,
+) -> usize {
     let Fold { sources, divisor, copies, output, bias, bytes, .. } = *fold;
     let [first, rest @ ..] = sources else { return done };
     while done + size_of::<[R; N]>() <= bytes {
@@ -136,7 +135,10 @@ unsafe fn blocks<T: Element, R: Register, const N: usize>(fold: &Fold, mut done:
                     sums.add::<T>(block(bias).read_unaligned());
                     rounded = sums.narrow::<T>();
                 }
-                block(output).write_unaligned(rounded);
+                match streams {
+                    true => stream::write(block(output), rounded),
+                    false => block(output).write_unaligned(rounded),
+                }
             }
         }
         done += size_of::<[R; N]>();

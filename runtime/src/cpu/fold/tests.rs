@@ -44,6 +44,8 @@ fn check_random_fold(simd: Simd, data_type: DataType, operator: Operator, random
         [(); 3].map(|()| (operator == Operator::PreMulSum).then(|| random.element(data_type)));
     let (sources, copies, biased) = (random.below(4), random.below(3), random.below(3) == 0);
     let output = [None, Some(0), Some(1), Some(3), Some(6)][random.below(5)];
+    let first_copy = if sources == 3 { [1, 4][random.below(2)] } else { 4 };
+    let streams = random.below(2) == 0;
     let mut run = |base: u64, native: bool| {
         let addresses = offsets.map(|offset| base + offset);
         let all = [0, 1, 2].map(|i| Source { address: addresses[i], scalar: scalars[i] });
@@ -52,14 +54,14 @@ fn check_random_fold(simd: Simd, data_type: DataType, operator: Operator, random
             operator,
             sources: &all[..sources],
             divisor: (operator == Operator::Avg).then_some(3),
-            copies: &addresses[4..][..copies],
+            copies: &addresses[first_copy..][..copies],
             output: output.map(|index| addresses[index]),
             bias: biased.then_some(addresses[3]),
             bytes: count * size,
         };
         match native {
             // SAFETY: every buffer is an aligned part of `words`.
-            true => unsafe { fold_with(simd, &fold) },
+            true => unsafe { fold_with(simd, &fold, streams) },
             false => fold.run_scalar(&mut expected[..]),
         }
     };

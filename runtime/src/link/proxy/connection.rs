@@ -3,6 +3,7 @@
 use std::{
     io,
     net::{Shutdown, TcpStream},
+    ops::Range,
     sync::{
         Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -21,6 +22,9 @@ pub(super) struct Connection {
     socket: TcpStream,
     outgoing: Mutex<Outgoing>,
     incoming: Mutex<Incoming>,
+    /// The addresses of the outbox, if the wire can send its bulk payloads from elsewhere.
+    lendable: Range<u64>,
+    has_loans: AtomicBool,
     /// The wire took less than there was to send.
     backlog: AtomicBool,
     /// The wire takes no more. What the peer sent before is still to be received.
@@ -38,8 +42,9 @@ impl Connection {
     ) -> Self {
         let outgoing = Mutex::new(Outgoing::new(mailboxes, wire.is_stream(), lingers));
         let incoming = Mutex::new(Incoming::new(mailboxes));
-        let (backlog, broken, ended) = Default::default();
-        Self { peer, wire, socket, outgoing, incoming, backlog, broken, ended }
+        let lendable = if wire.is_stream() { mailboxes.outbox.addresses() } else { 0..0 };
+        let (has_loans, backlog, broken, ended) = Default::default();
+        Self { peer, wire, socket, outgoing, incoming, lendable, has_loans, backlog, broken, ended }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -65,6 +70,25 @@ impl Connection {
     /// Sends until nothing is left or the wire is full.
     pub fn flush(&self) -> usize {
         std::iter::repeat_with(|| self.send()).take_while(|&sent| sent > 0).sum()
+    }
+
+    /// # Safety
+    /// As for [`super::Batch::lend`].
+    pub unsafe fn lend(&self, from: u64, to: u64, bytes: usize) -> bool {
+        if !self.lendable.contains(&to) {
+            return false;
+        }
+        self.has_loans.store(true, Relaxed);
+        let slot = (to - self.lendable.start) as usize;
+        // SAFETY: the caller's promise.
+        unsafe { lock(&self.outgoing).batch.lend(from, slot..slot + bytes) }
+    }
+
+    pub fn reclaim(&self) {
+        if self.has_loans.swap(false, Relaxed) {
+            self.flush();
+            lock(&self.outgoing).batch.reclaim();
+        }
     }
 
     /// To be called when all is flushed.

@@ -24,6 +24,10 @@ impl Mailbox {
         Self { _memory: memory.clone(), start: base as usize + range.start, bytes: range.len() }
     }
 
+    pub fn addresses(&self) -> Range<u64> {
+        self.start as u64..(self.start + self.bytes) as u64
+    }
+
     /// The address of `bytes` bytes at `offset`.
     pub fn at(&self, offset: u64, bytes: usize) -> *mut u8 {
         assert!(offset as usize + bytes <= self.bytes);

@@ -3,6 +3,7 @@
 //! A GPU rank has a thread for this, since a replayed graph cannot ask for it. A CPU rank pumps
 //! inside its calls, and its thread only looks after the time between them.
 
+mod batch;
 mod connection;
 mod frame;
 mod incoming;
@@ -28,9 +29,9 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 use self::connection::Connection;
 pub(super) use self::{
+    batch::{Batch, Part},
     incoming::Incoming,
     mailbox::{Mailbox, Mailboxes},
-    outgoing::{Batch, Part},
     tcp::Tcp,
 };
 use crate::{
@@ -81,9 +82,12 @@ impl Proxy {
         self.wake();
     }
 
+    fn all(&self) -> impl Iterator<Item = &Connection> {
+        self.connections[..self.added.load(Relaxed)].iter().filter_map(OnceLock::get)
+    }
+
     fn live(&self) -> impl Iterator<Item = &Connection> {
-        let added = self.connections[..self.added.load(Relaxed)].iter().filter_map(OnceLock::get);
-        added.filter(|connection| !connection.has_ended())
+        self.all().filter(|connection| !connection.has_ended())
     }
 
     fn send(&self) -> usize {
@@ -97,6 +101,17 @@ impl Proxy {
     pub fn pump(&self) -> bool {
         self.called.store(true, Relaxed);
         self.send() + self.receive() > 0
+    }
+
+    /// # Safety
+    /// As for [`Batch::lend`].
+    pub unsafe fn lend(&self, from: u64, to: u64, bytes: usize) -> bool {
+        // SAFETY: the caller's promise.
+        self.live().any(|connection| unsafe { connection.lend(from, to, bytes) })
+    }
+
+    pub fn reclaim(&self) {
+        self.all().for_each(Connection::reclaim);
     }
 
     pub fn kick(&self) {

@@ -1,11 +1,6 @@
 //! Watches an outbox, and turns new steps and credits into frames.
-//!
-//! Bulk payloads are sent from where they lie: the executor reuses a slot only after the peer's
-//! credit for it, and by then the bytes have left.
 
 use std::{
-    collections::VecDeque,
-    ops::Range,
     sync::atomic::{Ordering::*, fence},
     time::{Duration, Instant},
 };
@@ -17,67 +12,18 @@ use wccl_core::{
 };
 
 use super::{
-    frame::{HEADER_BYTES, Kind, MAX_FRAME_BYTES, PREFIX_BYTES, Prefix},
-    mailbox::{Fifo, Mailbox, Mailboxes},
+    batch::{Batch, Part},
+    frame::{HEADER_BYTES, Kind, PREFIX_BYTES},
+    mailbox::{Fifo, Mailboxes},
 };
 
-/// The most parts in a batch.
-pub(in crate::link) const MAX_PARTS: usize = 35;
 /// A batch is closed at this size, so that credits do not queue behind much data.
 const BATCH_BYTES: usize = 512 << 10;
-const FRAMES_BYTES: usize = 32 << 10;
 /// The warps of a small call finish within moments of each other, and a second packet costs more
 /// than waiting this long for the next one.
 const LINGER: Duration = Duration::from_micros(3);
 const LINGER_BYTES: usize = 32 << 10;
 const CREDIT_FRAME_BYTES: usize = PREFIX_BYTES + 8;
-
-/// A run of bytes to send.
-#[derive(Clone, Debug)]
-pub(in crate::link) enum Part {
-    /// Within [`Batch::frames`].
-    Frames(Range<usize>),
-    /// Within the outbox.
-    Bulk(Range<usize>),
-}
-
-/// What a wire is to send next, in order. It never grows past its first capacity.
-pub(in crate::link) struct Batch {
-    pub outbox: Mailbox,
-    pub frames: Vec<u8>,
-    pub parts: VecDeque<Part>,
-    /// Where the frames that are in no part yet begin.
-    sealed: usize,
-}
-
-impl Batch {
-    /// Drops what has been sent.
-    pub fn advance(&mut self, mut bytes: usize) {
-        while let Some(Part::Frames(range) | Part::Bulk(range)) = self.parts.front_mut() {
-            if bytes < range.len() {
-                range.start += bytes;
-                return;
-            }
-            bytes -= range.len();
-            self.parts.pop_front();
-        }
-    }
-
-    fn begin_frame(&mut self, kind: Kind, fifo: usize, body_bytes: usize) {
-        self.frames.extend(Prefix { kind, fifo, body_bytes }.to_bytes());
-    }
-
-    fn seal(&mut self) {
-        if self.sealed < self.frames.len() {
-            self.parts.push_back(Part::Frames(self.sealed..self.frames.len()));
-            self.sealed = self.frames.len();
-        }
-    }
-
-    fn has_room(&self) -> bool {
-        self.frames.len() < FRAMES_BYTES && self.parts.len() + 3 <= MAX_PARTS
-    }
-}
 
 pub(super) struct Outgoing {
     pub batch: Batch,
@@ -97,9 +43,7 @@ pub(super) struct Outgoing {
 impl Outgoing {
     pub fn new(mailboxes: &Mailboxes, streams_bulk: bool, lingers: bool) -> Self {
         let fifos: Vec<_> = mailboxes.fifos().collect();
-        let room = FRAMES_BYTES + MAX_FRAME_BYTES + fifos.len() * CREDIT_FRAME_BYTES;
-        let (frames, parts) = (Vec::with_capacity(room), VecDeque::with_capacity(MAX_PARTS));
-        let batch = Batch { outbox: mailboxes.outbox.clone(), frames, parts, sealed: 0 };
+        let batch = Batch::new(mailboxes.outbox.clone(), fifos.len() * CREDIT_FRAME_BYTES);
         let credits = vec![0; fifos.len()];
         Self { batch, fifos, credits, turn: 0, streams_bulk, lingers, call_bytes: 0 }
     }
@@ -107,8 +51,7 @@ impl Outgoing {
     /// Starts a new batch if the last one has left. Returns whether there is anything to send.
     pub fn gather(&mut self) -> bool {
         if self.batch.parts.is_empty() {
-            self.batch.frames.clear();
-            self.batch.sealed = 0;
+            self.batch.restart();
             let mut bytes = self.add_steps(0);
             if self.lingers
                 && bytes > 0

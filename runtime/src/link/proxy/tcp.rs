@@ -10,7 +10,7 @@ use rustix::{
     net::{self, RecvAncillaryBuffer, RecvFlags, SendAncillaryBuffer, SendFlags, sockopt},
 };
 
-use super::{Batch, Incoming, Part, Wire, outgoing::MAX_PARTS};
+use super::{Batch, Incoming, Wire, batch::MAX_PARTS};
 
 pub(in crate::link) struct Tcp(());
 
@@ -43,14 +43,7 @@ impl Wire for Tcp {
     fn send(&self, socket: &TcpStream, batch: &mut Batch) -> io::Result<usize> {
         let mut slices = [IoSlice::new(&[]); MAX_PARTS];
         for (slice, part) in slices.iter_mut().zip(&batch.parts) {
-            *slice = IoSlice::new(match part {
-                Part::Frames(range) => &batch.frames[range.clone()],
-                Part::Bulk(range) => {
-                    let start = batch.outbox.at(range.start as u64, range.len());
-                    // SAFETY: the executor leaves a slot alone until the peer has read it.
-                    unsafe { std::slice::from_raw_parts(start, range.len()) }
-                }
-            });
+            *slice = IoSlice::new(batch.bytes(part));
         }
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
         let sent = moved(match &slices[..batch.parts.len()] {

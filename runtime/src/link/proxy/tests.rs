@@ -7,7 +7,7 @@ use wccl_core::{
     layout::{Geometry, Payload, flagged, step_after, unflagged},
 };
 
-use super::{Incoming, Mailbox, Mailboxes, Part, frame::Kind, frame::Prefix, outgoing::Outgoing};
+use super::{Incoming, Mailbox, Mailboxes, frame::Kind, frame::Prefix, outgoing::Outgoing};
 use crate::{Device, gpu::MemoryKind, link::sample};
 
 const BANK: Bank = Bank {
@@ -74,16 +74,16 @@ impl Mirror {
     }
 
     fn stream(&mut self) -> Vec<u8> {
+        self.stream_at_most(usize::MAX)
+    }
+
+    /// What a socket with this much room would take.
+    fn stream_at_most(&mut self, room: usize) -> Vec<u8> {
         let mut bytes = Vec::new();
-        while self.outgoing.gather() {
-            let batch = &mut self.outgoing.batch;
-            match batch.parts.pop_front().unwrap() {
-                Part::Frames(range) => bytes.extend(&batch.frames[range]),
-                Part::Bulk(range) => {
-                    let words = load(&batch.outbox, range.start as u64, range.len() as u32 / 8);
-                    bytes.extend(words.into_iter().flat_map(u64::to_le_bytes));
-                }
-            }
+        while bytes.len() < room && self.outgoing.gather() {
+            let (batch, before) = (&mut self.outgoing.batch, bytes.len());
+            bytes.extend(batch.bytes(&batch.parts[0]).iter().take(room - before));
+            batch.advance(bytes.len() - before);
         }
         bytes
     }
@@ -109,6 +109,24 @@ fn a_step_appears_whole_however_the_stream_is_cut() {
             mirror.incoming.feed(piece).unwrap();
         }
         assert_eq!(mirror.read(step), Some(data), "step {done}");
+    }
+}
+
+#[test]
+fn a_lent_payload_arrives_however_much_had_left_when_it_was_reclaimed() {
+    let mut mirror = Mirror::new();
+    for (done, room) in [0, 8, 501, 1008, 5000].into_iter().enumerate() {
+        let (step, data) = (step_after(done as u32), sample(done, 3, 1000));
+        let (mut input, slot) = (data.clone(), mirror.bank.bulk(0, step) as usize);
+        // SAFETY: the input changes only after it is reclaimed.
+        assert!(unsafe { mirror.outgoing.batch.lend(input.as_ptr() as u64, slot..slot + 1000) });
+        mirror.write(step, false, &[0; 1000]);
+        let early = mirror.stream_at_most(room);
+        mirror.outgoing.batch.reclaim();
+        input.fill(0);
+        let stream = [early, mirror.stream()].concat();
+        mirror.incoming.feed(&stream).unwrap();
+        assert_eq!(mirror.read(step), Some(data), "with room for {room}");
     }
 }
 
