@@ -55,8 +55,10 @@ impl Device {
     fn open_queues(&self) -> Result<()> {
         let meeting = Meeting::new(self, CUDA_QUEUES)?;
         meeting.dismiss();
-        let visit = |(guest, stream)| meeting.launch(guest).and(Stream::synchronize(stream));
-        meeting.streams.iter().enumerate().try_for_each(visit)
+        (0..CUDA_QUEUES).try_for_each(|guest| {
+            meeting.launch(guest)?;
+            meeting.streams[guest].synchronize()
+        })
     }
 
     fn count_side_by_side(&self, ranks: usize) -> Result<usize> {
@@ -73,7 +75,7 @@ impl Device {
     }
 }
 
-/// A stream for each guest, a kernel that stays until it is dismissed.
+/// Kernels that stay until they are dismissed, each on a stream of its own.
 struct Meeting {
     kernel: Kernel,
     grid: Grid,
