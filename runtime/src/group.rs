@@ -14,6 +14,7 @@ use crate::{
 /// filled again after it ran. Dropping it discards the calls that have not run.
 #[derive(Default)]
 pub struct Group<'a> {
+    /// By address, so that all groups lock them in one order.
     ranks: Vec<Communicator>,
     /// One for each of `ranks`, then spare ones.
     lanes: Vec<Lane>,
@@ -27,6 +28,8 @@ pub struct Group<'a> {
 #[derive(Default)]
 struct Lane {
     agenda: Agenda,
+    /// How many ranks had been named before this one.
+    arrival: usize,
     next_turn: usize,
     launched: usize,
 }
@@ -59,20 +62,13 @@ impl<'a> Group<'a> {
         call: &Call,
     ) -> Result<()> {
         communicator.admit(stream)?;
-        let index = position_or_push(
-            &mut self.ranks,
-            |known| known == communicator,
-            || communicator.clone(),
-        );
-        if index == self.lanes.len() {
-            self.lanes.push(Lane::default());
-        }
+        let index = self.lane_of(communicator);
         let (device, raw) = (stream.device().index(), stream.as_raw() as usize);
-        let slot = position_or_push(
-            &mut self.streams,
-            |s| (s.0, s.1) == (device, raw),
-            || (device, raw, 0),
-        );
+        let known = self.streams.iter().rposition(|s| (s.0, s.1) == (device, raw));
+        let slot = known.unwrap_or_else(|| {
+            self.streams.push((device, raw, 0));
+            self.streams.len() - 1
+        });
         // Ranks take turns, or the first could fill the GPU's queue with kernels that wait for
         // the others. Each rank and each stream keeps its order.
         let (lane, stream_turn) = (&mut self.lanes[index], &mut self.streams[slot].2);
@@ -80,6 +76,20 @@ impl<'a> Group<'a> {
         lane.agenda.add(communicator.agreement(), communicator.rank(), call, raw, turn)?;
         (lane.next_turn, *stream_turn) = (turn + 1, turn + 1);
         Ok(())
+    }
+
+    fn lane_of(&mut self, rank: &Communicator) -> usize {
+        let found = self.ranks.binary_search_by_key(&rank.address(), Communicator::address);
+        found.unwrap_or_else(|index| {
+            let arrival = self.ranks.len();
+            if arrival == self.lanes.len() {
+                self.lanes.push(Lane::default());
+            }
+            self.lanes[arrival].arrival = arrival;
+            self.lanes[index..=arrival].rotate_right(1);
+            self.ranks.insert(index, rank.clone());
+            index
+        })
     }
 
     /// Whether no call waits to run.
@@ -114,13 +124,6 @@ impl<'a> Group<'a> {
     }
 }
 
-fn position_or_push<T>(list: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl Fn() -> T) -> usize {
-    list.iter().rposition(is).unwrap_or_else(|| {
-        list.push(new());
-        list.len() - 1
-    })
-}
-
 /// An empty list in the memory of another, whose items have the same layout.
 fn recycle<T, U>(list: Vec<T>) -> Vec<U> {
     list.into_iter().filter_map(|_| None).collect()
@@ -151,9 +154,9 @@ unsafe fn launch_on_gpus(
     loop {
         let due = lanes.iter().enumerate().filter(|(index, _)| !ranks[*index].device().is_cpu());
         let due = due.filter_map(|(index, lane)| {
-            Some((lane.agenda.launches.get(lane.launched)?.turn, index))
+            Some((lane.agenda.launches.get(lane.launched)?.turn, lane.arrival, index))
         });
-        let Some((_, index)) = due.min() else { return outcome };
+        let Some((.., index)) = due.min() else { return outcome };
         let lane = &mut lanes[index];
         if let Some(Engine { descriptors, executor: Executor::Gpu(gpu), .. }) = &mut *locks[index] {
             // SAFETY: the caller's promise.

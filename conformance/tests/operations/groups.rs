@@ -1,6 +1,11 @@
 //! Calls that must progress together.
 
 use crate::{in_threads, ranks};
+use std::{
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
 use wccl::{Device, Group, Operator};
 use wccl_conformance::random::mix;
 
@@ -59,4 +64,24 @@ pub fn a_thousand_transfers_are_grouped_differently_on_each_side(device: &Device
         meet();
         Ok(())
     });
+}
+
+#[test]
+fn two_threads_may_group_the_same_communicators_in_opposite_orders() {
+    let alone = Arc::new([(); 2].map(|()| ranks(&Device::cpu(), 1).remove(0)));
+    let (finish, finished) = mpsc::channel();
+    for order in [[0, 1], [1, 0]] {
+        let (alone, finish) = (alone.clone(), finish.clone());
+        thread::spawn(move || {
+            let mut group = Group::new();
+            for _ in 0..200_000 {
+                for rank in order.map(|index| &alone[index]) {
+                    group.on(&rank.comm, &rank.stream).barrier().unwrap();
+                }
+                group.run().unwrap();
+            }
+            finish.send(()).unwrap();
+        });
+    }
+    (0..2).for_each(|_| finished.recv_timeout(Duration::from_secs(60)).expect("a deadlock"));
 }

@@ -104,6 +104,11 @@ impl Communicator {
         self.0.connected(work)
     }
 
+    /// The same for clones.
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     pub(crate) fn agreement(&self) -> &Agreement {
         &self.0.agreed
     }
