@@ -130,23 +130,14 @@ impl Tuning {
                 answers_in_slot: false,
             },
             Reach::Network => Self {
-                one_shot_bytes: 64 << 10,
-                pair_one_shot_bytes: u64::MAX,
-                rooted_one_shot_bytes: 64 << 10,
-                flight_bytes: u64::MAX,
-                in_place_tile: 64 * KIB,
-                transfer_tile: 0,
                 lines_bytes: 16 << 10,
                 simple_lines_bytes: 16 << 10,
-                in_place_bytes: u64::MAX,
-                graph_register_bytes: u64::MAX,
                 line_tile: KIB,
                 bulk_tile: 16 * KIB,
-                line_slot: 2 * KIB,
                 bulk_slot: 128 * KIB,
                 slots: 4,
                 channels: 16,
-                answers_in_slot: false,
+                ..Self::of(Reach::Host)
             },
             Reach::CpuNetwork => Self {
                 lines_bytes: 256,
@@ -155,7 +146,7 @@ impl Tuning {
                 bulk_tile: 128 * KIB,
                 line_slot: 256,
                 bulk_slot: 256 * KIB,
-                channels: 1,
+                channels: 2,
                 ..Self::of(Reach::Network)
             },
         }

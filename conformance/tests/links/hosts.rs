@@ -53,3 +53,22 @@ fn a_path_that_drops_full_packets_fails_the_join() {
     );
     all_are_refused(job.start_on(&[&network[0], &network[1]], ""), "MTU");
 }
+
+/// Many programs end with `ncclCommAbort`. The message fits the FIFO, but not a new socket.
+#[test]
+fn a_finished_send_arrives_though_its_rank_aborts_at_once() {
+    let job = Job::new(|me| {
+        let (sent, mut received) = (values(2, 0, 0, 1 << 18), vec![0.0; 1 << 18]);
+        let (comm, stream) = join(me);
+        if me.rank == 0 {
+            comm.on(&stream).send(&sent, 1).unwrap();
+            comm.abort();
+        } else {
+            comm.on(&stream).recv(&mut received, 0).unwrap();
+            assert!(received == sent);
+        }
+    });
+    let network = Network::new(2);
+    network[0].run("tc qdisc add dev eth0 root tbf rate 200mbit burst 32kb latency 100ms");
+    job.start_on(&[&network[0], &network[1]], "").iter_mut().for_each(|rank| _ = rank.finish());
+}

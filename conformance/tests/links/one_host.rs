@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command, thread, time::Duration};
 
-use wccl::{Config, Group};
+use wccl::{Cancel, Communicator, Config, Device, Group, Stream};
 use wccl_conformance::job::{Job, Process, free_address};
 
 use crate::workout::*;
@@ -99,7 +99,12 @@ fn sockets() -> usize {
 #[test]
 fn thirty_two_ranks_keep_few_connections() {
     let job = Job::new(|me| {
-        let (comm, stream) = join(me);
+        let (cpu, cancel, mut config) = (Device::cpu(), Cancel::default(), Config::default());
+        config.cancel = Some(cancel.clone());
+        let comm = Communicator::connect(&me.address, me.rank, me.size, &cpu, &config).unwrap();
+        let stream = Stream::null(&cpu);
+        // Too late to matter, also to the links that are made on demand.
+        cancel.cancel();
         let before = sockets();
         exercise(&comm, &stream, &[5, 4099]);
         assert!(sockets() <= before && before <= 12, "{before} then {} sockets", sockets());

@@ -20,8 +20,8 @@ pub(crate) use health::Health;
 pub use launcher::Launcher;
 pub(crate) use mesh::{Control, Departure, Mesh, News};
 pub use net::describe_interfaces;
-pub(crate) use net::{random, system_error};
-pub(crate) use patience::{LATE, timeout};
+pub(crate) use net::{Waker, random, system_error};
+pub(crate) use patience::{LATE, SLICE, timeout};
 pub(crate) use peer::Peer;
 pub use rendezvous::UniqueId;
 

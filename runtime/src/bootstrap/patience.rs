@@ -9,7 +9,7 @@ use super::Health;
 use crate::{Cancel, Error, ErrorKind, Result, config::Settings};
 
 /// The longest sleep of a wait that can be cancelled.
-pub(super) const SLICE: Duration = Duration::from_millis(50);
+pub(crate) const SLICE: Duration = Duration::from_millis(50);
 /// A rank is late after this long.
 pub(crate) const LATE: Duration = Duration::from_secs(60);
 /// What a rank waits beyond its limit for one that knows better who is missing.

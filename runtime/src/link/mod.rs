@@ -171,7 +171,7 @@ impl Fabric {
         registry.map_or_else(Registration::unused, |registry| registry.add(range, owner))
     }
 
-    /// Waits until the peers have all that finished calls sent, unless the communicator has failed.
+    /// Waits until the peers have all that finished calls sent. After a failure it waits briefly.
     pub fn close(&self) -> Result<()> {
         self.network.as_ref().map_or(Ok(()), Network::close)
     }

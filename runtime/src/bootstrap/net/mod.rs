@@ -26,7 +26,8 @@ use rustix::{
     process::{Resource, getrlimit},
     rand::{GetRandomFlags, getrandom},
 };
-pub(super) use socket::{Poller, Socket, Waker};
+pub(crate) use socket::Waker;
+pub(super) use socket::{Poller, Socket};
 
 use crate::{Error, ErrorKind, Result};
 

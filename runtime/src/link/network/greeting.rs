@@ -3,13 +3,13 @@
 use std::{
     io::{self, ErrorKind::*, Read, Write},
     net::TcpStream,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
-        Control, system_error,
+        Control, SLICE, system_error,
         wire::{Reader, Writer, malformed},
     },
     config::Settings,
@@ -19,8 +19,6 @@ use crate::{
 /// More than a jumbo frame, so that a path that drops full packets fails now.
 const PROOF_BYTES: usize = 12 << 10;
 const MESSAGE_LIMIT: usize = 16 << 10;
-/// How often a wait looks whether it should end.
-const SLICE: Duration = Duration::from_millis(50);
 
 pub(in crate::link) struct Greeting<'a> {
     pub control: &'a Control,

@@ -38,6 +38,7 @@ struct Remote {
 
 struct Links {
     control: Arc<Control>,
+    /// For after joining, when a cancel means nothing.
     settings: Settings,
     /// By rank.
     remotes: Vec<Option<Remote>>,
@@ -68,15 +69,19 @@ impl Network {
             let (connecting, connected) = Default::default();
             remotes[peer] = Some(Remote { mailboxes, wanted, forced, connecting, connected });
         }
-        let links = Arc::new(Links { control, settings: settings.clone(), remotes, proxy });
+        let mut later = settings.clone();
+        later.cancel = None;
+        let links = Arc::new(Links { control, settings: later, remotes, proxy });
         // Every rank goes in rising order, so the lowest pair that is left can always meet.
         for peer in at_once {
-            links.connect(peer, false)?;
+            links.connect(peer, false, settings)?;
         }
         if on_demand {
             let links = Arc::downgrade(&links);
             mesh.serve(NETWORK_TAG, move |control, peer, _| {
-                if let Some(Err(error)) = links.upgrade().map(|links| links.connect(peer, false)) {
+                if let Some(links) = links.upgrade()
+                    && let Err(error) = links.connect(peer, false, &links.settings)
+                {
                     control.health().fail(error);
                 }
             })?;
@@ -96,7 +101,8 @@ impl Network {
         let links = &self.links;
         match &links.remotes[peer] {
             Some(remote) if remote.connected.get().is_none() => {
-                links.connect(peer, true).map_err(|error| links.control.health().fail(error))
+                let connected = links.connect(peer, true, &links.settings);
+                connected.map_err(|error| links.control.health().fail(error))
             }
             _ => Ok(()),
         }
@@ -127,7 +133,7 @@ impl Network {
 impl Links {
     /// With `ask`, the peer does not expect it, and its service thread is told to meet us.
     #[cold]
-    fn connect(&self, peer: usize, ask: bool) -> Result<()> {
+    fn connect(&self, peer: usize, ask: bool, settings: &Settings) -> Result<()> {
         let (Some(remote), control) = (&self.remotes[peer], &*self.control) else { return Ok(()) };
         let _connecting = lock(&remote.connecting);
         if remote.connected.get().is_some() {
@@ -140,7 +146,7 @@ impl Links {
             true => control.dial(peer, NETWORK_TAG)?,
             false => control.accept(peer, NETWORK_TAG)?,
         };
-        let greeting = Greeting::new(control, &self.settings, peer, &socket)?;
+        let greeting = Greeting::new(control, settings, peer, &socket)?;
         greeting.prove()?;
         let (transport, wire) = remote.choose_wire(&greeting)?;
         self.proxy.add(peer, socket, wire, &remote.mailboxes);

@@ -6,6 +6,9 @@ use wccl_core::{descriptor::HEADER_WORDS, layout::MAX_LINE_BYTES};
 
 pub(super) const PREFIX_BYTES: usize = 8;
 pub(super) const HEADER_BYTES: usize = HEADER_WORDS as usize * 8;
+/// Puts a cache line before a bulk payload. Linux copies a send to the start of a page, and on
+/// AMD Zen 3 takes twice as long if that shifts a page-aligned payload by 1 to 31 bytes.
+pub(super) const PADDING_BYTES: usize = 64 - 2 * PREFIX_BYTES;
 /// Of every frame but a bulk one, whose body never passes through a buffer.
 pub(super) const MAX_FRAME_BYTES: usize = PREFIX_BYTES + HEADER_BYTES + MAX_LINE_BYTES as usize;
 
@@ -19,6 +22,8 @@ pub(super) enum Kind {
     Credit,
     /// The sender has closed, and nothing follows.
     Goodbye,
+    /// Means nothing.
+    Padding,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +39,8 @@ impl Prefix {
     }
 
     pub fn from_bytes(bytes: [u8; PREFIX_BYTES]) -> io::Result<Self> {
-        const KINDS: [Kind; 4] = [Kind::Bulk, Kind::Step, Kind::Credit, Kind::Goodbye];
+        const KINDS: [Kind; 5] =
+            [Kind::Bulk, Kind::Step, Kind::Credit, Kind::Goodbye, Kind::Padding];
         let (word, kind) = (u64::from_le_bytes(bytes), usize::from(bytes[0]));
         let (fifo, body_bytes) = ((word as u32 >> 8) as usize, (word >> 32) as usize);
         Ok(Self { kind: *KINDS.get(kind).ok_or_else(malformed)?, fifo, body_bytes })

@@ -9,10 +9,11 @@ use std::{
     sync::atomic::{Ordering::*, fence},
 };
 
-use wccl_core::layout::{flagged, step_after};
+use wccl_core::layout::step_after;
 
 use super::{
-    frame::{HEADER_BYTES, Kind, MAX_FRAME_BYTES, PREFIX_BYTES, Prefix, malformed},
+    frame::{HEADER_BYTES, Kind, MAX_FRAME_BYTES, PADDING_BYTES, PREFIX_BYTES, Prefix, malformed},
+    lines,
     mailbox::{Fifo, Mailbox, Mailboxes},
 };
 
@@ -92,6 +93,7 @@ impl Incoming {
             Kind::Step => HEADER_BYTES..=HEADER_BYTES + bank.line_bytes as usize,
             Kind::Credit => 8..=8,
             Kind::Goodbye => 0..=0,
+            Kind::Padding => PADDING_BYTES..=PADDING_BYTES,
         };
         if !sizes.contains(&body_bytes) {
             return Err(malformed());
@@ -111,9 +113,7 @@ impl Incoming {
                 if bank.scrubs(step) {
                     lines.iter().for_each(|line| line.store(0, Relaxed));
                 }
-                for (line, &value) in lines.iter().zip(values.as_chunks().0) {
-                    line.store(flagged(step, u32::from_le_bytes(value)), Relaxed);
-                }
+                lines::publish(values.as_chunks().0, step, lines);
                 fence(Release);
                 let words = inbox.words(bank.header(channel, step), HEADER_BYTES / 8);
                 for (word, &value) in words.iter().zip(header.as_chunks().0) {
@@ -126,6 +126,7 @@ impl Incoming {
                 inbox.word(bank.credit(channel)).store(credit, Release);
             }
             Kind::Goodbye => self.said_goodbye = true,
+            Kind::Padding => {}
         }
         Ok(Some(PREFIX_BYTES + body.len()))
     }

@@ -7,6 +7,7 @@ mod batch;
 mod connection;
 mod frame;
 mod incoming;
+mod lines;
 mod mailbox;
 mod outgoing;
 mod tcp;
@@ -17,7 +18,6 @@ mod threads;
 use std::{
     io,
     net::TcpStream,
-    os::fd::OwnedFd,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::*},
@@ -25,7 +25,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::connection::Connection;
 pub(super) use self::{
@@ -36,11 +36,13 @@ pub(super) use self::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    bootstrap::{Control, system_error},
+    bootstrap::{Control, Waker},
 };
 
 /// Sockets past this many are noticed when a sleep runs out.
 const MAX_WATCHED: usize = 64;
+/// How long a failed rank goes on delivering. Its peers wait no longer than that for it.
+const LAST_DELIVERY: Duration = Duration::from_millis(400);
 
 /// What carries a link's frames. No call blocks, and each returns how many bytes it moved.
 pub(super) trait Wire: Send + Sync {
@@ -61,7 +63,7 @@ pub(super) struct Proxy {
     /// The caller has pumped or launched since the proxy's thread last looked.
     called: AtomicBool,
     asleep: AtomicBool,
-    alarm: OwnedFd,
+    alarm: Waker,
     /// A second thread is doing the receiving.
     relieved: AtomicBool,
     stopping: AtomicBool,
@@ -69,8 +71,7 @@ pub(super) struct Proxy {
 
 impl Proxy {
     pub fn new(control: Arc<Control>, peers: usize, inline: bool) -> Result<Self> {
-        let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
-            .map_err(|error| system_error("cannot create the proxy's event", error))?;
+        let alarm = Waker::new()?;
         let connections = (0..peers).map(|_| OnceLock::new()).collect();
         let (added, called, asleep, relieved, stopping) = Default::default();
         Ok(Self { control, connections, added, inline, called, asleep, alarm, relieved, stopping })
@@ -79,7 +80,7 @@ impl Proxy {
     pub fn add(&self, peer: usize, socket: TcpStream, wire: Box<dyn Wire>, mailboxes: &Mailboxes) {
         let place = &self.connections[self.added.fetch_add(1, Relaxed)];
         place.get_or_init(|| Connection::new(peer, socket, wire, mailboxes, !self.inline));
-        self.wake();
+        self.alarm.wake();
     }
 
     fn all(&self) -> impl Iterator<Item = &Connection> {
@@ -118,19 +119,15 @@ impl Proxy {
         if !self.inline {
             self.called.store(true, SeqCst);
             if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
-                self.wake();
+                self.alarm.wake();
             }
             return;
         }
         self.live().for_each(|connection| _ = connection.flush());
         if self.live().any(Connection::has_backlog) {
             self.called.store(false, SeqCst);
-            self.wake();
+            self.alarm.wake();
         }
-    }
-
-    fn wake(&self) {
-        _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
     }
 
     pub fn nap(&self, duration: Duration) {
@@ -149,7 +146,7 @@ impl Proxy {
         let timeout = Timespec::try_from(duration).ok();
         _ = poll(&mut watched[usize::from(!alarm)..count], timeout.as_ref());
         if !watched[0].revents().is_empty() {
-            _ = rustix::io::read(&self.alarm, &mut [0; 8]);
+            self.alarm.take();
         }
     }
 
@@ -157,8 +154,9 @@ impl Proxy {
     /// sooner could reset it, and lose data on the way. The threads must have stopped.
     pub fn deliver(&self, patience: Duration) -> Result<()> {
         let mut unflushed: Vec<_> = self.live().collect();
-        let mut last_progress = Instant::now();
-        while self.live().next().is_some() && self.control.health().check().is_ok() {
+        let (start, failed) = (Instant::now(), || self.control.health().check().is_err());
+        let mut last_progress = start;
+        while self.live().next().is_some() && !(failed() && start.elapsed() > LAST_DELIVERY) {
             let sent: usize = self.live().map(Connection::flush).sum();
             let flushed = unflushed.extract_if(.., |c| c.has_ended() || !c.has_backlog());
             if sent + flushed.map(Connection::say_goodbye).count() + self.receive() > 0 {
@@ -169,8 +167,7 @@ impl Proxy {
                 break;
             }
         }
-        let failed = self.control.health().check().is_err();
-        match unflushed.first().filter(|_| !failed) {
+        match unflushed.first().filter(|_| !failed()) {
             None => Ok(()),
             Some(&&Connection { peer, .. }) => {
                 let name = self.control.name(peer);

@@ -7,13 +7,14 @@ use std::{
 
 use wccl_core::{
     descriptor::HEADER_WORDS,
-    layout::{Payload, flag, step_after, unflagged},
+    layout::{Payload, step_after, unflagged},
     signature::Signature,
 };
 
 use super::{
     batch::{Batch, Part},
-    frame::{HEADER_BYTES, Kind, PREFIX_BYTES},
+    frame::{HEADER_BYTES, Kind, PADDING_BYTES, PREFIX_BYTES},
+    lines,
     mailbox::{Fifo, Mailboxes},
 };
 
@@ -105,6 +106,8 @@ impl Outgoing {
         let bytes = payload.bytes as usize;
         if !payload.lines && bytes > 0 {
             if self.streams_bulk {
+                batch.begin_frame(Kind::Padding, index, PADDING_BYTES);
+                batch.frames.extend([0; PADDING_BYTES]);
                 batch.begin_frame(Kind::Bulk, index, bytes);
                 batch.seal();
             }
@@ -117,13 +120,9 @@ impl Outgoing {
         let packed = batch.frames.len();
         batch.frames.resize(packed + line_bytes, 0);
         let lines = batch.outbox.words(bank.lines(*channel, step), line_bytes / 4);
-        for (value, line) in batch.frames[packed..].as_chunks_mut().0.iter_mut().zip(lines) {
-            let word = line.load(Relaxed);
-            if (word >> 32) as u32 != flag(step) {
-                batch.frames.truncate(frame);
-                return None;
-            }
-            *value = (word as u32).to_le_bytes();
+        if lines::strip(lines, step, batch.frames[packed..].as_chunks_mut().0).is_none() {
+            batch.frames.truncate(frame);
+            return None;
         }
         *done = done.wrapping_add(1);
         let call = Signature::from_words(std::array::from_fn(|word| header[word] as u32));

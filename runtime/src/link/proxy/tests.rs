@@ -132,15 +132,18 @@ fn a_lent_payload_arrives_however_much_had_left_when_it_was_reclaimed() {
 
 #[test]
 fn lines_that_trail_their_header_are_waited_for() {
-    let (mut mirror, step) = (Mirror::new(), step_after(0));
-    mirror.write(step, true, &[7; 64]);
-    let late = mirror.bank.lines(0, step) + 40;
-    let word = mirror.boxes.outbox.word(late).swap(0, Relaxed);
-    assert_eq!(mirror.stream(), []);
-    mirror.boxes.outbox.word(late).store(word, Relaxed);
-    let stream = mirror.stream();
-    mirror.incoming.feed(&stream).unwrap();
-    assert_eq!(mirror.read(step), Some(vec![7; 64]));
+    let mut mirror = Mirror::new();
+    for late in 0..10 {
+        let step = step_after(late);
+        mirror.write(step, true, &[7; 40]);
+        let late = mirror.bank.lines(0, step) + 8 * u64::from(late);
+        let word = mirror.boxes.outbox.word(late).swap(0, Relaxed);
+        assert_eq!(mirror.stream(), []);
+        mirror.boxes.outbox.word(late).store(word, Relaxed);
+        let stream = mirror.stream();
+        mirror.incoming.feed(&stream).unwrap();
+        assert_eq!(mirror.read(step), Some(vec![7; 40]));
+    }
 }
 
 #[test]

@@ -78,7 +78,7 @@ impl Proxy {
 
     pub fn stop(&self, threads: Vec<JoinHandle<()>>) {
         self.stopping.store(true, SeqCst);
-        self.wake();
+        self.alarm.wake();
         for thread in threads {
             thread.thread().unpark();
             _ = thread.join();
