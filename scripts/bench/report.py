@@ -101,6 +101,9 @@ def main() -> None:
     parser.add_argument(
         "--caption", default="", help="the plot's second line: hardware and method"
     )
+    parser.add_argument(
+        "--medians", action="store_true", help="of runs that repeat the same case"
+    )
     arguments = parser.parse_args()
     pairs = (condition.lower().partition("=") for condition in arguments.only)
     try:
@@ -108,6 +111,7 @@ def main() -> None:
             arguments.files,
             {name: values.split("/") for name, _, values in pairs},
             arguments.metric,
+            arguments.medians,
         )
         match arguments.form:
             case "table":

@@ -1,6 +1,7 @@
 """Reads the output of `wccl perf --json`, and sets each series beside its peer."""
 
 import json
+import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,21 @@ def peer_name(documents: list[Record]) -> str:
     return f"{libraries[0].upper()} {name.split()[-1]}" if libraries else name
 
 
-def read(paths: list[Path], wanted: dict[str, list[str]], metric: str) -> Results:
+def medians_of(records: list[Record], metric: str) -> list[Record]:
+    """One record for each case, with the median of its runs."""
+    runs: dict[str, list[Record]] = {}
+    for record in records:
+        case = [record.get(name) for name in (*CHOICES, "library", "settings", "size")]
+        runs.setdefault(str(case), []).append(record)
+    return [
+        same[0] | {metric: statistics.median(run[metric] for run in same)}
+        for same in runs.values()
+    ]
+
+
+def read(
+    paths: list[Path], wanted: dict[str, list[str]], metric: str, medians: bool
+) -> Results:
     """Each line that starts with a brace is a document. Only out-of-place results count."""
     lines = [line for path in paths for line in path.read_text().splitlines()]
     documents: list[Record] = [
@@ -99,6 +114,7 @@ def read(paths: list[Path], wanted: dict[str, list[str]], metric: str) -> Result
         )
 
     records = list(filter(is_wanted, records))
+    records = medians_of(records, metric) if medians else records
     found: dict[str, Series] = {}
     for record in (record for record in records if record["library"] == "wccl"):
         choices = {name: record[name] for name in (*CHOICES, "settings")}
