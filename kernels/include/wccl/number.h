@@ -34,7 +34,9 @@ template <> struct Number<F16> {
   WCCL_DEVICE static float widen(F16 value) { return detail::widen_half(value.bits); }
   WCCL_DEVICE static F16 narrow(float value) { return {detail::narrow_half(value)}; }
   WCCL_DEVICE static Float2 widen2(u32 word) {
-    return {widen({u16(word)}), widen({u16(word >> 16)})};
+    Float2 two;
+    detail::widen_halves(word, two.low, two.high);
+    return two;
   }
   WCCL_DEVICE static u32 narrow2(float low, float high) { return detail::narrow_halves(low, high); }
 };

@@ -55,6 +55,18 @@ WCCL_DEVICE u16 narrow_half(float value) { return u16(FloatFormat::half().narrow
 
 #endif
 
+WCCL_DEVICE void widen_halves(u32 word, float& low, float& high) {
+#if defined(__CUDA_ARCH__)
+  // Split outside, each half of a loaded word would take a register of its own.
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high;}"
+      : "=f"(low), "=f"(high)
+      : "r"(word));
+#else
+  low = widen_half(u16(word));
+  high = widen_half(u16(word >> 16));
+#endif
+}
+
 WCCL_DEVICE u32 narrow_halves(float low, float high) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   u32 word;
