@@ -7,8 +7,6 @@ use crate::{
     descriptor::{WHAT_OPERATOR_SHIFT, WHAT_ROOT_SHIFT, WHAT_TYPE_SHIFT},
 };
 
-/// A signature has 20 bits for the root.
-pub const MAX_RANKS: usize = 1 << 20;
 /// A signature has 48 bits for the count.
 pub const MAX_COUNT: u64 = (1 << 48) - 1;
 

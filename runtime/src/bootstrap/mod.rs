@@ -35,6 +35,8 @@ pub(crate) use crate::sync::lock;
 
 /// The most ranks in one communicator.
 const MAX_RANKS: usize = 16384;
+// A signature must have room for the root.
+const _: () = assert!(MAX_RANKS <= 1 << (32 - wccl_core::descriptor::WHAT_ROOT_SHIFT));
 
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let thread = thread::Builder::new().name(name.to_owned());
