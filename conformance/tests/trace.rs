@@ -10,7 +10,7 @@ fn all_reduce_twice(devices: [usize; 2], config: &Config) {
     let devices = devices.map(|index| Device::open(Backend::Cuda, index).unwrap());
     let ranks = Communicator::local(&devices, config).unwrap();
     let streams = devices.each_ref().map(|device| Stream::new(device).unwrap());
-    for (count, operator, result) in [(16, Operator::Sum, 6.0), (50_000, Operator::Prod, 9.0)] {
+    for (count, operator, result) in [(16, Operator::Sum, 6.0), (1_000_000, Operator::Prod, 9.0)] {
         let mut buffers =
             devices.each_ref().map(|on| Buffer::from_slice(on, &vec![3f32; count]).unwrap());
         for ((rank, stream), buffer) in ranks.iter().zip(&streams).zip(&mut buffers) {

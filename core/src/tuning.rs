@@ -82,7 +82,7 @@ impl Tuning {
                 lines_bytes: 64 << 10,
                 simple_lines_bytes: 3 * MIB / 2,
                 in_place_bytes: 3 * MIB / 4,
-                graph_register_bytes: 4 * MIB,
+                graph_register_bytes: 3 * MIB / 2,
                 line_tile: 256,
                 bulk_tile: 2 * KIB,
                 line_slot: 2 * KIB,
@@ -238,14 +238,13 @@ impl Agreement {
         task.chunk_bytes.saturating_mul((self.ranks - 1).into()) >= self.tuning.graph_register_bytes
     }
 
-    /// Cuts a chunk that goes to `fan_out` peers at once.
-    pub fn tiling(&self, bank: &Bank, chunk_bytes: u64, fan_out: u32, lines: bool) -> Tiling {
+    /// Cuts a chunk for a call in which this many `pairs` of ranks pass a tile in one step.
+    pub fn tiling(&self, bank: &Bank, chunk_bytes: u64, pairs: u32, lines: bool) -> Tiling {
         let Tuning { line_tile, bulk_tile, flight_bytes, .. } = self.tuning;
         let (least, most) = if lines {
             (line_tile, bank.line_bytes)
         } else {
-            let share =
-                flight_bytes / (u64::from(bank.channels) * u64::from(fan_out.max(1) * self.ranks));
+            let share = flight_bytes / (u64::from(bank.channels) * u64::from(pairs.max(1)));
             (
                 bulk_tile,
                 (1u64 << share.max(bulk_tile.into()).ilog2()).min(bank.bulk_bytes.into()) as u32,

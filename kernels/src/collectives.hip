@@ -1,7 +1,8 @@
-// The kernels that run plans and transfers. The hot sums have their own; `wccl_any` has the rest.
+// The kernels that run plans and transfers. The hot sums have their own; `any` has the rest.
+#define WCCL_SHORT_OF_REGISTERS
 #include "collectives/plan_jobs.h"
+#include "collectives/quick_transfer.h"
 #include "collectives/small.h"
-#include "collectives/transfer_jobs.h"
 #include "collectives/worker.h"
 
 using namespace wccl;
@@ -11,18 +12,24 @@ using namespace wccl;
     run_worker<Math, PlanJobs<Math::kScales>>(read_on_demand(work));                               \
   }
 
-#define WCCL_SUM_KERNELS(type, T)                                                                  \
-  WCCL_PLAN_KERNEL(wccl_sum_##type, PlainSum<T>)                                                   \
-  WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_small_##type(WCCL_ARGS(Work) work) {                    \
-    run_small_plan<T>(read_on_demand(work));                                                       \
+#define WCCL_SMALL_KERNEL(name, Math, ranks)                                                       \
+  WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_small_##name##_##ranks(WCCL_ARGS(Work) work) {          \
+    run_small_plan<Math, ranks>(read_on_demand(work));                                             \
   }
 
+#define WCCL_KERNELS(name, Math)                                                                   \
+  WCCL_PLAN_KERNEL(wccl_##name, Math)                                                              \
+  WCCL_SMALL_KERNEL(name, Math, 2)                                                                 \
+  WCCL_SMALL_KERNEL(name, Math, 4)                                                                 \
+  WCCL_SMALL_KERNEL(name, Math, 8)
+
 WCCL_PLAN_KERNEL(wccl_copy, NoMath)
-WCCL_PLAN_KERNEL(wccl_any, AnyMath)
-WCCL_SUM_KERNELS(f32, float)
-WCCL_SUM_KERNELS(f16, F16)
-WCCL_SUM_KERNELS(bf16, Bf16)
+WCCL_KERNELS(sum_f32, PlainSum<float>)
+WCCL_KERNELS(sum_f16, PlainSum<F16>)
+WCCL_KERNELS(sum_bf16, PlainSum<Bf16>)
+WCCL_KERNELS(any, AnyMath)
 
 WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_transfers(WCCL_ARGS(Batch) batch) {
+  if (batch.executor.quick && try_quick_transfer(read_on_demand(batch))) return;
   run_worker<NoMath, TransferJobs>(read_on_demand(batch));
 }

@@ -80,6 +80,9 @@ constexpr static const u32 REPORT_READING = 4;
 /// Routes, and transfers, that fit in the kernel's arguments.
 constexpr static const u64 INLINE_TRANSFERS = 16;
 
+/// How much of a transfer over lines a wave holds at a time.
+constexpr static const u32 RUN_BYTES = 2048;
+
 constexpr static const u32 ROUTE_SEND = 0;
 
 constexpr static const u32 ROUTE_RECEIVE = 1;
@@ -94,6 +97,9 @@ constexpr static const u64 MAX_STEPS = 6;
 
 /// The most ranks that the kernel for small messages takes.
 constexpr static const u32 SMALL_RANKS = 8;
+
+/// The most threads in a block that makes that kernel's quick attempt.
+constexpr static const u32 QUICK_SUM_THREADS = 256;
 
 /// Where that kernel finds each step. One that does not repeat is left out.
 constexpr static const u64 PHASE_SEND = 0;
@@ -121,14 +127,12 @@ constexpr static const u32 STEP_FINISH = 4;
 /// What peers sent is premultiplied already.
 constexpr static const u32 STEP_PARTIAL = 8;
 
-/// The output, but no peer, gets the result combined with the bias.
+/// The output, but no peer, gets the result combined with the bias. With `STEP_EACH`, the step
+/// only reads peers.
 constexpr static const u32 STEP_BIAS = 16;
 
-/// The source is the port with the chunk's number.
-constexpr static const u32 STEP_FOLLOW = 32;
-
 /// The next step reads the same slots again.
-constexpr static const u32 STEP_KEEP = 64;
+constexpr static const u32 STEP_KEEP = 32;
 
 /// Where the parts of [`Task::what`] start: the operation is at bit 0.
 constexpr static const u32 WHAT_TYPE_SHIFT = 4;
@@ -304,7 +308,9 @@ struct Executor {
   /// Where kernels write their trace, or 0.
   u64 trace;
   /// 1 if a block owns a channel, 0 if a warp does.
-  u16 wide;
+  u8 wide;
+  /// 1 if the kernel starts with its quick attempt.
+  u8 quick;
   /// 1, 2 or 4: scales how many loads a thread keeps in flight.
   u16 unroll;
   u32 workers;
@@ -393,7 +399,7 @@ struct Work {
   /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
   /// others, and its ports stand for the peers' own buffers.
   Step in_place;
-  /// Its tiles, which need not fit a slot.
+  /// The tiles in which the CPU executor runs it.
   u32 in_place_tile;
   u32 reserved;
   Offer offers[MAX_PORTS];
@@ -534,6 +540,7 @@ static_assert(__builtin_offsetof(Executor, status) == 0);
 static_assert(__builtin_offsetof(Executor, marks) == 8);
 static_assert(__builtin_offsetof(Executor, trace) == 16);
 static_assert(__builtin_offsetof(Executor, wide) == 24);
+static_assert(__builtin_offsetof(Executor, quick) == 25);
 static_assert(__builtin_offsetof(Executor, unroll) == 26);
 static_assert(__builtin_offsetof(Executor, workers) == 28);
 

@@ -303,6 +303,39 @@ fn a_mapping_outlasts_a_waiting_call_and_not_a_closed_peer() {
     in_turns(&job, &["waiting", "seen", "seen", "seen", "seen"]);
 }
 
+/// Rank 1 replays, gives up and puts its buffer to other use, all before rank 0 replays.
+fn replay_late(me: &Rank) {
+    let mut summer = Summer::new(join(me).0);
+    let graph = summer.capture(1);
+    summer.meet();
+    summer.buffer.slice_mut(..).copy_from(&vec![1.0; COUNT]).unwrap();
+    if me.rank == 0 {
+        me.hear();
+    }
+    // SAFETY: the buffer and the communicator outlive the replay.
+    unsafe { graph.replay(&summer.stream) }.unwrap();
+    if me.rank == 0 {
+        assert!(summer.comm.synchronize().is_err());
+        return me.say("failed");
+    }
+    thread::sleep(Duration::from_millis(500));
+    summer.comm.abort();
+    assert!(summer.comm.synchronize().is_err());
+    summer.buffer.slice_mut(..).copy_from(&vec![5.0; COUNT]).unwrap();
+    me.say("reused");
+    me.hear();
+    check("the buffer's new use", &summer.stream, &summer.buffer, &vec![5.0; COUNT]);
+}
+
+#[test]
+fn a_late_peer_leaves_the_buffer_of_a_failed_rank_alone() {
+    let mut ranks = rig(replay_late).start(2, "");
+    ranks[1].expect("reused");
+    ranks[0].tell("");
+    ranks[0].expect("failed");
+    ranks.iter_mut().for_each(|rank| _ = rank.finish());
+}
+
 #[test]
 fn a_stopped_peer_is_waited_for_once() {
     const CAPTURES: u32 = 40;

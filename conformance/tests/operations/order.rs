@@ -43,6 +43,24 @@ pub fn a_root_runs_ten_thousand_broadcasts_ahead(device: &Device) {
     });
 }
 
+/// A peer may come just as a kernel gives up its quick attempt, and read what that has sent.
+pub fn short_sums_finish_however_late_a_peer_comes(device: &Device) {
+    const CALLS: usize = 1500;
+    in_threads(ranks(device, 2), |rank, meet| {
+        let mut buffer = rank.buffer((0..256 * CALLS).map(|value| value as f32));
+        meet();
+        for call in 0..CALLS {
+            rank.queue()
+                .all_reduce(buffer.slice_mut(256 * call..256 * (call + 1)), Operator::Sum)?;
+        }
+        assert!(
+            rank.read(&buffer).into_iter().eq((0..256 * CALLS).map(|value| 2.0 * value as f32))
+        );
+        meet();
+        Ok(())
+    });
+}
+
 pub fn calls_are_asynchronous_and_in_stream_order(device: &Device) {
     let ranks = ranks(device, 2);
     let mut buffers =

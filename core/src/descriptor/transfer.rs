@@ -7,6 +7,9 @@ use super::{Bank, Executor, Link};
 /// Routes, and transfers, that fit in the kernel's arguments.
 pub const INLINE_TRANSFERS: usize = 16;
 
+/// How much of a transfer over lines a wave holds at a time.
+pub const RUN_BYTES: u32 = 2048;
+
 pub const ROUTE_SEND: u32 = 0;
 pub const ROUTE_RECEIVE: u32 = 1;
 /// Sends to the rank itself, each paired with its receive.

@@ -9,6 +9,8 @@ pub const MAX_PORTS: usize = 16;
 pub const MAX_STEPS: usize = 6;
 /// The most ranks that the kernel for small messages takes.
 pub const SMALL_RANKS: u32 = 8;
+/// The most threads in a block that makes that kernel's quick attempt.
+pub const QUICK_SUM_THREADS: u32 = 256;
 /// Where that kernel finds each step. One that does not repeat is left out.
 pub const PHASE_SEND: usize = 0;
 pub const PHASE_FOLD: usize = 1;
@@ -27,12 +29,11 @@ pub const STEP_REDUCE: u32 = 2;
 pub const STEP_FINISH: u32 = 4;
 /// What peers sent is premultiplied already.
 pub const STEP_PARTIAL: u32 = 8;
-/// The output, but no peer, gets the result combined with the bias.
+/// The output, but no peer, gets the result combined with the bias. With `STEP_EACH`, the step
+/// only reads peers.
 pub const STEP_BIAS: u32 = 16;
-/// The source is the port with the chunk's number.
-pub const STEP_FOLLOW: u32 = 32;
 /// The next step reads the same slots again.
-pub const STEP_KEEP: u32 = 64;
+pub const STEP_KEEP: u32 = 32;
 /// What goes to a peer is written over the bulk slot that it sent. Only among CPU ranks.
 /// cbindgen:ignore
 pub const STEP_ANSWER: u32 = 1 << 30;
@@ -101,7 +102,9 @@ pub struct Executor {
     /// Where kernels write their trace, or 0.
     pub trace: u64,
     /// 1 if a block owns a channel, 0 if a warp does.
-    pub wide: u16,
+    pub wide: u8,
+    /// 1 if the kernel starts with its quick attempt.
+    pub quick: u8,
     /// 1, 2 or 4: scales how many loads a thread keeps in flight.
     pub unroll: u16,
     pub workers: u32,
@@ -138,7 +141,7 @@ pub struct Work {
     /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
     /// others, and its ports stand for the peers' own buffers.
     pub in_place: Step,
-    /// Its tiles, which need not fit a slot.
+    /// The tiles in which the CPU executor runs it.
     pub in_place_tile: u32,
     pub reserved: u32,
     pub offers: [Offer; MAX_PORTS],

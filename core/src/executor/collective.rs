@@ -5,8 +5,8 @@ use super::{
     store_flagged,
 };
 use crate::descriptor::{
-    MAX_PORTS, Offer, POSITION_DONE, POSITION_LEAVING, POSITION_OFFERED, POSITION_REPEAT,
-    STEP_FOLLOW, Task, Track, Work,
+    MAX_PORTS, Offer, POSITION_DONE, POSITION_LEAVING, POSITION_OFFERED, POSITION_REPEAT, Task,
+    Track, Work,
 };
 
 impl Work {
@@ -36,9 +36,6 @@ impl Work {
         let mut step = self.steps[index as usize];
         if repeats > 0 {
             step.chunk = (step.chunk + self.task.ranks - repeats) % self.task.ranks;
-        }
-        if step.flags & STEP_FOLLOW != 0 {
-            step.sources = 1 << step.chunk;
         }
         channel.exchange(machine, step, self.tile(job, track.round))?;
         if repeats + 1 < step.repeat {

@@ -75,6 +75,9 @@ impl Channel<'_> {
         if step.flags & STEP_REDUCE != 0 {
             return self.reduce(machine, step, tile, at);
         }
+        if step.flags & STEP_BIAS != 0 {
+            return self.gather_biased(machine, step.sources, tile, at);
+        }
         let (own, each) = (1 << self.own, step.flags & STEP_EACH != 0);
         let moved = if each { step.sources | step.dests } else { step.dests };
         if moved & own != 0 {
@@ -82,6 +85,15 @@ impl Channel<'_> {
         }
         for port in ports(moved & !own) {
             self.pass_on(machine, step, port, tile, at);
+        }
+    }
+
+    #[inline(never)]
+    fn gather_biased(&self, machine: &mut impl Machine, sources: u16, tile: u64, at: &impl Places) {
+        let (dests, flags) = (1 << self.own, STEP_REDUCE | STEP_PARTIAL | STEP_BIAS);
+        for port in ports(sources) {
+            let step = Step { sources: 1 << port, dests, flags, chunk: port as u32, repeat: 1 };
+            self.reduce(machine, step, tile, at);
         }
     }
 

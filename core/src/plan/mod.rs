@@ -5,11 +5,13 @@ mod phases;
 mod ring;
 mod two_shot;
 
+use core::ops::Range;
+
 use crate::{
     DataType, Operation, Operator,
     descriptor::{
-        ChannelMask, SMALL_RANKS, STEP_BIAS, STEP_EACH, STEP_FINISH, STEP_FOLLOW, STEP_PARTIAL,
-        STEP_REDUCE, Step, Task, Transfer, WHAT_LINES, Work,
+        ChannelMask, SMALL_RANKS, STEP_BIAS, STEP_EACH, STEP_FINISH, STEP_PARTIAL, STEP_REDUCE,
+        Step, Task, Transfer, WHAT_LINES, Work,
     },
     signature::Signature,
     tuning::{Agreement, Algorithm, Tiling, Tuning, even_tile},
@@ -36,6 +38,24 @@ impl Collective {
     pub fn output_bytes(&self, rank: u32, ranks: u32) -> u64 {
         let Signature { operation, data_type, count, root, .. } = self.signature;
         count * data_type.size() as u64 * u64::from(operation.extents(ranks, rank == root).1)
+    }
+
+    /// What peers read of this rank's input, and write of its output, in a call that works in
+    /// place. Either may be empty.
+    #[inline]
+    pub fn exposed(&self, rank: u32, ranks: u32) -> [Range<u64>; 2] {
+        use Operation::*;
+        let Signature { operation, data_type, count, root, .. } = self.signature;
+        let (inputs, outputs) = operation.extents(ranks, rank == root);
+        let range = |start: u64, extent: u32, is_exposed: bool| {
+            start
+                ..start
+                    + u64::from(extent * u32::from(is_exposed)) * count * data_type.size() as u64
+        };
+        [
+            range(self.input, inputs, operation != AllGather),
+            range(self.output, outputs, matches!(operation, AllReduce | AllGather | Reduce)),
+        ]
     }
 }
 
@@ -85,8 +105,11 @@ impl Agreement {
         debug_assert!(self.plans(operation));
         let bytes = count * data_type.size() as u64;
         let bank = &self.geometry.collectives;
-        let simple =
-            call.signature.is_hot() && bytes.is_multiple_of(8) && self.ranks <= SMALL_RANKS;
+        let simple = self.ranks <= SMALL_RANKS
+            && match operation {
+                AllReduceBias => call.signature.is_hot() && bytes.is_multiple_of(8),
+                _ => call.signature.operator != Operator::PreMulSum && bytes.is_multiple_of(4),
+            };
         let lines = |bytes, fan_out| self.uses_lines(bank, bytes, fan_out, simple);
         let algorithm = match (operation, self.algorithm_for(bytes)) {
             _ if self.ranks == 1 => Algorithm::OneShot,
@@ -115,7 +138,9 @@ impl Agreement {
         };
         let stride = |extent: u32| if shared || extent > 1 { chunk_bytes } else { 0 };
         let fan_out = if algorithm == Algorithm::Ring { 1 } else { self.ranks - 1 };
-        let tiling = self.tiling(bank, chunk_bytes, fan_out, lines(chunk_bytes, fan_out));
+        let through_root = operation.is_rooted() && algorithm == Algorithm::OneShot;
+        let pairs = fan_out * if through_root { 1 } else { self.ranks };
+        let tiling = self.tiling(bank, chunk_bytes, pairs, lines(chunk_bytes, fan_out));
 
         work.bank = self.geometry.collectives;
         work.task = Task {
@@ -128,7 +153,7 @@ impl Agreement {
             total_bytes,
             input_stride: stride(inputs),
             output_stride: stride(outputs),
-            bias: call.bias,
+            bias: if operation == AllReduceBias { call.bias } else { 0 },
             scalar: call.scalar,
             scalar_address: call.scalar_address,
             ranks: self.ranks,
@@ -179,7 +204,7 @@ impl Agreement {
     pub fn transfer(&self, operation: Operation, data_type: DataType, count: u64) -> Transfer {
         let bytes = count * data_type.size() as u64;
         let bank = &self.geometry.transfers;
-        let tiling = self.tiling(bank, bytes, 1, self.uses_lines(bank, bytes, 1, false));
+        let tiling = self.tiling(bank, bytes, self.ranks, self.uses_lines(bank, bytes, 1, false));
         let signature = Signature {
             sequence: 0,
             operation,
@@ -272,7 +297,7 @@ impl<'a> Plan<'a> {
         let work = &mut *self.work;
         work.steps[usize::from(work.step_count)] = step;
         work.step_count += 1;
-        work.reads |= if flags & STEP_FOLLOW != 0 { self.peers } else { sources & !self.own };
+        work.reads |= sources & !self.own;
         work.writes |= dests & !self.own;
     }
 

@@ -1,37 +1,36 @@
-//! The form in which the kernel for small messages takes a plan.
+//! Which calls suit the kernels' shorter paths, and the form in which they take a plan.
 
 use crate::descriptor::{
-    MAX_STEPS, PHASE_FOLD, PHASE_GATHER, PHASE_OWN, PHASE_SEND, SMALL_RANKS, STEP_BIAS, STEP_EACH,
-    STEP_FOLLOW, STEP_KEEP, STEP_REDUCE, Step, WHAT_LINES, Work,
+    MAX_STEPS, OPERATOR_PREMULTIPLIED, PHASE_FOLD, PHASE_GATHER, PHASE_OWN, PHASE_SEND, RUN_BYTES,
+    SMALL_RANKS, STEP_EACH, STEP_KEEP, STEP_REDUCE, Step, Transfer, WHAT_LINES,
+    WHAT_OPERATOR_SHIFT, Work,
 };
 
 impl Work {
+    /// Whether the buffers and all their chunks start and end at multiples of this.
+    pub fn is_aligned_to(&self, bytes: u64) -> bool {
+        let task = &self.task;
+        (task.input | task.output | task.bias | task.chunk_bytes | task.total_bytes)
+            .is_multiple_of(bytes)
+    }
+
     /// The steps at their `PHASE_` places, if the plan is one send, one fold and one gather at
-    /// most, over lines, with one tile of whole aligned words for each channel.
+    /// most, over lines, with one tile for each channel, aligned to 4 bytes and not premultiplied.
     pub fn phases(&self) -> Option<[Step; MAX_STEPS]> {
         let task = &self.task;
-        let places = task.input | task.output | task.bias | task.chunk_bytes | task.total_bytes;
         let fits = task.what & WHAT_LINES != 0
             && (2..=SMALL_RANKS).contains(&task.ranks)
             && self.in_place.repeat == 0
             && self.tiles == self.channels.count().into()
             && self.channels.nth(self.channels.count() - 1) < self.channels.count()
-            && places.is_multiple_of(8);
+            && task.what >> WHAT_OPERATOR_SHIFT & 7 != OPERATOR_PREMULTIPLIED
+            && self.is_aligned_to(4);
         if !fits {
             return None;
         }
         let own = 1 << self.own;
         let (mut phases, mut next) = ([Step::default(); MAX_STEPS], PHASE_SEND);
-        for mut step in self.steps[..self.step_count.into()].iter().copied() {
-            if step.flags & STEP_FOLLOW != 0 {
-                step = Step {
-                    sources: self.reads,
-                    dests: 0,
-                    flags: STEP_EACH | STEP_BIAS,
-                    chunk: 0,
-                    repeat: 1,
-                };
-            }
+        for &step in &self.steps[..self.step_count.into()] {
             let (reads, writes) = (step.sources & !own != 0, step.dests & !own != 0);
             let phase = match (step.flags & STEP_REDUCE != 0, reads, writes) {
                 _ if step.repeat > 1 || step.flags & STEP_KEEP != 0 => return None,
@@ -51,5 +50,22 @@ impl Work {
             (phases[phase], next) = (step, phase + 1);
         }
         Some(phases)
+    }
+
+    /// Whether a plan that has [`Self::phases`] is a one-shot all-reduce with at most one word for
+    /// each of this many lanes, which suits the quick attempt.
+    pub fn is_quick_sum(&self, lanes: u32) -> bool {
+        self.task.chunks == 1 && self.reads == self.writes && self.task.tile_bytes <= 8 * lanes
+    }
+}
+
+impl Transfer {
+    /// Whether each channel has one tile of lines, which a wave can hold and is aligned to 4
+    /// bytes. That suits the quick attempt.
+    pub fn is_quick(&self) -> bool {
+        self.what & WHAT_LINES != 0
+            && self.tile_bytes <= RUN_BYTES
+            && self.bytes <= u64::from(self.channels * self.tile_bytes)
+            && (self.input | self.output | self.bytes).is_multiple_of(4)
     }
 }

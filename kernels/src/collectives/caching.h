@@ -7,6 +7,13 @@ namespace wccl {
 
 enum class Reuse { Never, Normal };
 
+/// Starts to fetch a line that will soon be read.
+WCCL_DEVICE void prefetch([[maybe_unused]] u64 address) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address) : "memory");
+#endif
+}
+
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 
 using CacheHint = u64;

@@ -1,14 +1,15 @@
-// Folds 8 bytes at a time. `add` takes the sources in order, and `finish` rounds.
+// Folds words of 8 bytes, given as their halves. `add` takes the sources in order, and `finish`
+// rounds.
 #pragma once
 
-#include "team.h"
+#include "move.h"
 #include <wccl/number.h>
 
 namespace wccl {
 
 /// For the kernels that only copy.
 struct NoMath {
-  static constexpr bool kFolds = false, kVectors = false, kScales = false;
+  static constexpr bool kFolds = false, kIsPlainSum = false, kScales = false;
   template <class Args> WCCL_DEVICE explicit NoMath(const Args&) {}
 };
 
@@ -18,103 +19,126 @@ template <class T> class PlainSum {
   float sums[kCount];
 
 public:
-  static constexpr bool kFolds = true, kVectors = true, kScales = false;
+  static constexpr bool kFolds = true, kIsPlainSum = true, kScales = false;
   WCCL_DEVICE PlainSum() {
     WCCL_UNROLL
     for (float& sum : sums) sum = -0.0f;
   }
   WCCL_DEVICE explicit PlainSum(const Work&) : PlainSum() {}
 
-  WCCL_DEVICE void add(u64 word, bool first, bool = false, u64 = 0) {
-    const u32 words[2] = {u32(word), u32(word >> 32)};
+  WCCL_DEVICE void add(const u32 (&halves)[2], bool first, bool = false, u64 = 0) {
     float values[kCount];
-    unpack(Number<T>{}, words, values);
+    unpack(Number<T>{}, halves, values);
     WCCL_UNROLL
     for (int i = 0; i < kCount; i++) sums[i] = first ? values[i] : sums[i] + values[i];
   }
+  WCCL_DEVICE void add(u64 word, bool first) { add({u32(word), u32(word >> 32)}, first); }
 
-  WCCL_DEVICE u64 finish(bool = false) const {
-    u32 words[2];
-    pack(Number<T>{}, sums, words);
-    return join(words[0], words[1]);
+  WCCL_DEVICE void finish(u32 (&halves)[2], bool = false) const { pack(Number<T>{}, sums, halves); }
+  WCCL_DEVICE u64 finish() const {
+    u32 halves[2];
+    finish(halves);
+    return join(halves[0], halves[1]);
   }
 };
 
-/// Every type and operator, behind wave-uniform switches.
-class AnyMath {
-  u32 type, op, ranks;
-  /// The accumulators' bits: one word each, or two for the one of a 64-bit type.
-  u32 state[8] = {};
+/// One type, and every operator behind a wave-uniform switch.
+template <class T, u32 Halves> struct TypedMath {
+  using Wide = typename Number<T>::Wide;
+  static constexpr bool kScales = true;
+  static constexpr int kCount = 4 * Halves / sizeof(T);
 
-  template <class Wide> WCCL_DEVICE Wide get(int i) const {
-    if constexpr (sizeof(Wide) == 8)
-      return bit_cast<Wide>(join(state[0], state[1]));
-    else
-      return bit_cast<Wide>(detail::Bits<sizeof(Wide)>(state[i]));
-  }
+  const Task& task;
+  const Number<T> number;
+  Wide folded[kCount] = {};
 
-  template <class Wide> WCCL_DEVICE void set(int i, Wide value) {
-    const u64 bits = detail::to_bits(value);
-    state[i] = u32(bits);
-    if constexpr (sizeof(Wide) == 8) state[1] = u32(bits >> 32);
-  }
-
-  template <class T>
-  WCCL_DEVICE void add(const Number<T>& number, u64 word, bool first, bool scaled, u64 scalar) {
-    using Wide = typename Number<T>::Wide;
-    constexpr int kCount = 8 / sizeof(T);
-    const u32 words[2] = {u32(word), u32(word >> 32)};
+  WCCL_DEVICE void add(const u32 (&halves)[Halves], bool first, bool scaled, u64 scalar) {
     Wide values[kCount];
-    unpack(number, words, values);
+    unpack(number, halves, values);
     if (scaled) {
       const Wide factor = number.widen(bit_cast<T>(detail::Bits<sizeof(T)>(scalar)));
       WCCL_UNROLL
       for (int i = 0; i < kCount; i++) values[i] = Prod{}(values[i], factor);
     }
-    if (!first) {
-      with_operator(op, [&](auto combine) __attribute__((always_inline)) {
-        WCCL_UNROLL
-        for (int i = 0; i < kCount; i++) values[i] = combine(get<Wide>(i), values[i]);
-      });
-    }
-    WCCL_UNROLL
-    for (int i = 0; i < kCount; i++) set(i, values[i]);
-  }
-
-  template <class T> WCCL_DEVICE u64 finish(const Number<T>& number, bool divides) const {
-    using Wide = typename Number<T>::Wide;
-    constexpr int kCount = 8 / sizeof(T);
-    Wide values[kCount];
-    WCCL_UNROLL
-    for (int i = 0; i < kCount; i++) values[i] = get<Wide>(i);
-    if (divides) {
+    if (first) {
       WCCL_UNROLL
-      for (int i = 0; i < kCount; i++) values[i] = divide(values[i], ranks);
+      for (int i = 0; i < kCount; i++) folded[i] = values[i];
+      return;
     }
-    u32 words[2];
-    pack(number, values, words);
-    return join(words[0], words[1]);
-  }
-
-public:
-  static constexpr bool kFolds = true, kVectors = false, kScales = true;
-
-  WCCL_DEVICE explicit AnyMath(const Work& work)
-      : type(work.task.what >> WHAT_TYPE_SHIFT & 15), op(work.task.what >> WHAT_OPERATOR_SHIFT & 7),
-        ranks(work.task.ranks) {}
-
-  WCCL_DEVICE void add(u64 word, bool first, bool scaled, u64 scalar) {
-    with_number(type, [&](auto number) __attribute__((always_inline)) {
-      add(number, word, first, scaled, scalar);
+    with_operator(operator_of(task), [&](auto combine) WCCL_INLINED {
+      WCCL_UNROLL
+      for (int i = 0; i < kCount; i++) folded[i] = combine(folded[i], values[i]);
     });
   }
 
-  WCCL_DEVICE u64 finish(bool divides) const {
-    u64 word;
-    with_number(type, [&](auto number)
-                          __attribute__((always_inline)) { word = finish(number, divides); });
-    return word;
+  WCCL_DEVICE void finish(u32 (&halves)[Halves], bool divides) {
+    if (divides && detail::kIsFloat<Wide> && __builtin_popcount(task.ranks) == 1) {
+      // The same bits as the quotient, far sooner.
+      const Wide inverse = Wide(detail::as_float((127 - __builtin_ctz(task.ranks)) << 23));
+      WCCL_UNROLL
+      for (int i = 0; i < kCount; i++) folded[i] = Prod{}(folded[i], inverse);
+    } else if (divides) {
+      WCCL_UNROLL
+      for (int i = 0; i < kCount; i++) folded[i] = divide(folded[i], task.ranks);
+    }
+    pack(number, folded, halves);
   }
 };
+
+/// One word of every type, behind another switch.
+class AnyMath {
+  const Task& task;
+  /// The bits of a `TypedMath::folded`.
+  u32 state[8] = {};
+
+  template <class Body> WCCL_DEVICE void with_math(Body body) {
+    with_number(type_of(task), [&](auto number) WCCL_INLINED {
+      TypedMath<typename decltype(number)::Element, 2> math{task, number};
+      platform::copy_bytes<sizeof(math.folded)>(math.folded, state);
+      body(math);
+      platform::copy_bytes<sizeof(math.folded)>(state, math.folded);
+    });
+  }
+
+public:
+  static constexpr bool kFolds = true, kIsPlainSum = false, kScales = true;
+
+  WCCL_DEVICE explicit AnyMath(const Work& work) : task(work.task) {}
+
+  WCCL_DEVICE void add(const u32 (&halves)[2], bool first, bool scaled, u64 scalar) {
+    with_math([&](auto& math) WCCL_INLINED { math.add(halves, first, scaled, scalar); });
+  }
+
+  WCCL_DEVICE void finish(u32 (&halves)[2], bool divides) {
+    with_math([&](auto& math) WCCL_INLINED { math.finish(halves, divides); });
+  }
+};
+
+/// Takes one source's words, and after the last source hands the results to `put`, with the number
+/// of each destination. The bias goes round the same loop, so that the code for all types is there
+/// only once.
+template <class Math, u32 Halves, class LoadBias, class Put>
+WCCL_DEVICE void fold_source(Math& math, const Move& move, MoveHead head, u32 source,
+                             u32 (&halves)[Halves], LoadBias load_bias, Put put) {
+  const u32 rounded = head.sources, biased = rounded + 1;
+  WCCL_ROLLED
+  for (u32 input = source;; input++) {
+    const bool scaled = Math::kScales && (head.scaled >> input & 1);
+    math.add(halves, input == 0 || input == rounded, scaled, scaled ? move.scalars[input] : 0);
+    if (input + 1 < rounded) return;
+    if (input == rounded) {
+      load_bias();
+      continue;
+    }
+    const bool divides = input != biased && (head.mode & kDivide);
+    // A lone source keeps its bits.
+    if (input > 0 || scaled || divides) math.finish(halves, divides);
+    const u32 late = move.bias != 0 ? head.output : MAX_PORTS;
+    WCCL_ROLLED
+    for (u32 dest = 0; dest < head.dests; dest++)
+      if ((dest == late) == (input == biased)) put(dest);
+    if (input == biased || move.bias == 0) return;
+  }
+}
 
 } // namespace wccl

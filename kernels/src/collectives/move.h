@@ -25,11 +25,16 @@ enum MoveMode : u32 {
   kDivide = 32,
   /// The destinations, but for the output, are slots that a peer will soon read.
   kToSlots = 64,
-  /// No move: the worker has finished, or has failed.
-  kStop = 128,
-  kFail = 256,
   /// One copy between lines and whole aligned words.
-  kLineRun = 512,
+  kLineRun = 128,
+  /// Every worker makes the same move, and they split it.
+  kSpread = 256,
+  /// The move is one of several pairs of ends, each folded with its own bias.
+  kMoreParts = 512,
+  /// No move: the worker has finished, has failed, or cannot work in place.
+  kStop = 1024,
+  kFail = 2048,
+  kDeclined = 4096,
 };
 
 struct alignas(16) MoveHead {
@@ -51,8 +56,36 @@ struct Move {
   /// Set by any wave that gave up waiting for lines.
   u32 abandoned;
   Shares shares;
-  /// The peers' registered buffers, while a job works in place.
+  /// The pairs of ends after the first that have yet to move.
+  u32 parts;
+  /// While a call works in place: the peers' buffers, and the counts of the first channel.
   Offer offers[MAX_PORTS];
+  u64 counts;
+
+  /// Makes the last of the `parts` the first pair. For one lane.
+  WCCL_DEVICE void take_part() {
+    bias += to[parts].address - to[0].address;
+    from[0] = from[parts];
+    to[0] = to[parts];
+    head.bytes = to[parts].bytes;
+    head.mode &= --parts > 0 ? ~kAcquire : ~(kAcquire | kMoreParts);
+  }
+};
+
+/// Goes through all sources at one offset, then through all at the next.
+struct Cursor {
+  u32 source, offset;
+
+  WCCL_DEVICE void advance(MoveHead head, u32 stride) {
+    const bool wraps = ++source == head.sources;
+    source = wraps ? 0 : source;
+    offset += wraps ? stride : 0;
+  }
+};
+
+/// A wave's place among those that share a move.
+struct Split {
+  u32 wave, waves;
 };
 
 } // namespace wccl

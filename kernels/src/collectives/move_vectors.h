@@ -20,58 +20,51 @@ struct Caching {
 
 /// Copies each source to its destination. The loads of several run side by side, since one
 /// peer's tile alone may be too short to hide the latency.
-WCCL_DEVICE void copy_vectors(const Team& team, const Move& move, MoveHead head, u32 unroll,
+WCCL_DEVICE void copy_vectors(Split split, const Move& move, MoveHead head, u32 unroll,
                               Caching caching) {
   constexpr u32 kRows = 4, kPieces = 4, kPiece = kRows * kVectorRow;
-  u32 source = 0, offset = team.wave * kPiece + 16 * lane_id();
-  const auto skip = [&](u32& source, u32& offset) __attribute__((always_inline)) {
-    const bool wraps = ++source == head.sources;
-    source = wraps ? 0 : source;
-    offset += wraps ? team.waves * kPiece : 0;
-  };
+  Cursor cursor{0, split.wave * kPiece + 16 * lane_id()};
   WCCL_ROLLED
-  while (offset < head.bytes) {
+  while (cursor.offset < head.bytes) {
     Pair values[kPieces][kRows] = {};
-    u32 next_source = source, next_offset = offset;
+    Cursor ahead = cursor;
     WCCL_UNROLL
     for (u32 piece = 0; piece < kPieces; piece++) {
       if (piece >= unroll) break;
-      const End from = move.from[next_source];
+      const End from = move.from[ahead.source];
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++)
-        if (next_offset + row * kVectorRow + 16 <= from.bytes)
+        if (ahead.offset + row * kVectorRow + 16 <= from.bytes)
           values[piece][row] =
-              load_hinted(from.address + next_offset + row * kVectorRow, caching.read);
-      skip(next_source, next_offset);
+              load_hinted(from.address + ahead.offset + row * kVectorRow, caching.read);
+      ahead.advance(head, split.waves * kPiece);
     }
     WCCL_UNROLL
     for (u32 piece = 0; piece < kPieces; piece++) {
       if (piece >= unroll) break;
-      const End to = move.to[source];
-      const CacheHint hint = caching.written(head, source);
+      const End to = move.to[cursor.source];
+      const CacheHint hint = caching.written(head, cursor.source);
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++)
-        if (offset + row * kVectorRow + 16 <= to.bytes)
-          store_hinted(to.address + offset + row * kVectorRow, values[piece][row], hint);
-      skip(source, offset);
+        if (cursor.offset + row * kVectorRow + 16 <= to.bytes)
+          store_hinted(to.address + cursor.offset + row * kVectorRow, values[piece][row], hint);
+      cursor.advance(head, split.waves * kPiece);
     }
   }
 }
 
 /// Folds up to `Inputs` sources, the bias counting as the last.
 template <class Math, u32 Inputs>
-WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead head, u32 unroll,
+WCCL_DEVICE void fold_vectors_of(Split split, const Move& move, MoveHead head, u32 unroll,
                                  Caching caching) {
   // As many bytes in flight in a wave of either width. More would spill on gfx906.
   constexpr u32 kLoads = 512 / kWave, kRows = Inputs < kLoads ? kLoads / Inputs : 1;
   const u32 span = (kRows * unroll + 3) / 4 * kVectorRow;
   const u64 bias = move.bias;
   WCCL_ROLLED
-  for (u32 start = team.wave * span; start < head.bytes; start += team.waves * span) {
+  for (u32 start = split.wave * span; start < head.bytes; start += split.waves * span) {
     const u32 offset = start + 16 * lane_id(), end = lesser(head.bytes, start + span);
-    const auto has = [&](u32 row) __attribute__((always_inline)) {
-      return offset + row * kVectorRow + 16 <= end;
-    };
+    const auto has = [&](u32 row) WCCL_INLINED { return offset + row * kVectorRow + 16 <= end; };
     Pair values[Inputs][kRows] = {};
     WCCL_UNROLL
     for (u32 input = 0; input < Inputs; input++) {
@@ -119,13 +112,13 @@ WCCL_DEVICE void fold_vectors_of(const Team& team, const Move& move, MoveHead he
 }
 
 template <class Math>
-WCCL_DEVICE void fold_vectors(const Team& team, const Move& move, MoveHead head, u32 unroll,
+WCCL_DEVICE void fold_vectors(Split split, const Move& move, MoveHead head, u32 unroll,
                               Caching caching) {
   const u32 inputs = head.sources + (move.bias != 0);
-  if (inputs <= 2) return fold_vectors_of<Math, 2>(team, move, head, unroll, caching);
-  if (inputs <= 4) return fold_vectors_of<Math, 4>(team, move, head, unroll, caching);
-  if (inputs <= 8) return fold_vectors_of<Math, 8>(team, move, head, unroll, caching);
-  fold_vectors_of<Math, 16>(team, move, head, unroll, caching);
+  if (inputs <= 2) return fold_vectors_of<Math, 2>(split, move, head, unroll, caching);
+  if (inputs <= 4) return fold_vectors_of<Math, 4>(split, move, head, unroll, caching);
+  if (inputs <= 8) return fold_vectors_of<Math, 8>(split, move, head, unroll, caching);
+  fold_vectors_of<Math, 16>(split, move, head, unroll, caching);
 }
 
 } // namespace wccl

@@ -12,6 +12,10 @@ WCCL_DEVICE void store_line(u64 address, u32 flag, u32 low, u32 high) {
   store_shared<Pair>(address, {join(low, flag), join(high, flag)});
 }
 
+WCCL_DEVICE void store_line(u64 address, u32 flag, u64 word) {
+  store_line(address, flag, u32(word), u32(word >> 32));
+}
+
 /// 0 if the line has the flag. Many of these join without a branch.
 WCCL_DEVICE u32 flag_errors(Pair line, u32 flag) {
   return (u32(line.first >> 32) ^ flag) | (u32(line.second >> 32) ^ flag);
@@ -26,9 +30,11 @@ struct Signature {
   u64 count;
 
   /// A header keeps the payload's length above the count.
+  WCCL_DEVICE u32 last_value(u32 bytes) const { return u32(count >> 32) | (bytes + 7) / 8 << 16; }
+
   WCCL_DEVICE void store(u64 address, u32 flag, u32 bytes = 0) const {
     store_line(address, flag, sequence, what);
-    store_line(address + 16, flag, u32(count), u32(count >> 32) | (bytes + 7) / 8 << 16);
+    store_line(address + 16, flag, u32(count), last_value(bytes));
   }
 
   WCCL_DEVICE bool operator!=(const Signature& other) const {
@@ -58,15 +64,17 @@ struct Fifo {
     return bank.control_offset + channel * (HEADERS_OFFSET + bank.slots * HEADER_BYTES);
   }
   WCCL_DEVICE u32 header(u32 step) const {
-    return control() + HEADERS_OFFSET + (step & (bank.slots - 1)) * HEADER_BYTES;
+    return control() + HEADERS_OFFSET + slot(step) * HEADER_BYTES;
   }
-  WCCL_DEVICE u32 slot(u32 step) const {
-    return (step & (bank.slots - 1)) * bank.channels + channel;
+  WCCL_DEVICE u32 slot(u32 step) const { return step & (bank.slots - 1); }
+  /// The step comes last, since it has to be loaded first.
+  WCCL_DEVICE u32 payload(u32 offset, u32 bytes, u32 step) const {
+    return offset + channel * bytes + slot(step) * (bank.channels * bytes);
   }
   WCCL_DEVICE u32 lines(u32 step) const {
-    return bank.lines_offset + slot(step) * 2 * bank.line_bytes;
+    return payload(bank.lines_offset, 2 * bank.line_bytes, step);
   }
-  WCCL_DEVICE u32 bulk(u32 step) const { return bank.bulk_offset + slot(step) * bank.bulk_bytes; }
+  WCCL_DEVICE u32 bulk(u32 step) const { return payload(bank.bulk_offset, bank.bulk_bytes, step); }
   /// Among a link's tracks, of the outgoing one. The incoming one follows it.
   WCCL_DEVICE u32 track() const { return bank.tracks_offset + channel * 2 * sizeof(Track); }
 };
@@ -80,7 +88,8 @@ struct Port {
   WCCL_DEVICE u32 sending() const { return FIRST_STEP + sent; }
   WCCL_DEVICE u32 receiving() const { return FIRST_STEP + received; }
 
-  WCCL_DEVICE bool has_room(Fifo fifo) const { return sent - credit < fifo.bank.slots; }
+  /// The credit is ahead when the peer has read what a quick attempt sent before it gave up.
+  WCCL_DEVICE bool has_room(Fifo fifo) const { return int(sent - credit) < int(fifo.bank.slots); }
   WCCL_DEVICE void load_credit(Fifo fifo) {
     credit = u32(load_shared<u64>(inbox + fifo.control() + CREDIT_OFFSET));
   }
@@ -103,6 +112,11 @@ struct Port {
     return sending() % SCRUB_PERIOD >= SCRUB_PERIOD - fifo.bank.slots;
   }
 
+  WCCL_DEVICE bool can_send_at_once(Fifo fifo) const {
+    const bool room = has_room(fifo), scrubbed = is_scrubbed(fifo);
+    return room & !scrubbed;
+  }
+
   /// Zeroes the line slots that are due, in the ports that this step `writes`. For the whole wave.
   WCCL_DEVICE void scrub(Fifo fifo, bool writes) const {
     LaneMask due = ballot(writes && is_scrubbed(fifo));
@@ -121,7 +135,7 @@ struct Port {
   WCCL_DEVICE void post_header(Fifo fifo, Signature signature, u32 bytes, u64 scalar) {
     const u64 header = outbox + fifo.header(sending());
     signature.store(header, flag_of(sending()), bytes);
-    store_line(header + 32, flag_of(sending()), u32(scalar), u32(scalar >> 32));
+    store_line(header + 32, flag_of(sending()), scalar);
     sent++;
   }
 

@@ -1,15 +1,15 @@
-// A plan over lines in which each warp has one tile of whole aligned words, as three phases that
+// A plan over lines in which each warp has one tile of aligned words, as three phases that
 // may each be missing: send, fold, gather. `wccl_core::plan::Phases` says which plans fit.
 //
-// It speaks the same protocol as the general kernel, so each rank may pick either. A short kernel
-// runs from a cold instruction cache, so its time is the instructions on its path: there are few
-// here, and lines are loaded along with their headers.
+// It speaks the same protocol as the general kernel, so each rank may pick either. It takes fewer
+// instructions, and loads lines along with their headers.
 #pragma once
 
+#include "describe.h"
 #include "math.h"
 #include "move_words.h"
-#include "one_row.h"
-#include "step.h"
+#include "poison.h"
+#include "quick_sum.h"
 
 namespace wccl {
 
@@ -18,7 +18,10 @@ struct PeerEnds {
   End from[SMALL_RANKS], to[SMALL_RANKS];
 };
 
-template <class T> class SmallPlan {
+/// A plain sum needs whole aligned words. Any other `Math` takes halves, and has no bias.
+template <class Math> class SmallPlan {
+  static constexpr bool kWhole = Math::kIsPlainSum;
+
   const Work& work;
   const Task& task;
   Watch& watch;
@@ -60,8 +63,21 @@ template <class T> class SmallPlan {
     return {port.outbox + fifo.lines(port.sending()), flag_of(port.sending()), bytes};
   }
 
+  /// Waits until each of `ports` has a slot, and scrubs it if that is due.
   WCCL_DEVICE bool make_room(u32 ports) {
-    return wait_for_room(port, fifo, has_lane(ports), watch, call, lane_id);
+    const bool writes = has_lane(ports);
+    if (__builtin_expect(!any(writes && !port.can_send_at_once(fifo)), 1)) return true;
+    WCCL_ROLLED
+    for (;;) {
+      Obstacle obstacle;
+      if (writes) port.load_credit(fifo);
+      if (writes && !port.has_room(fifo)) obstacle.wait_for_room();
+      if (!any(obstacle.state != 0)) break;
+      if (!watch.spin(obstacle, call, lane_id)) return false;
+    }
+    watch.moved();
+    port.scrub(fifo, writes);
+    return true;
   }
 
   /// Waits for the headers of `ports`, and for their words from `at` on.
@@ -102,14 +118,60 @@ template <class T> class SmallPlan {
     return true;
   }
 
-  WCCL_DEVICE void put(u64 address, u64 word, Step step) const {
-    if (__builtin_expect(step.flags & STEP_BIAS, 0)) {
-      PlainSum<T> sum;
-      sum.add(word, true);
-      sum.add(load<u64>(address - task.output + task.bias), false);
-      word = sum.finish();
+  /// The word in `row`, counting from `at`, of a tile of `bytes`. It is 0 past the end.
+  WCCL_DEVICE static u64 get(u64 tile, u32 at, u32 row, u32 bytes) {
+    const u32 offset = at + row * kWordRow;
+    const u64 address = tile + at + row * kWordRow;
+    if constexpr (kWhole) return offset < bytes ? load<u64>(address) : 0;
+    return join(offset < bytes ? load<u32>(address) : 0,
+                offset + 4 < bytes ? load<u32>(address + 4) : 0);
+  }
+
+  WCCL_DEVICE void put(u64 tile, u32 at, u32 row, u32 bytes, u64 word, Step step) const {
+    const u32 offset = at + row * kWordRow;
+    const u64 address = tile + at + row * kWordRow;
+    if (offset >= bytes) return;
+    if constexpr (kWhole) {
+      if (__builtin_expect(step.flags & STEP_BIAS, 0)) {
+        Math sum;
+        sum.add(word, true);
+        sum.add(load<u64>(address - task.output + task.bias), false);
+        word = sum.finish();
+      }
+      store(address, word);
+    } else {
+      store(address, u32(word));
+      if (offset + 4 < bytes) store(address + 4, u32(word >> 32));
     }
-    store(address, word);
+  }
+
+  /// Folds one row of `count` peers, with the rank's own after `place` of them.
+  template <u32 Peers, u32 Rows>
+  WCCL_DEVICE u64 fold_row(const u64 (&words)[Peers][Rows], const u64 (&mine)[Rows], u32 row,
+                           u32 count, u32 place, Step step) const {
+    Math math(work);
+    if constexpr (kWhole) {
+      WCCL_UNROLL
+      for (u32 peer = 0; peer <= Peers; peer++) {
+        if (peer == place) math.add(mine[row], false);
+        if (peer < Peers && peer < count) math.add(words[peer][row], false);
+      }
+      return math.finish();
+    }
+    u32 halves[2];
+    WCCL_ROLLED
+    for (u32 input = 0; input < count + (place <= count); input++) {
+      // Registers cannot be indexed.
+      const u32 wanted = input == place ? Peers : input - (input > place);
+      u64 word = 0;
+      WCCL_UNROLL
+      for (u32 index = 0; index < (Peers + 1) * Rows; index++)
+        if (index == wanted * Rows + row)
+          word = index < Peers * Rows ? words[index / Rows][index % Rows] : mine[index % Rows];
+      math.add({u32(word), u32(word >> 32)}, input == 0, false, 0);
+    }
+    math.finish(halves, step.flags & STEP_FINISH);
+    return join(halves[0], halves[1]);
   }
 
   /// The input's loads are under way while `ready` waits for the tracks.
@@ -128,8 +190,7 @@ template <class T> class SmallPlan {
         const End from = ends.from[peer];
         WCCL_UNROLL
         for (u32 row = 0; row < Rows; row++)
-          if (at + row * kWordRow < from.bytes)
-            words[peer][row] = load<u64>(from.address + at + row * kWordRow);
+          words[peer][row] = get(from.address, at, row, from.bytes);
       }
       if (base == 0) {
         if (!ready() || !make_room(ports)) return false;
@@ -142,8 +203,7 @@ template <class T> class SmallPlan {
         WCCL_UNROLL
         for (u32 row = 0; row < Rows; row++)
           if (at + row * kWordRow < to.bytes)
-            store_line(to.address + 2 * at + 2 * row * kWordRow, to.flag, u32(words[peer][row]),
-                       u32(words[peer][row] >> 32));
+            store_line(to.address + 2 * at + 2 * row * kWordRow, to.flag, words[peer][row]);
       }
       base += Rows * kWordRow;
     } while (base < longest);
@@ -157,8 +217,7 @@ template <class T> class SmallPlan {
               bytes = length(step.chunk);
     const u32 count = __builtin_popcount(reads), dests = __builtin_popcount(writes);
     // The rank's own input goes in after this many peers, or never.
-    const u32 place =
-        step.sources >> work.own & 1 ? __builtin_popcount(reads & ((1u << work.own) - 1)) : ~0u;
+    const u32 place = step.sources >> work.own & 1 ? place_in(reads, work.own) : ~0u;
     if (writes != 0) {
       if (!make_room(writes)) return false;
       list(ends.to, writes, outgoing(bytes));
@@ -171,26 +230,17 @@ template <class T> class SmallPlan {
       const u32 at = base + 8 * lane_id();
       u64 mine[Rows] = {}, words[Peers][Rows];
       WCCL_UNROLL
-      for (u32 row = 0; row < Rows; row++)
-        if (at + row * kWordRow < bytes)
-          mine[row] = load<u64>(input(step.chunk) + at + row * kWordRow);
+      for (u32 row = 0; row < Rows; row++) mine[row] = get(input(step.chunk), at, row, bytes);
       if (!receive(reads, at, words)) return false;
-      WCCL_UNROLL
+#pragma unroll kWhole ? Rows : 1
       for (u32 row = 0; row < Rows; row++) {
         const u32 offset = at + row * kWordRow;
         if (offset >= bytes) break;
-        PlainSum<T> sum;
-        WCCL_UNROLL
-        for (u32 peer = 0; peer <= Peers; peer++) {
-          if (peer == place) sum.add(mine[row], false);
-          if (peer < Peers && peer < count) sum.add(words[peer][row], false);
-        }
-        const u64 word = sum.finish();
+        const u64 word = fold_row(words, mine, row, count, place, step);
         WCCL_ROLLED
         for (u32 dest = 0; dest < dests; dest++)
-          store_line(ends.to[dest].address + 2 * offset, ends.to[dest].flag, u32(word),
-                     u32(word >> 32));
-        if (step.dests >> work.own & 1) put(output(step.chunk) + offset, word, step);
+          store_line(ends.to[dest].address + 2 * offset, ends.to[dest].flag, word);
+        if (step.dests >> work.own & 1) put(output(step.chunk), at, row, bytes, word, step);
       }
       base += Rows * kWordRow;
     } while (base < bytes);
@@ -218,8 +268,7 @@ template <class T> class SmallPlan {
         const End to = ends.to[peer];
         WCCL_UNROLL
         for (u32 row = 0; row < Rows; row++)
-          if (at + row * kWordRow < to.bytes)
-            put(to.address + at + row * kWordRow, words[peer][row], step);
+          put(to.address, at, row, to.bytes, words[peer][row], step);
       }
       base += Rows * kWordRow;
     } while (base < longest);
@@ -235,11 +284,9 @@ template <class T> class SmallPlan {
     for (u32 at = 8 * lane_id(); at < bytes; at += kRows * kWordRow) {
       u64 words[kRows] = {};
       WCCL_UNROLL
-      for (u32 row = 0; row < kRows; row++)
-        if (at + row * kWordRow < bytes) words[row] = load<u64>(input(chunk) + at + row * kWordRow);
+      for (u32 row = 0; row < kRows; row++) words[row] = get(input(chunk), at, row, bytes);
       WCCL_UNROLL
-      for (u32 row = 0; row < kRows; row++)
-        if (at + row * kWordRow < bytes) store(output(chunk) + at + row * kWordRow, words[row]);
+      for (u32 row = 0; row < kRows; row++) put(output(chunk), at, row, bytes, words[row], {});
     }
   }
 
@@ -258,7 +305,7 @@ public:
     const Track track = port.open(work, fifo, takes_part);
     const bool failed = watch.has_failed();
     watch.begin();
-    const auto ready = [&]() __attribute__((always_inline)) {
+    const auto ready = [&]() WCCL_INLINED {
       call = {shuffle(track.calls, work.own), task.what, task.count};
       if (fifo.channel == 0) watch.journal(call);
       return !any(failed);
@@ -267,8 +314,7 @@ public:
     if (work.steps[PHASE_OWN].repeat != 0) copy_own();
     if (folds.repeat != 0 && !fold<Peers, Rows>(folds)) return false;
     if (gathers.repeat != 0 && !gather<Peers, Rows>(gathers)) return false;
-    // Only once every peer is known to run: blocks that wait for this kernel take up room.
-    if (work.reads == work.writes) grid_dependency_launch();
+    if (work.reads == work.writes) admit_next_kernel(work);
     if (takes_part) {
       store<u64>(tracks, join(port.sent, track.calls + is_own));
       store<u32>(tracks + sizeof(Track), port.received);
@@ -278,37 +324,31 @@ public:
   }
 };
 
-template <class T> WCCL_DEVICE void run_small_plan(const Work& work) {
-  // More would take more shared memory than the general kernel does.
-  constexpr u32 kRowSeats = 256 / kWave;
+/// For plans in which the rank has fewer than `Ranks` peers.
+template <class Math, u32 Ranks> WCCL_DEVICE void run_small_plan(const Work& work) {
+  // Rows for every wave of a block would take more shared memory than the general kernel does.
+  constexpr u32 kSeats = QUICK_SUM_THREADS / kWave;
   WCCL_SHARED union {
-    PeerEnds ends[MAX_BLOCK_THREADS / kWave];
-    PeerRows rows[kRowSeats];
-  } seats;
+    RankRows rows;
+    PeerEnds ends[MAX_BLOCK_THREADS / QUICK_SUM_THREADS];
+  } seats[kSeats];
   const Team team(false);
   if (team.worker >= work.executor.workers) return;
   Watch watch(work.executor, team.worker);
+  const u32 job = team.worker;
+  if constexpr (Math::kIsPlainSum)
+    if (__builtin_expect(work.executor.quick, 1) &&
+        __builtin_expect(try_quick_sum<Math, Ranks>(work, job, watch, seats[team.seat].rows), 1))
+      return;
   const WaveLog log{work.executor.trace};
   if (__builtin_expect(log.handle != 0, 0)) {
     // The ring may still be the previous kernel's.
     grid_dependency_wait();
-    log.trace("start", team.worker, 0);
+    log.trace("start", job, 0);
   }
-  const u32 job = team.worker, peers = __builtin_popcount(work.reads | work.writes);
-  bool succeeded;
-  if (work.task.tile_bytes <= kWordRow && is_one_shot_sum(work) &&
-      block_threads() <= kRowSeats * kWave) {
-    PeerRows& rows = seats.rows[team.seat];
-    succeeded = peers == 1   ? sum_one_row<T, 1>(work, job, watch, rows)
-                : peers <= 4 ? sum_one_row<T, 4>(work, job, watch, rows)
-                             : sum_one_row<T, SMALL_RANKS>(work, job, watch, rows);
-  } else {
-    SmallPlan<T> plan(work, job, watch, seats.ends[team.seat]);
-    succeeded = peers == 1   ? plan.template run<1, 4>()
-                : peers <= 3 ? plan.template run<3, 2>()
-                             : plan.template run<SMALL_RANKS - 1, 1>();
-  }
-  if (__builtin_expect(log.handle != 0 && succeeded, 0)) log.trace("moved", team.worker, 0);
+  SmallPlan<Math> plan(work, job, watch, seats[team.seat % kSeats].ends[team.seat / kSeats]);
+  const bool succeeded = plan.template run<Ranks - 1, SMALL_RANKS / Ranks>();
+  if (__builtin_expect(log.handle != 0 && succeeded, 0)) log.trace("moved", job, 0);
   if (__builtin_expect(!succeeded, 0))
     poison(team, work.executor.workers, watch.fail(), work.task.output, work.output_bytes);
 }

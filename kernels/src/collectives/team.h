@@ -10,9 +10,13 @@ static_assert(MAX_BLOCK_THREADS % kWave == 0, "a block must be a whole number of
 static_assert(MAX_PORTS <= kWave, "each port needs a lane");
 
 #define WCCL_ROLLED _Pragma("nounroll")
+#define WCCL_INLINED __attribute__((always_inline))
 
 template <class T> WCCL_DEVICE T lesser(T a, T b) { return a < b ? a : b; }
 WCCL_DEVICE u64 join(u32 low, u32 high) { return u64(high) << 32 | low; }
+
+WCCL_DEVICE u32 type_of(const Task& task) { return task.what >> WHAT_TYPE_SHIFT & 15; }
+WCCL_DEVICE u32 operator_of(const Task& task) { return task.what >> WHAT_OPERATOR_SHIFT & 7; }
 
 struct Team {
   bool wide;
@@ -39,6 +43,12 @@ struct Team {
       wave_sync();
   }
 };
+
+/// Lets the stream's next kernel start and wait. Its blocks take up room that a peer on this GPU,
+/// or another communicator, may need. So this is for a worker that has heard from every peer.
+WCCL_DEVICE void admit_next_kernel(const Work& work) {
+  if (work.channels.count <= work.executor.workers) grid_dependency_launch();
+}
 
 /// The channel of a job, as `ChannelMask::nth` in the core.
 WCCL_DEVICE u32 channel_of(const ChannelMask& mask, u32 job) {

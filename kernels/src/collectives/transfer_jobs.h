@@ -1,10 +1,19 @@
 // Sends and receives, as one job for each channel of each route.
 #pragma once
 
+#include "poison.h"
 #include "step.h"
 #include "worker.h"
 
 namespace wccl {
+
+/// Numbers and journals the collective that a batch carries out.
+WCCL_DEVICE void announce(const Batch& batch, const Watch& watch) {
+  const u64 calls = batch.collectives + __builtin_offsetof(Track, calls);
+  const u32 sequence = uniform(load<u32>(calls));
+  watch.journal({sequence, batch.what, batch.count});
+  if (lane_id() == 0) store<u32>(calls, sequence + 1);
+}
 
 class TransferJobs {
   /// A transfer's one step names two ports.
@@ -61,7 +70,7 @@ class TransferJobs {
       End slot{sends ? port.outbox : port.inbox, 0, bytes};
       if (transfer.what & WHAT_LINES) {
         slot = {slot.address + fifo().lines(number), flag_of(number), bytes};
-        mode = (places | bytes) % 8 != 0 ? kWords : kLineRun;
+        mode = (places | bytes) % 4 != 0 ? kWords : kLineRun;
       } else {
         slot.address += fifo().bulk(number);
         mode |= kAcquire | kRelease | (sends ? kToSlots : 0);
@@ -80,18 +89,10 @@ class TransferJobs {
     move.head = {mode, 1, 1, bytes, 0, MAX_PORTS};
   }
 
-  /// Numbers and journals the collective that the batch carries out.
-  WCCL_DEVICE void announce(const Watch& watch) const {
-    const u64 calls = batch.collectives + __builtin_offsetof(Track, calls);
-    const u32 sequence = uniform(load<u32>(calls));
-    watch.journal({sequence, batch.what, batch.count});
-    if (lane_id() == 0) store<u32>(calls, sequence + 1);
-  }
-
 public:
-  static constexpr bool kLineRuns = true;
+  static constexpr bool kIsPlan = false;
 
-  WCCL_DEVICE explicit TransferJobs(const Batch& batch) : batch(batch) {}
+  WCCL_DEVICE TransferJobs(const Batch& batch, u32) : batch(batch) {}
   WCCL_DEVICE u32 count() const { return batch.route_count * batch.channels; }
   WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }
   WCCL_DEVICE u32 traced_channel() const { return channel; }
@@ -112,7 +113,7 @@ public:
     track = uniform(load<Track>(track_address));
     port.sent = port.received = track.steps;
     if (starts) track.round = 0;
-    if (starts && job == 0 && batch.collectives != 0) announce(watch);
+    if (starts && job == 0 && batch.collectives != 0) announce(batch, watch);
     seek(starts ? route.first : track.position);
   }
 

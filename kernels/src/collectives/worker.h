@@ -1,12 +1,12 @@
 // A worker's life: take the next step that can run from any of its jobs, and move its data.
 #pragma once
 
-#include "move_vectors.h"
-#include "move_words.h"
+#include "fold_any.h"
+#include "line_run.h"
 
 namespace wccl {
 
-enum class Attempt { Described, Advanced, Blocked, Failed };
+enum class Attempt { Described, Blocked, Failed };
 
 /// Goes round a worker's jobs without ever blocking on one, so ranks need not have equal grids.
 template <class Jobs> class Rota {
@@ -31,9 +31,11 @@ public:
       if (!jobs.is_done()) {
         const Attempt attempt = jobs.attempt(watch, move);
         if (attempt == Attempt::Failed) return kFail;
-        if (attempt != Attempt::Blocked) watch.moved();
-        if (attempt == Attempt::Described) return 0;
-        if (attempt == Attempt::Advanced || count <= workers) continue;
+        if (attempt == Attempt::Described) {
+          watch.moved();
+          return 0;
+        }
+        if (count <= workers) continue;
       }
       if (!was_done) {
         jobs.save();
@@ -50,6 +52,31 @@ public:
   }
 };
 
+/// False if a wait for lines was given up.
+template <class Math, bool LineRuns, class Args>
+WCCL_DEVICE bool run_move(const Args& args, const Team& team, const Move& move, MoveHead head,
+                          const Watch& watch) {
+  const Executor& executor = args.executor;
+  const bool spread = !LineRuns && head.mode & kSpread;
+  const Split split{team.wave + (spread ? team.worker * team.waves : 0),
+                    team.waves * (spread ? executor.workers : 1)};
+  if (head.mode & kAcquire) acquire();
+  if (head.mode & kVectors) {
+    const Caching caching;
+    if (!Math::kFolds || !(head.mode & kFold))
+      copy_vectors(split, move, head, executor.unroll, caching);
+    else if constexpr (Math::kIsPlainSum)
+      fold_vectors<Math>(split, move, head, executor.unroll, caching);
+    else if constexpr (Math::kFolds)
+      fold_any_vectors(args.task, split, move, head, caching);
+  }
+  if (LineRuns && head.mode & kLineRun)
+    return copy_line_runs(split, move.from[0], move.to[0], watch);
+  if (head.mode & kWords && !move_words(split, move, head, Math(args), watch)) return false;
+  if ((head.mode & (kRelease | kMoreParts)) == kRelease) release();
+  return true;
+}
+
 template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const Args& args) {
   WCCL_SHARED Move moves[MAX_BLOCK_THREADS / kWave];
   const Executor& executor = args.executor;
@@ -57,9 +84,13 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   if (team.worker >= executor.workers) return;
   Move& move = moves[team.seat];
   Watch watch(executor, team.worker);
-  Jobs jobs(args);
+  Jobs jobs(args, team.worker);
   Rota<Jobs> rota(team.worker, executor.workers, jobs.count());
   const WaveLog log{executor.trace};
+  constexpr u32 kNotInPlace = ~0u;
+  // The number of the next move in place.
+  u32 piece = kNotInPlace;
+  if constexpr (Jobs::kIsPlan) piece = jobs.is_offered() ? 0 : kNotInPlace;
   grid_dependency_wait();
 
   bool failed = false;
@@ -72,7 +103,14 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   WCCL_ROLLED
   for (;;) {
     if (team.leads()) {
-      const u32 ending = rota.next(jobs, watch, move, failed);
+      u32 ending = kDeclined;
+      if constexpr (Jobs::kIsPlan)
+        if (piece != kNotInPlace)
+          ending = jobs.in_place(team.worker, watch, move).next(piece++, failed);
+      if (ending == kDeclined) {
+        piece = kNotInPlace;
+        ending = rota.next(jobs, watch, move, failed);
+      }
       if (ending == 0) log.trace("move", jobs.traced_channel(), jobs.traced_step());
       if (ending == kStop) watch.end();
       const Shares shares = ending == kFail ? watch.fail() : Shares{};
@@ -81,28 +119,24 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
         move.shares = shares;
       }
     }
-    team.sync();
-    const MoveHead head = move.head;
-    if (head.mode & (kStop | kFail)) break;
-    if (head.mode & kAcquire) acquire();
-    if (head.mode & kVectors) {
-      const Caching caching;
-      if (!Math::kVectors || !(head.mode & kFold))
-        copy_vectors(team, move, head, executor.unroll, caching);
-      else if constexpr (Math::kVectors)
-        fold_vectors<Math>(team, move, head, executor.unroll, caching);
-    }
-    if (Jobs::kLineRuns && head.mode & kLineRun &&
-        !copy_line_run(team, move.from[0], move.to[0], watch))
-      move.abandoned = 1;
-    if (head.mode & kWords && !move_words(team, move, head, Math(args), watch)) move.abandoned = 1;
-    if (head.mode & kRelease) release();
-    team.sync();
+    MoveHead head;
+    WCCL_ROLLED
+    do {
+      team.sync();
+      head = move.head;
+      if (head.mode & (kStop | kFail)) {
+        if (head.mode & kFail) jobs.poison_outputs(team, move.shares);
+        return;
+      }
+      if (!run_move<Math, !Jobs::kIsPlan>(args, team, move, head, watch)) move.abandoned = 1;
+      team.sync();
+      if (Math::kFolds && head.mode & kMoreParts && team.leads() && lane_id() == 0)
+        move.take_part();
+    } while (Math::kFolds && head.mode & kMoreParts);
     failed = move.abandoned;
     if (team.leads()) log.trace("moved", jobs.traced_channel(), jobs.traced_step());
-    if (team.leads() && !failed) jobs.complete();
+    if (team.leads() && !failed && piece == kNotInPlace) jobs.complete();
   }
-  if (move.head.mode & kFail) jobs.poison_outputs(team, move.shares);
 }
 
 } // namespace wccl

@@ -1,67 +1,18 @@
-//! Picks a kernel for each launch, and queues it.
+//! Queues each launch on a GPU.
 
 use std::{ffi::c_void, ptr};
 
 use wccl_core::{
     descriptor::{self, Batch, INLINE_TRANSFERS, MAX_WORKERS, Work},
-    signature::{HOT_TYPES, Signature},
-    tuning::even_tile,
+    signature::Signature,
 };
 
-use super::{Agenda, Content, Descriptors, Limits, shape::Shape};
+use super::{Agenda, Content, Descriptors, Kernels, Limits, shape::Shape};
 use crate::{
     Device, Result, Stream,
     device_log::Tracer,
-    gpu::{Kernel, Launches, Memory, MemoryKind, Order, Turn},
+    gpu::{Launches, Memory, MemoryKind, Order, Turn},
 };
-
-/// Loaded when joining, since loading can wait for a kernel that spins.
-pub(crate) struct Kernels {
-    copy: Kernel,
-    sums: Vec<Kernel>,
-    small: Vec<Kernel>,
-    any: Kernel,
-    transfers: Kernel,
-}
-
-impl Kernels {
-    pub fn load(device: &Device) -> Result<Self> {
-        let load = |name: &str| device.kernel("collectives", &format!("wccl_{name}"))?.coexisting();
-        let family = |name: &str| -> Result<Vec<Kernel>> {
-            HOT_TYPES.iter().map(|data_type| load(&format!("{name}_{data_type}"))).collect()
-        };
-        Ok(Self {
-            copy: load("copy")?,
-            sums: family("sum")?,
-            small: family("small")?,
-            any: load("any")?,
-            transfers: load("transfers")?,
-        })
-    }
-
-    /// Of the hungriest kernel.
-    pub(super) fn resident_blocks(&self, threads: u32) -> Result<u32> {
-        let all = [&self.copy, &self.any, &self.transfers].into_iter().chain(&self.sums);
-        let mut all = all.chain(&self.small);
-        all.try_fold(u32::MAX, |least, kernel| Ok(least.min(kernel.resident_blocks(threads)?)))
-    }
-
-    /// Puts the steps in the form that the kernel takes.
-    fn for_plan(&self, call: &Signature, work: &mut Work, shape: &Shape) -> &Kernel {
-        if !call.is_hot() {
-            return &self.any;
-        }
-        let hot = HOT_TYPES.iter().position(|&hot| hot == call.data_type).unwrap_or(0);
-        if !shape.wide
-            && work.tiles <= shape.workers.into()
-            && let Some(phases) = work.phases()
-        {
-            work.steps = phases;
-            return &self.small[hot];
-        }
-        if call.operation.reduces() { &self.sums[hot] } else { &self.copy }
-    }
-}
 
 pub(crate) struct GpuExecutor {
     device: Device,
@@ -130,6 +81,7 @@ impl Launcher {
             marks,
             trace: self.tracer.as_ref().map_or(0, Tracer::handle),
             wide: shape.wide.into(),
+            quick: 0,
             unroll,
             workers: shape.workers,
             ..shared
@@ -139,16 +91,12 @@ impl Launcher {
     /// # Safety
     /// As for [`GpuExecutor::launch`].
     unsafe fn launch_plan(&self, mut turn: Turn, work: &mut Work, call: &Signature) -> Result<()> {
-        let shape =
+        let mut shape =
             self.limits.shape(work.channels.count(), work.task.tile_bytes, work.task.total_bytes);
+        // After another such call, it starts while all units are still equally busy.
+        shape.grid.early |= work.reads == work.writes;
         work.executor = self.executor(work.executor, &shape);
-        if shape.wide && work.in_place.repeat > 0 {
-            // Each rank cuts its own part as it likes, and a block needs a tile for every wave.
-            let (tile, waves) = (work.in_place_tile, shape.waves);
-            work.in_place_tile =
-                even_tile(work.task.chunk_bytes, work.channels.count(), tile, tile * waves);
-        }
-        let kernel = self.kernels.for_plan(call, work, &shape);
+        let kernel = self.kernels.for_plan(call, work, &shape, self.limits.wave);
         // SAFETY: the kernels of plans take a `Work`, and the caller vouches for its buffers.
         unsafe { turn.launch(kernel, shape.grid, work) }
     }
@@ -166,7 +114,8 @@ impl Launcher {
         let (tile_bytes, bytes) = transfers
             .iter()
             .fold((0, 0), |(tile, bytes), t| (t.tile_bytes.max(tile), t.bytes.max(bytes)));
-        let shape = self.limits.shape(routes.len() as u32 * loaded.channels, tile_bytes, bytes);
+        let jobs = routes.len() as u32 * loaded.channels;
+        let shape = self.limits.shape(jobs, tile_bytes, bytes);
         let mut batch = Batch {
             executor: self.executor(descriptors.work.executor, &shape),
             bank: *loaded.bank,
@@ -182,6 +131,11 @@ impl Launcher {
         if transfers.len() <= INLINE_TRANSFERS {
             batch.routes[..routes.len()].copy_from_slice(routes);
             batch.transfers[..transfers.len()].copy_from_slice(transfers);
+            let fits = jobs > 0
+                && shape.has_warp_for_each(jobs.into())
+                && routes.len() == transfers.len()
+                && transfers.iter().all(descriptor::Transfer::is_quick);
+            batch.executor.quick = (fits && batch.executor.trace == 0).into();
         } else {
             let (route_bytes, transfer_bytes) = (size_of_val(routes), size_of_val(transfers));
             let (staged, address) = turn.stage(route_bytes + transfer_bytes)?;

@@ -4,6 +4,7 @@ mod agenda;
 mod cpu;
 mod gpu;
 mod host;
+mod kernels;
 mod shape;
 
 use std::sync::Arc;
@@ -11,17 +12,17 @@ use std::sync::Arc;
 pub(crate) use agenda::Agenda;
 use agenda::{Content, Message};
 pub(crate) use cpu::{CpuExecutor, Waiting};
-pub(crate) use gpu::{GpuExecutor, Kernels};
+pub(crate) use gpu::GpuExecutor;
+pub(crate) use kernels::Kernels;
 pub(crate) use shape::Limits;
 use wccl_core::{
     descriptor::{Route, Transfer, Work},
     executor::Transfers,
     plan::Collective,
-    signature::Signature,
     tuning::Agreement,
 };
 
-use crate::{Operation, Result, gpu::Capture, link::Fabric};
+use crate::{Result, gpu::Capture, link::Fabric};
 
 /// All that one rank needs to make a launch. One caller has it at a time.
 pub(crate) struct Engine {
@@ -74,13 +75,7 @@ impl Descriptors {
         let work = &mut self.work;
         self.agreed.plan(self.rank, call, work);
         if work.in_place.repeat > 0 {
-            let Signature { operation, data_type, count, .. } = call.signature;
-            let inputs = u64::from(operation.extents(self.agreed.ranks, false).0);
-            let input = call.input..call.input + inputs * count * data_type.size() as u64;
-            let output = call.output..call.output + work.output_bytes;
-            let (read, written) =
-                (operation != Operation::AllGather, work.in_place.dests & !(1 << work.own) != 0);
-            let buffers = [if read { input } else { 0..0 }, if written { output } else { 0..0 }];
+            let buffers = call.exposed(self.rank, self.agreed.ranks);
             let capture = capture.filter(|_| self.agreed.registers_in_graphs(&work.task));
             work.in_place.repeat = self.fabric.offer(&buffers, capture, &mut work.offers).into();
         }

@@ -8,7 +8,7 @@ use crate::{Channel, Device, Result, config::Settings, gpu::Grid};
 /// The largest grid of one rank.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
-    wave: u32,
+    pub wave: u32,
     blocks: u32,
     threads: u32,
     channel: Option<Channel>,
@@ -21,9 +21,13 @@ pub(crate) struct Limits {
 pub(super) struct Shape {
     pub grid: Grid,
     pub wide: bool,
-    /// In one worker.
-    pub waves: u32,
     pub workers: u32,
+}
+
+impl Shape {
+    pub fn has_warp_for_each(&self, jobs: u64) -> bool {
+        !self.wide && jobs <= self.workers.into()
+    }
 }
 
 impl Limits {
@@ -68,16 +72,20 @@ impl Limits {
         (self.blocks * self.threads / self.wave) as usize
     }
 
-    /// Spreads `jobs` over as many blocks as there may be. `tile_bytes` is the most that a job
-    /// moves at a time, and `bytes` the size of the call.
+    /// Spreads `jobs` over the blocks. `tile_bytes` is the most that a job moves at a time, and
+    /// `bytes` the size of the call.
     pub(super) fn shape(&self, jobs: u32, tile_bytes: u32, bytes: u64) -> Shape {
         /// Below this, a block's barriers cost more than its other warps save.
         const WIDE_TILE_BYTES: u32 = 16 << 10;
         /// A kernel that starts early gets the compute units that happen to be free, and an uneven
         /// spread costs a long one more than its start saves.
         const EARLY_BYTES: u64 = 2 << 20;
+        /// Warps with no more than a row each share a block, and so its instruction cache.
+        const ROWS_PER_BLOCK: u32 = 4;
         let jobs = jobs.clamp(1, MAX_WORKERS as u32);
-        let blocks = jobs.min(self.blocks);
+        let has_rows = tile_bytes <= 8 * self.wave && self.channel != Some(Channel::Block);
+        let together = if has_rows { ROWS_PER_BLOCK.min(self.threads / self.wave) } else { 1 };
+        let blocks = jobs.div_ceil(together).min(self.blocks);
         let wide = match self.channel {
             Some(channel) => channel == Channel::Block,
             None => {
@@ -86,14 +94,9 @@ impl Limits {
         };
         let grid = |threads| Grid { blocks, threads, early: bytes <= EARLY_BYTES };
         if wide {
-            return Shape {
-                grid: grid(self.threads),
-                wide,
-                waves: self.threads / self.wave,
-                workers: blocks,
-            };
+            return Shape { grid: grid(self.threads), wide, workers: blocks };
         }
         let warps = jobs.div_ceil(blocks).min(self.threads / self.wave);
-        Shape { grid: grid(warps * self.wave), wide, waves: 1, workers: jobs.min(blocks * warps) }
+        Shape { grid: grid(warps * self.wave), wide, workers: jobs.min(blocks * warps) }
     }
 }

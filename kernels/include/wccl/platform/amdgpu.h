@@ -51,7 +51,12 @@ WCCL_DEVICE u32 grid_blocks() {
 
 WCCL_DEVICE u32 lane_id() {
   platform::check_wave_width();
-  const u32 low = __builtin_amdgcn_mbcnt_lo(~0u, 0);
+  u32 lanes = ~0u;
+#ifdef WCCL_SHORT_OF_REGISTERS
+  // What follows from the lane is then worked out where it is used, not at the start and held.
+  asm volatile("" : "+s"(lanes));
+#endif
+  const u32 low = __builtin_amdgcn_mbcnt_lo(lanes, 0);
   return kWave == 64 ? __builtin_amdgcn_mbcnt_hi(~0u, low) : low;
 }
 

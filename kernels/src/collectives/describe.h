@@ -1,0 +1,83 @@
+// Writes down a step's move from the ends that the lanes hold, one for each port.
+#pragma once
+
+#include "move.h"
+
+namespace wccl {
+
+WCCL_DEVICE bool has_lane(u32 ports) { return lane_id() < MAX_PORTS && (ports >> lane_id() & 1); }
+
+/// A port's place among the members of a set.
+WCCL_DEVICE u32 place_in(u32 ports, u32 port = lane_id()) {
+  return __builtin_popcount(ports & ((1u << port) - 1));
+}
+
+/// How much of a chunk lies in the tile at `offset`.
+WCCL_DEVICE u32 tile_length(const Task& task, u32 chunk, u64 offset, u32 tile_bytes) {
+  const u64 start = chunk * task.chunk_bytes + offset;
+  const u64 end = lesser(task.total_bytes, (chunk + 1) * task.chunk_bytes);
+  return start < end ? u32(lesser<u64>(end - start, tile_bytes)) : 0;
+}
+
+WCCL_DEVICE bool premultiplies(const Task& task) {
+  return operator_of(task) == OPERATOR_PREMULTIPLIED;
+}
+
+/// `Scales` is for the kernels that may premultiply.
+template <bool Scales>
+WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End to, u32 mode,
+                            Move& move) {
+  const bool each = step.flags & STEP_EACH, biased = step.flags & STEP_BIAS;
+  const u32 bytes = to.bytes;
+  u32 sources = step.sources, dests = step.dests;
+  if (!(step.flags & STEP_REDUCE)) {
+    if (!each) from = shuffle(from, __builtin_ctz(sources));
+    const bool moves =
+        has_lane(each ? sources | dests : dests) && bytes > 0 && from.address != to.address;
+    sources = dests = u32(ballot(moves));
+  } else if (sources == 0) {
+    // An empty source reads as zeros, and its odd address keeps it from the vectors.
+    sources = 1;
+    from = {1, 0, 0};
+  }
+  if (has_lane(sources)) move.from[place_in(sources)] = from;
+  if (has_lane(dests)) move.to[place_in(dests)] = to;
+
+  const bool folds = step.flags & (STEP_REDUCE | STEP_BIAS);
+  const u64 bias_shift = biased ? task.bias - task.output : 0;
+  u32 source_count = __builtin_popcount(sources), dest_count = __builtin_popcount(dests);
+  const bool plain =
+      (!has_lane(sources) || (from.flag | (u32(from.address | bias_shift) & 15)) == 0) &&
+      (!has_lane(dests) || (to.flag | (u32(to.address) & 15)) == 0);
+  const bool vectors = all(plain) && !(folds && source_count + biased > MAX_PORTS);
+  const bool leftover = any(has_lane(dests) && bytes % 16 != 0);
+  mode |= (folds ? kFold : 0) | (vectors ? kVectors : 0) | (leftover || !vectors ? kWords : 0);
+  mode |= step.flags & STEP_FINISH ? kDivide : 0;
+
+  u32 scaled = 0;
+  if constexpr (Scales) {
+    if (step.flags & STEP_REDUCE && premultiplies(task)) {
+      const u32 mine = place_in(sources, own);
+      scaled = step.flags & STEP_PARTIAL ? (sources >> own & 1) << mine : (1u << source_count) - 1;
+    }
+  }
+  // The first destination's lane has the longest tile, and the output's the bias.
+  const bool parts = each && biased && dests != 0;
+  const u32 first = dests != 0 ? __builtin_ctz(dests) : 0, output = parts ? first : own;
+  const bool has_output = dests >> output & 1;
+  if (lane_id() == output) move.bias = biased && has_output ? to.address + bias_shift : 0;
+  if (lane_id() != first) return;
+  if (parts) {
+    move.parts = dest_count - 1;
+    mode |= dest_count > 1 ? kMoreParts : 0;
+    source_count = dest_count = 1;
+  }
+  move.head = {mode,
+               u16(source_count),
+               u16(dest_count),
+               dests != 0 ? bytes : 0,
+               u16(scaled),
+               u16(has_output ? place_in(dests, output) : MAX_PORTS)};
+}
+
+} // namespace wccl

@@ -1,0 +1,182 @@
+// A collective on registered buffers: meet the peers, move the rank's whole chunk, meet again.
+//
+// An offer on any channel shows that its rank has started, and a call ends only once all its
+// channels have. So a worker waits for offers on its first channel alone, and the chunk is split
+// over all waves of the grid without regard to channels.
+#pragma once
+
+#include "describe.h"
+
+namespace wccl {
+
+/// For the leading wave. What lasts from one move to the next is kept in the `Move`.
+template <bool Scales> class InPlace {
+  /// Offsets within a move have 32 bits.
+  static constexpr u32 kPieceBytes = 1 << 30;
+
+  const Work& work;
+  const u32 worker;
+  Watch& watch;
+  Move& move;
+  const bool is_peer;
+  const Link& link;
+
+  /// Calls `body` for each of the worker's channels, ending with the first.
+  template <class Body> WCCL_DEVICE void each_channel(Body body) const {
+    const u32 workers = work.executor.workers, count = work.channels.count;
+    u32 job = worker;
+    WCCL_ROLLED
+    while (__builtin_expect(job + workers < count, 0)) job += workers;
+    WCCL_ROLLED
+    for (;; job -= workers) {
+      body(Fifo{work.bank, channel_of(work.channels, job)}, job);
+      if (job == worker) return;
+    }
+  }
+
+  WCCL_DEVICE u64 own_track(Fifo fifo) const { return work.links[work.own].tracks + fifo.track(); }
+  WCCL_DEVICE Signature call(u64 counts) const {
+    return {u32(counts >> 32), work.task.what, work.task.count};
+  }
+
+  /// The channel's calls, above those of them that were in place.
+  WCCL_DEVICE u64 counts(Fifo fifo, u32 job) const {
+    return job == worker ? move.counts : load<u64>(own_track(fifo));
+  }
+
+  WCCL_DEVICE bool spin(Obstacle obstacle, Signature ours) const {
+    return watch.spin(obstacle, ours, [&] { return u32(link.rank); });
+  }
+
+  WCCL_DEVICE void post_done(Fifo fifo, u32 done) const {
+    if (is_peer) store_shared<u64>(link.outbox + fifo.control() + DONE_OFFSET, done);
+  }
+
+  /// Left there, an offer would come true again when the sequence number wraps.
+  WCCL_DEVICE void withdraw(Fifo fifo) const {
+    if (is_peer) store_shared<u64>(link.outbox + fifo.control() + OFFER_OFFSET, 0);
+  }
+
+  /// A failed call's output is filled with ones. A slow peer may yet read them as input, and must
+  /// not find that this rank is done.
+  WCCL_DEVICE void give_up(bool has_moved) const {
+    each_channel([&](Fifo fifo, u32 job) WCCL_INLINED {
+      withdraw(fifo);
+      if (has_moved) post_done(fifo, u32(counts(fifo, job)));
+    });
+  }
+
+  /// Returns 0 once every peer has offered, and `kDeclined` once any has sent data.
+  WCCL_DEVICE u32 meet(bool failed) const {
+    const Offer offer = work.offers[lane_id() % MAX_PORTS];
+    u64 counts = 0;
+    u32 channel = 0, step = 0;
+    // Peers may touch the buffers as soon as they see an offer. On NVIDIA the end of the kernel
+    // that wrote them has released them already.
+#if !WCCL_NVPTX
+    release();
+#endif
+    each_channel([&](Fifo fifo, u32) WCCL_INLINED {
+      channel = fifo.channel;
+      counts = load<u64>(own_track(fifo));
+      if (!is_peer) return;
+      step = FIRST_STEP + load<u32>(link.tracks + fifo.track() + sizeof(Track));
+      const u64 at = link.outbox + fifo.control() + OFFER_OFFSET;
+      const u32 flag = flag_of(call(counts).sequence);
+      if (failed) return;
+      call(counts).store(at, flag);
+      store_line(at + 32, flag, offer.input);
+      store_line(at + 48, flag, offer.output);
+    });
+    const Signature ours = call(counts);
+    if (worker == 0) watch.journal(ours);
+    if (any(failed)) return kFail;
+    if (lane_id() == 0) move.counts = counts;
+
+    const Fifo fifo{work.bank, channel};
+    const u64 at = link.inbox + fifo.control() + OFFER_OFFSET;
+    const u32 flag = flag_of(ours.sequence);
+    WCCL_ROLLED
+    for (;;) {
+      Obstacle obstacle;
+      bool declined = false;
+      if (is_peer) {
+        const Pair input = load_shared<Pair>(at + 32), output = load_shared<Pair>(at + 48);
+        const Pair header = load_shared<Pair>(link.inbox + fifo.header(step));
+        obstacle.expect(Signed::load(at), flag, ours);
+        if ((flag_errors(input, flag) | flag_errors(output, flag)) != 0)
+          obstacle.state = REPORT_READING | REPORT_WAITING;
+        declined = has_flag(header, flag_of(step));
+        move.offers[lane_id()] = {data_of(input), data_of(output)};
+      }
+      if (!any(obstacle.state != 0)) return 0;
+      if (any(declined)) return kDeclined;
+      if (!spin(obstacle, ours)) return kFail;
+    }
+  }
+
+  WCCL_DEVICE void describe(u32 piece) const {
+    const Task& task = work.task;
+    const Step step = work.in_place;
+    const u32 lane = lane_id() % MAX_PORTS, chunk = step.flags & STEP_EACH ? lane : step.chunk;
+    const u64 offset = u64(piece) * kPieceBytes;
+    const u32 bytes = tile_length(task, chunk, offset, kPieceBytes);
+    const bool reads = is_peer && has_lane(step.sources), writes = is_peer && has_lane(step.dests);
+    const u64 input = reads ? move.offers[lane].input : task.input;
+    const u64 output = writes ? move.offers[lane].output : task.output;
+    const u32 mode = kSpread | (piece == 0 ? kAcquire : 0) | (is_last(piece) ? kRelease : 0);
+    write_down<Scales>(task, step, work.own,
+                       {input + step.chunk * task.input_stride + offset, 0, bytes},
+                       {output + chunk * task.output_stride + offset, 0, bytes}, mode, move);
+  }
+
+  WCCL_DEVICE bool is_last(u32 piece) const {
+    return (piece + u64(1)) * kPieceBytes >= work.task.chunk_bytes;
+  }
+
+  /// Tells the peers that this worker is done with their buffers, and waits until theirs are.
+  WCCL_DEVICE u32 leave() const {
+    each_channel([&](Fifo fifo, u32 job)
+                     WCCL_INLINED { post_done(fifo, u32(counts(fifo, job)) + 1); });
+    u32 ending = kStop;
+    each_channel([&](Fifo fifo, u32 job) WCCL_INLINED {
+      const Signature ours = call(counts(fifo, job));
+      const u32 done = u32(counts(fifo, job)) + 1;
+      WCCL_ROLLED
+      while (ending != kFail) {
+        Obstacle obstacle;
+        if (is_peer && u32(load_shared<u64>(link.inbox + fifo.control() + DONE_OFFSET)) != done)
+          obstacle.state = REPORT_READING | REPORT_WAITING;
+        if (!any(obstacle.state != 0)) break;
+        if (!spin(obstacle, ours)) ending = kFail;
+      }
+      if (ending == kFail) return;
+      watch.moved();
+      withdraw(fifo);
+      if (lane_id() == 0) store(own_track(fifo), join(done, ours.sequence + 1));
+    });
+    acquire();
+    return ending;
+  }
+
+public:
+  WCCL_DEVICE InPlace(const Work& work, u32 worker, Watch& watch, Move& move)
+      : work(work), worker(worker), watch(watch), move(move), is_peer(has_lane(work.writes)),
+        link(work.links[lane_id() % MAX_PORTS]) {}
+
+  /// Describes the move with this number, or returns `kStop`, `kFail` or `kDeclined`.
+  WCCL_DEVICE u32 next(u32 piece, bool failed) const {
+    const u32 ending = piece == 0 ? meet(failed) : is_last(piece - 1) ? leave() : 0;
+    if (ending == kStop) return kStop;
+    if (ending != kFail) watch.moved();
+    if (__builtin_expect(ending != 0, 0)) {
+      give_up(piece > 0);
+      return ending;
+    }
+    admit_next_kernel(work);
+    describe(piece);
+    return 0;
+  }
+};
+
+} // namespace wccl

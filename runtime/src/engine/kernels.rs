@@ -1,0 +1,73 @@
+//! The communication kernels, and which one suits a plan.
+
+use wccl_core::{
+    descriptor::{QUICK_SUM_THREADS, Work},
+    signature::{HOT_TYPES, Signature},
+};
+
+use super::shape::Shape;
+use crate::{Device, Result, gpu::Kernel};
+
+/// The kernels for one kind of arithmetic.
+struct Family {
+    general: Kernel,
+    /// For up to 1, 3 and 7 peers.
+    small: [Kernel; 3],
+}
+
+/// Loaded when joining, since loading can wait for a kernel that spins.
+pub(crate) struct Kernels {
+    copy: Kernel,
+    /// One for each of the [`HOT_TYPES`].
+    sums: Vec<Family>,
+    any: Family,
+    pub(super) transfers: Kernel,
+}
+
+impl Kernels {
+    pub fn load(device: &Device) -> Result<Self> {
+        let load = |name: &str| device.kernel("collectives", &format!("wccl_{name}"))?.coexisting();
+        let family = |name: &str| {
+            let small = |ranks: u32| load(&format!("small_{name}_{ranks}"));
+            Ok(Family { general: load(name)?, small: [small(2)?, small(4)?, small(8)?] })
+        };
+        let sums = HOT_TYPES.iter().map(|data_type| family(&format!("sum_{data_type}")));
+        Ok(Self {
+            copy: load("copy")?,
+            sums: sums.collect::<Result<_>>()?,
+            any: family("any")?,
+            transfers: load("transfers")?,
+        })
+    }
+
+    /// Of the hungriest kernel.
+    pub(super) fn resident_blocks(&self, threads: u32) -> Result<u32> {
+        let families = self.sums.iter().chain([&self.any]);
+        let members = families.flat_map(|family| family.small.iter().chain([&family.general]));
+        let mut all = members.chain([&self.copy, &self.transfers]);
+        all.try_fold(u32::MAX, |least, kernel| Ok(least.min(kernel.resident_blocks(threads)?)))
+    }
+
+    /// Puts the steps in the form that the kernel takes.
+    pub(super) fn for_plan(
+        &self,
+        call: &Signature,
+        work: &mut Work,
+        shape: &Shape,
+        wave: u32,
+    ) -> &Kernel {
+        let hot = HOT_TYPES.iter().position(|&hot| hot == call.data_type).unwrap_or(0);
+        let sums = call.is_hot().then(|| &self.sums[hot]);
+        let whole_sums = sums.filter(|_| work.is_aligned_to(8));
+        if shape.has_warp_for_each(work.tiles)
+            && let Some(family) = whole_sums.or((work.task.bias == 0).then_some(&self.any))
+            && let Some(phases) = work.phases()
+        {
+            work.steps = phases;
+            let fits = work.is_quick_sum(wave) && shape.grid.threads <= QUICK_SUM_THREADS;
+            work.executor.quick = (fits && work.executor.trace == 0).into();
+            return &family.small[(work.reads | work.writes).count_ones().max(1).ilog2() as usize];
+        }
+        if call.operation.reduces() { &sums.unwrap_or(&self.any).general } else { &self.copy }
+    }
+}
