@@ -13,8 +13,12 @@ WCCL_DEVICE bool try_quick_transfer(const Batch& batch) {
   const u32 channel = job / batch.route_count, index = job - channel * batch.route_count;
   const Route& route = batch.routes[index];
   const Transfer& transfer = batch.transfers[index];
-  if (channel >= transfer.channels) return true;
   const Watch watch(batch.executor, job);
+  if (channel >= transfer.channels) {
+    // After a failure, even a worker without a job has a share of the outputs to fill.
+    grid_dependency_wait();
+    return !any(watch.has_failed());
+  }
   const Fifo fifo{batch.bank, channel};
   const bool receives = route.direction == ROUTE_RECEIVE, sends = route.direction == ROUTE_SEND;
   const u32 start = channel * transfer.tile_bytes;
