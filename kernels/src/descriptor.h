@@ -311,8 +311,10 @@ struct Executor {
   u8 wide;
   /// 1 if the kernel starts with its quick attempt.
   u8 quick;
+  /// 1 if the stream's next kernel may start once each worker has heard from its peers.
+  u8 admits_next;
   /// 1, 2 or 4: scales how many loads a thread keeps in flight.
-  u16 unroll;
+  u8 unroll;
   u32 workers;
 };
 
@@ -541,7 +543,8 @@ static_assert(__builtin_offsetof(Executor, marks) == 8);
 static_assert(__builtin_offsetof(Executor, trace) == 16);
 static_assert(__builtin_offsetof(Executor, wide) == 24);
 static_assert(__builtin_offsetof(Executor, quick) == 25);
-static_assert(__builtin_offsetof(Executor, unroll) == 26);
+static_assert(__builtin_offsetof(Executor, admits_next) == 26);
+static_assert(__builtin_offsetof(Executor, unroll) == 27);
 static_assert(__builtin_offsetof(Executor, workers) == 28);
 
 static_assert(sizeof(Offer) == 16 && alignof(Offer) == 8);

@@ -105,8 +105,10 @@ pub struct Executor {
     pub wide: u8,
     /// 1 if the kernel starts with its quick attempt.
     pub quick: u8,
+    /// 1 if the stream's next kernel may start once each worker has heard from its peers.
+    pub admits_next: u8,
     /// 1, 2 or 4: scales how many loads a thread keeps in flight.
-    pub unroll: u16,
+    pub unroll: u8,
     pub workers: u32,
 }
 

@@ -61,8 +61,9 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
       scaled = step.flags & STEP_PARTIAL ? (sources >> own & 1) << mine : (1u << source_count) - 1;
     }
   }
-  // The first destination's lane has the longest tile, and the output's the bias.
+  // A biased gather is a fold for each pair of ends.
   const bool parts = each && biased && dests != 0;
+  // The first destination's lane has the longest tile, and the output's the bias.
   const u32 first = dests != 0 ? __builtin_ctz(dests) : 0, output = parts ? first : own;
   const bool has_output = dests >> output & 1;
   if (lane_id() == output) move.bias = biased && has_output ? to.address + bias_shift : 0;

@@ -11,11 +11,8 @@ WCCL_DEVICE void fold_typed_vectors(const Task& task, Number<T> number, Split sp
                                     const Move& move, MoveHead head, Caching caching) {
   // As many as fit in the registers.
   constexpr u32 kLoads = kWave == 32 ? 8 : sizeof(T) == 1 ? 2 : 4;
-  constexpr u32 kRows = sizeof(T) == 1   ? 1
-                        : sizeof(T) == 2 ? kLoads / 4
-                                         : kLoads / 2,
-                kPieces = kLoads / kRows;
-  constexpr u32 kHalves = 4 * kRows, kPiece = kRows * kVectorRow;
+  constexpr u32 kRows = sizeof(T) == 1 ? 1 : kLoads / (sizeof(T) == 2 ? 4 : 2);
+  constexpr u32 kPieces = kLoads / kRows, kHalves = 4 * kRows, kPiece = kRows * kVectorRow;
   struct Piece {
     u32 halves[kHalves];
   };

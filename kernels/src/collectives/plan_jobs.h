@@ -74,7 +74,7 @@ public:
     const bool heard_all =
         work.task.ranks <= MAX_PORTS &&
         __builtin_popcount(step.sources | 1u << work.own) == int(work.task.ranks);
-    if (heard_all && work.reads == work.writes) admit_next_kernel(work);
+    if (heard_all) admit_next_kernel(work);
     stepper.describe(fifo(), work.task, step, work.own, tile(), move);
     return Attempt::Described;
   }

@@ -82,8 +82,7 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, const Watch& watch, Ra
     return missing;
   };
   if (!arrives(poll)) return false;
-  // As `admit_next_kernel`.
-  grid_dependency_launch();
+  admit_next_kernel(work);
 
   Sum sum;
   if constexpr (kPair) {

@@ -14,6 +14,9 @@ use crate::{
     gpu::{Launches, Memory, MemoryKind, Order, Turn},
 };
 
+/// Beside a longer call, blocks that only wait would keep other streams' kernels out for too long.
+const MOST_BYTES_TO_ADMIT: u64 = 16 << 20;
+
 pub(crate) struct GpuExecutor {
     device: Device,
     order: Order,
@@ -82,6 +85,7 @@ impl Launcher {
             trace: self.tracer.as_ref().map_or(0, Tracer::handle),
             wide: shape.wide.into(),
             quick: 0,
+            admits_next: 0,
             unroll,
             workers: shape.workers,
             ..shared
@@ -93,9 +97,13 @@ impl Launcher {
     unsafe fn launch_plan(&self, mut turn: Turn, work: &mut Work, call: &Signature) -> Result<()> {
         let mut shape =
             self.limits.shape(work.channels.count(), work.task.tile_bytes, work.task.total_bytes);
-        // After another such call, it starts while all units are still equally busy.
-        shape.grid.early |= work.reads == work.writes;
+        let admits_next = work.reads == work.writes
+            && work.channels.count() <= shape.workers
+            && work.task.total_bytes <= MOST_BYTES_TO_ADMIT;
+        // After a call like itself, it starts while all units are equally busy or equally idle.
+        shape.grid.early |= admits_next || work.in_place.repeat > 0;
         work.executor = self.executor(work.executor, &shape);
+        work.executor.admits_next = admits_next.into();
         let kernel = self.kernels.for_plan(call, work, &shape, self.limits.wave);
         // SAFETY: the kernels of plans take a `Work`, and the caller vouches for its buffers.
         unsafe { turn.launch(kernel, shape.grid, work) }

@@ -13,7 +13,7 @@ pub(crate) struct Limits {
     threads: u32,
     channel: Option<Channel>,
     warp_channels_from: u64,
-    pub unroll: u16,
+    pub unroll: u8,
 }
 
 /// A grid, and who in it owns a channel.
@@ -56,7 +56,7 @@ impl Limits {
             threads,
             channel: settings.channel,
             warp_channels_from: tuning.warp_channels_from,
-            unroll: settings.unroll.unwrap_or(tuning.unroll) as u16,
+            unroll: settings.unroll.unwrap_or(tuning.unroll) as u8,
         })
     }
 
