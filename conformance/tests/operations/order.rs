@@ -1,10 +1,10 @@
 //! When calls run.
 
-use crate::{in_threads, ranks};
+use crate::{in_threads, ranks, ranks_with};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::sleep;
 use std::time::Duration;
-use wccl::{Device, Operator, Stream};
+use wccl::{Algorithm, Config, Device, Operator, Stream};
 
 const PAUSE: Duration = Duration::from_millis(30);
 
@@ -59,6 +59,26 @@ pub fn short_sums_finish_however_late_a_peer_comes(device: &Device) {
         meet();
         Ok(())
     });
+}
+
+/// The early rank gives up any quick attempt and the late one does not. Both must take as many steps.
+pub fn short_calls_of_every_algorithm_survive_a_late_peer(device: &Device) {
+    for &algorithm in Algorithm::ALL {
+        let mut config = Config::default();
+        config.algorithm = Some(algorithm);
+        in_threads(ranks_with(device, 2, config), |rank, meet| {
+            let mut buffer = rank.buffer([1.0_f32; 64]);
+            let be_late = || sleep(3 * PAUSE * rank.comm.rank() as u32);
+            meet();
+            be_late();
+            rank.queue().barrier()?;
+            be_late();
+            rank.queue().all_reduce(&mut buffer, Operator::Sum)?;
+            assert_eq!(rank.read(&buffer), [2.0; 64], "{algorithm:?}");
+            meet();
+            Ok(())
+        });
+    }
 }
 
 pub fn calls_are_asynchronous_and_in_stream_order(device: &Device) {

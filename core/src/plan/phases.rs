@@ -52,10 +52,13 @@ impl Work {
         Some(phases)
     }
 
-    /// Whether a plan that has [`Self::phases`] is a one-shot all-reduce with at most one word for
-    /// each of this many lanes, which suits the quick attempt.
+    /// Whether a plan whose steps are its [`Self::phases`] is a one-shot all-reduce or barrier with
+    /// at most one word for each of this many lanes, which suits the quick attempt.
     pub fn is_quick_sum(&self, lanes: u32) -> bool {
-        self.task.chunks == 1 && self.reads == self.writes && self.task.tile_bytes <= 8 * lanes
+        self.task.chunks == 1
+            && self.reads == self.writes
+            && self.steps[PHASE_GATHER].repeat == 0
+            && self.task.tile_bytes <= 8 * lanes
     }
 }
 
