@@ -1,18 +1,17 @@
 //! Long calls in graphs, which register their buffers by themselves.
 
 use std::{
-    env,
     ffi::c_void,
     fs, mem, ptr, thread,
     time::{Duration, Instant},
 };
 
 use wccl::{Backend, Buffer, Communicator, Config, Device, Graph, Operator, SliceMut, Stream};
-use wccl_conformance::job::{Job, Process, Rank, free_port};
+use wccl_conformance::job::{Job, Rank};
 use wccl_core::tuning::{Reach, Tuning};
 use wccl_rigs::Rig;
 
-use crate::{gpu::on_rig, one_host::start_each, workout::*};
+use crate::{gpu::on_rig, in_place::steps, one_host::start_each, workout::*};
 
 /// Enough for two ranks, in a size that nothing else has.
 const COUNT: usize = Tuning::of(Reach::Device).graph_register_bytes as usize / 2 + 5 * 1024;
@@ -71,15 +70,6 @@ fn sum_once(me: &Rank) {
     let ranks = Communicator::local(&[device.clone(), device], &Config::default()).unwrap();
     let mut summers = Vec::from_iter(ranks.into_iter().map(Summer::new));
     thread::scope(|scope| summers.iter_mut().for_each(|summer| _ = scope.spawn(|| run(summer))));
-}
-
-/// How many steps the kernels took, which tells the two paths apart.
-fn steps(job: &Job, start: impl FnOnce(&Job) -> Vec<Process>) -> usize {
-    let path = env::temp_dir().join(format!("wccl-steps-{}-{}", std::process::id(), free_port()));
-    start(&job.with([("WCCL_TRACE_FILE", &path)])).iter_mut().for_each(|rank| _ = rank.finish());
-    let trace = fs::read_to_string(&path).unwrap();
-    fs::remove_file(path).unwrap();
-    trace.matches(r#""name":"moved""#).count()
 }
 
 fn only_a_replay_is_in_place(job: &Job, processes: usize) {

@@ -3,6 +3,7 @@
 mod captured;
 mod gpu;
 mod hosts;
+mod in_place;
 mod one_host;
 mod rdma;
 mod registered;
