@@ -68,3 +68,26 @@ pub fn replays_mix_with_eager_calls(device: &Device) {
         Ok(())
     });
 }
+
+/// The send has fewer channels than the receive, so some workers that failed in the first call have
+/// no job in the second.
+pub fn a_replay_after_a_failure_fills_its_outputs_with_ones(device: &Device) {
+    const COUNT: usize = 2048;
+    let ranks = ranks(device, 2);
+    let (rank, input) = (&ranks[0], ranks[0].buffer([0_u32; 8]));
+    let [mut total, mut received] = [(); 2].map(|()| rank.buffer([0_u32; COUNT]));
+    let graph = Graph::capture(&rank.stream, || {
+        rank.queue().all_reduce(&mut total, Operator::Sum)?;
+        let mut group = Group::new();
+        group.on(&rank.comm, &rank.stream).send(&input, 1)?;
+        group.on(&rank.comm, &rank.stream).recv(&mut received, 1)?;
+        group.run()
+    });
+    let graph = graph.unwrap();
+    rank.comm.abort();
+    // SAFETY: the buffers and the communicator outlive the graph.
+    unsafe { graph.replay(&rank.stream) }.and(rank.stream.synchronize()).unwrap();
+    for output in [total, received] {
+        assert_eq!(output.to_vec().unwrap().iter().position(|&value| value != u32::MAX), None);
+    }
+}

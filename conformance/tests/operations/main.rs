@@ -115,6 +115,7 @@ scenarios! {
         order::a_rank_frees_memory_while_its_peer_launches,
         graphs::the_first_transfer_ever_is_captured,
         graphs::replays_mix_with_eager_calls,
+        graphs::a_replay_after_a_failure_fills_its_outputs_with_ones,
 }
 
 #[test]
