@@ -10,7 +10,7 @@ use wccl::{Buffer, Device, Slice, SliceMut, Stream};
 pub struct Bench {
     pub seat: Seat,
     pub device: Device,
-    pub streams: [Stream; 2],
+    pub streams: Vec<Stream>,
     pub arena: Buffer<u8>,
     /// How much of an arena the cases in registered memory need.
     pub registered_bytes: usize,
@@ -36,7 +36,7 @@ impl Bench {
         (bytes, registered_bytes): (usize, usize),
         ranks_here: Arc<Barrier>,
     ) -> wccl::Result<Self> {
-        let streams = [Stream::new(&device)?, Stream::new(&device)?];
+        let streams = device.used_streams(2)?;
         let arena = Buffer::zeroed(&device, bytes)?;
         let (before, after) = (vec![0; bytes], vec![0; bytes]);
         Ok(Self { seat, device, streams, arena, registered_bytes, before, after, ranks_here })

@@ -53,12 +53,23 @@ impl Device {
 
     /// A rank's first kernel in a queue that has never been used may wait for its peers' to end.
     fn open_queues(&self) -> Result<()> {
-        let meeting = Meeting::new(self, CUDA_QUEUES)?;
+        self.used_streams(CUDA_QUEUES).map(drop)
+    }
+
+    /// New streams that have each run a kernel. Under CUDA, a stream's first one may wait for the
+    /// kernels of other ranks on this GPU, which may be waiting for it.
+    #[doc(hidden)]
+    pub fn used_streams(&self, count: usize) -> Result<Vec<Stream>> {
+        if self.backend() != Backend::Cuda {
+            return (0..count).map(|_| Stream::new(self)).collect();
+        }
+        let meeting = Meeting::new(self, count)?;
         meeting.dismiss();
-        (0..CUDA_QUEUES).try_for_each(|guest| {
+        for guest in 0..count {
             meeting.launch(guest)?;
-            meeting.streams[guest].synchronize()
-        })
+            meeting.streams[guest].synchronize()?;
+        }
+        Ok(meeting.streams)
     }
 
     fn count_side_by_side(&self, ranks: usize) -> Result<usize> {
