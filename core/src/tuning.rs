@@ -47,6 +47,8 @@ pub struct Tuning {
     pub simple_lines_bytes: u64,
     /// Registered buffers are used in place from this size on the wire.
     pub in_place_bytes: u64,
+    /// The same for the all-reduces that have kernels of their own.
+    pub hot_in_place_bytes: u64,
     /// From this size on the wire, a captured call registers its buffers for its graph.
     pub graph_register_bytes: u64,
     /// The smallest tiles that are worth a channel of their own.
@@ -54,7 +56,7 @@ pub struct Tuning {
     pub bulk_tile: u32,
     /// A larger least tile for transfers, of which a rank may have many under way at once.
     pub transfer_tile: u32,
-    /// The largest tile of registered buffers.
+    /// The largest tile in which a CPU works on registered buffers.
     pub in_place_tile: u32,
     /// Bulk tiles shrink until one step of all ranks writes no more than this, so that it is read
     /// from the cache.
@@ -82,6 +84,7 @@ impl Tuning {
                 lines_bytes: 64 << 10,
                 simple_lines_bytes: 3 * MIB / 2,
                 in_place_bytes: 3 * MIB / 4,
+                hot_in_place_bytes: 64 << 10,
                 graph_register_bytes: 3 * MIB / 2,
                 line_tile: 256,
                 bulk_tile: 2 * KIB,
@@ -101,6 +104,7 @@ impl Tuning {
                 lines_bytes: 0,
                 simple_lines_bytes: 0,
                 in_place_bytes: 16 << 10,
+                hot_in_place_bytes: 16 << 10,
                 graph_register_bytes: u64::MAX,
                 line_tile: 256,
                 bulk_tile: 16 * KIB,
@@ -120,6 +124,7 @@ impl Tuning {
                 lines_bytes: 32 << 10,
                 simple_lines_bytes: 32 << 10,
                 in_place_bytes: u64::MAX,
+                hot_in_place_bytes: u64::MAX,
                 graph_register_bytes: u64::MAX,
                 line_tile: 512,
                 bulk_tile: 4 * KIB,

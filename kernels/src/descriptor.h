@@ -45,12 +45,6 @@ constexpr static const u32 SCRUB_PERIOD = 1073741824;
 /// A collective's [`Track::position`] is its step, plus this for each repeat done.
 constexpr static const u32 POSITION_REPEAT = 8;
 
-/// The job has made its offer and waits for the peers'.
-constexpr static const u32 POSITION_OFFERED = 4294967293;
-
-/// The job has done its part in place and waits until the peers have.
-constexpr static const u32 POSITION_LEAVING = 4294967294;
-
 constexpr static const u32 POSITION_DONE = 4294967295;
 
 /// Threads in each block.
@@ -110,6 +104,9 @@ constexpr static const u64 PHASE_GATHER = 2;
 
 /// The copy of the rank's own chunk.
 constexpr static const u64 PHASE_OWN = 3;
+
+/// The most that a kernel moves in place at a time, so that offsets have 32 bits.
+constexpr static const u32 PIECE_BYTES = 1073741824;
 
 /// The index among [`Executor::marks`] of worker 0's. The cache line before is the failure's.
 constexpr static const u32 FIRST_MARK = 32;

@@ -110,6 +110,7 @@ scenarios! {
     on_gpus:
         order::calls_are_asynchronous_and_in_stream_order,
         order::calls_on_several_streams_run_as_issued,
+        order::registered_sums_are_right_however_late_a_peer_comes,
         order::short_sums_finish_however_late_a_peer_comes,
         order::short_calls_of_every_algorithm_survive_a_late_peer,
         order::a_rank_frees_memory_while_its_peer_launches,

@@ -81,6 +81,29 @@ pub fn short_calls_of_every_algorithm_survive_a_late_peer(device: &Device) {
     }
 }
 
+/// The early ranks give up the quick attempt in place, and the late one does not.
+pub fn registered_sums_are_right_however_late_a_peer_comes(device: &Device) {
+    const COUNT: usize = 70_004;
+    let mut config = Config::default();
+    config.unroll = Some(2);
+    in_threads(ranks_with(device, 4, config), |rank, meet| {
+        let values = |factor: usize| Vec::from_iter((0..COUNT).map(|at| (factor * at) as f32));
+        let mut buffer = wccl::Buffer::<f32>::shareable(device, COUNT)?;
+        let _registered = rank.comm.register(&buffer)?;
+        for call in 0..8 {
+            buffer.slice_mut(..).copy_from(&values(rank.comm.rank() + 1))?;
+            meet();
+            if rank.comm.rank() == 0 {
+                sleep(PAUSE * call * call / 12);
+            }
+            rank.queue().all_reduce(&mut buffer, Operator::Sum)?;
+            assert!(rank.read(&buffer) == values(10), "call {call}");
+        }
+        meet();
+        Ok(())
+    });
+}
+
 pub fn calls_are_asynchronous_and_in_stream_order(device: &Device) {
     let ranks = ranks(device, 2);
     let mut buffers =

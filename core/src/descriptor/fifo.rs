@@ -53,9 +53,11 @@ pub struct Link {
 
 /// A collective's [`Track::position`] is its step, plus this for each repeat done.
 pub const POSITION_REPEAT: u32 = 8;
-/// The job has made its offer and waits for the peers'.
+/// The CPU's job has made its offer and waits for the peers'.
+/// cbindgen:ignore
 pub const POSITION_OFFERED: u32 = 0xFFFF_FFFD;
-/// The job has done its part in place and waits until the peers have.
+/// It has done its part in place and waits until the peers have.
+/// cbindgen:ignore
 pub const POSITION_LEAVING: u32 = 0xFFFF_FFFE;
 pub const POSITION_DONE: u32 = 0xFFFF_FFFF;
 

@@ -17,6 +17,8 @@ pub const PHASE_FOLD: usize = 1;
 pub const PHASE_GATHER: usize = 2;
 /// The copy of the rank's own chunk.
 pub const PHASE_OWN: usize = 3;
+/// The most that a kernel moves in place at a time, so that offsets have 32 bits.
+pub const PIECE_BYTES: u32 = 0x4000_0000;
 /// The index among [`Executor::marks`] of worker 0's. The cache line before is the failure's.
 pub const FIRST_MARK: u32 = 32;
 

@@ -169,8 +169,11 @@ impl Agreement {
             Algorithm::TwoShot => two_shot::plan(&mut plan),
             Algorithm::Ring => ring::plan(&mut plan),
         }
+        let Tuning { in_place_bytes, hot_in_place_bytes, .. } = self.tuning;
+        let is_hot = operation == AllReduce && call.signature.is_hot();
+        let least = if is_hot { hot_in_place_bytes } else { in_place_bytes };
         // An offer carries no premultiplier, and a rank knows only its own bias.
-        if chunk_bytes.saturating_mul(fan_out.into()) < self.tuning.in_place_bytes
+        if chunk_bytes.saturating_mul(fan_out.into()) < least
             || call.signature.operator == Operator::PreMulSum
             || operation == AllReduceBias
             || (operation == AllToAll && call.input == call.output)

@@ -1,9 +1,9 @@
 //! Which calls suit the kernels' shorter paths, and the form in which they take a plan.
 
 use crate::descriptor::{
-    MAX_STEPS, OPERATOR_PREMULTIPLIED, PHASE_FOLD, PHASE_GATHER, PHASE_OWN, PHASE_SEND, RUN_BYTES,
-    SMALL_RANKS, STEP_EACH, STEP_KEEP, STEP_REDUCE, Step, Transfer, WHAT_LINES,
-    WHAT_OPERATOR_SHIFT, Work,
+    MAX_STEPS, OPERATOR_PREMULTIPLIED, PHASE_FOLD, PHASE_GATHER, PHASE_OWN, PHASE_SEND,
+    PIECE_BYTES, RUN_BYTES, SMALL_RANKS, STEP_EACH, STEP_KEEP, STEP_REDUCE, Step, Transfer,
+    WHAT_LINES, WHAT_OPERATOR_SHIFT, Work,
 };
 
 impl Work {
@@ -22,7 +22,7 @@ impl Work {
             && (2..=SMALL_RANKS).contains(&task.ranks)
             && self.in_place.repeat == 0
             && self.tiles == self.channels.count().into()
-            && self.channels.nth(self.channels.count() - 1) < self.channels.count()
+            && self.has_first_channels()
             && task.what >> WHAT_OPERATOR_SHIFT & 7 != OPERATOR_PREMULTIPLIED
             && self.is_aligned_to(4);
         if !fits {
@@ -59,6 +59,19 @@ impl Work {
             && self.reads == self.writes
             && self.steps[PHASE_GATHER].repeat == 0
             && self.task.tile_bytes <= 8 * lanes
+    }
+
+    /// Whether a sum that has made its offers suits the quick attempt in place.
+    pub fn is_quick_in_place(&self) -> bool {
+        self.in_place.repeat > 0
+            && matches!(self.task.ranks, 2 | 4 | 8)
+            && self.is_aligned_to(16)
+            && self.task.chunk_bytes <= PIECE_BYTES.into()
+            && self.has_first_channels()
+    }
+
+    fn has_first_channels(&self) -> bool {
+        self.channels.nth(self.channels.count() - 1) < self.channels.count()
     }
 }
 

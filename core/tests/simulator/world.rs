@@ -24,6 +24,7 @@ pub const TINY: Tuning = Tuning {
     lines_bytes: 200,
     simple_lines_bytes: 200,
     in_place_bytes: 0,
+    hot_in_place_bytes: 0,
     graph_register_bytes: u64::MAX,
     line_tile: 16,
     bulk_tile: 16,

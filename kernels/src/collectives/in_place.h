@@ -11,9 +11,6 @@ namespace wccl {
 
 /// For the leading wave. What lasts from one move to the next is kept in the `Move`.
 template <bool Scales> class InPlace {
-  /// Offsets within a move have 32 bits.
-  static constexpr u32 kPieceBytes = 1 << 30;
-
   const Work& work;
   const u32 worker;
   Watch& watch;
@@ -71,11 +68,7 @@ template <bool Scales> class InPlace {
     const Offer offer = work.offers[lane_id() % MAX_PORTS];
     u64 counts = 0;
     u32 channel = 0, step = 0;
-    // Peers may touch the buffers as soon as they see an offer. On NVIDIA the end of the kernel
-    // that wrote them has released them already.
-#if !WCCL_NVPTX
-    release();
-#endif
+    release_buffers();
     each_channel([&](Fifo fifo, u32) WCCL_INLINED {
       channel = fifo.channel;
       counts = load<u64>(own_track(fifo));
@@ -119,8 +112,8 @@ template <bool Scales> class InPlace {
     const Task& task = work.task;
     const Step step = work.in_place;
     const u32 lane = lane_id() % MAX_PORTS, chunk = step.flags & STEP_EACH ? lane : step.chunk;
-    const u64 offset = u64(piece) * kPieceBytes;
-    const u32 bytes = tile_length(task, chunk, offset, kPieceBytes);
+    const u64 offset = u64(piece) * PIECE_BYTES;
+    const u32 bytes = tile_length(task, chunk, offset, PIECE_BYTES);
     const bool reads = is_peer && has_lane(step.sources), writes = is_peer && has_lane(step.dests);
     const u64 input = reads ? move.offers[lane].input : task.input;
     const u64 output = writes ? move.offers[lane].output : task.output;
@@ -131,7 +124,7 @@ template <bool Scales> class InPlace {
   }
 
   WCCL_DEVICE bool is_last(u32 piece) const {
-    return (piece + u64(1)) * kPieceBytes >= work.task.chunk_bytes;
+    return (piece + u64(1)) * PIECE_BYTES >= work.task.chunk_bytes;
   }
 
   /// Tells the peers that this worker is done with their buffers, and waits until theirs are.

@@ -8,6 +8,8 @@
 namespace wccl {
 
 constexpr u32 kVectorRow = 16 * kWave;
+/// As many bytes in flight in a wave of either width. More would spill on gfx906.
+constexpr u32 kVectorLoads = 512 / kWave;
 
 /// Buffers stream through the cache, so that slots stay in it until their reader comes.
 struct Caching {
@@ -53,13 +55,28 @@ WCCL_DEVICE void copy_vectors(Split split, const Move& move, MoveHead head, u32 
   }
 }
 
+/// How much of each input a wave folds at a time, if its registers hold this many `rows`.
+WCCL_DEVICE u32 span_of(u32 rows, u32 unroll) { return (rows * unroll + 3) / 4 * kVectorRow; }
+
+/// The sum of one row of the first `count` inputs.
+template <class Sum, u32 Inputs, u32 Rows>
+WCCL_DEVICE Pair sum_row(const Pair (&values)[Inputs][Rows], u32 row, u32 count) {
+  Sum low, high;
+  WCCL_UNROLL
+  for (u32 input = 0; input < Inputs; input++) {
+    if (input > 0 && input >= count) break;
+    low.add(values[input][row].first, input == 0);
+    high.add(values[input][row].second, input == 0);
+  }
+  return {low.finish(), high.finish()};
+}
+
 /// Folds up to `Inputs` sources, the bias counting as the last.
 template <class Math, u32 Inputs>
 WCCL_DEVICE void fold_vectors_of(Split split, const Move& move, MoveHead head, u32 unroll,
                                  Caching caching) {
-  // As many bytes in flight in a wave of either width. More would spill on gfx906.
-  constexpr u32 kLoads = 512 / kWave, kRows = Inputs < kLoads ? kLoads / Inputs : 1;
-  const u32 span = (kRows * unroll + 3) / 4 * kVectorRow;
+  constexpr u32 kRows = Inputs < kVectorLoads ? kVectorLoads / Inputs : 1;
+  const u32 span = span_of(kRows, unroll);
   const u64 bias = move.bias;
   WCCL_ROLLED
   for (u32 start = split.wave * span; start < head.bytes; start += split.waves * span) {
@@ -78,14 +95,7 @@ WCCL_DEVICE void fold_vectors_of(Split split, const Move& move, MoveHead head, u
     WCCL_UNROLL
     for (u32 row = 0; row < kRows; row++) {
       if (!has(row)) break;
-      Math low, high;
-      WCCL_UNROLL
-      for (u32 input = 0; input < Inputs; input++) {
-        if (input > 0 && input >= head.sources) break;
-        low.add(values[input][row].first, input == 0);
-        high.add(values[input][row].second, input == 0);
-      }
-      values[0][row] = {low.finish(), high.finish()};
+      values[0][row] = sum_row<Math>(values, row, head.sources);
     }
     WCCL_ROLLED
     for (u32 dest = 0; dest < head.dests; dest++) {

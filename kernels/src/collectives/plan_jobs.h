@@ -40,7 +40,6 @@ public:
     return track.round * work.step_count + track.position % POSITION_REPEAT;
   }
 
-  WCCL_DEVICE bool is_offered() const { return work.in_place.repeat != 0; }
   WCCL_DEVICE InPlace<Scales> in_place(u32 worker, Watch& watch, Move& move) const {
     return {work, worker, watch, move};
   }

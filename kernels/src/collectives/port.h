@@ -24,6 +24,14 @@ WCCL_DEVICE u32 flag_errors(Pair line, u32 flag) {
 WCCL_DEVICE bool has_flag(Pair line, u32 flag) { return flag_errors(line, flag) == 0; }
 WCCL_DEVICE u64 data_of(Pair line) { return join(u32(line.first), u32(line.second)); }
 
+/// Comes before an offer, since peers may touch the buffers as soon as they see that. On NVIDIA the
+/// end of the kernel that wrote them has released them already.
+WCCL_DEVICE void release_buffers() {
+#if !WCCL_NVPTX
+  release();
+#endif
+}
+
 /// What names a call in a header, an offer, the journal or a report.
 struct Signature {
   u32 sequence, what;

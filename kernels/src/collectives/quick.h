@@ -3,7 +3,7 @@
 // A short kernel runs from a cold instruction cache, so its time is the instructions on its path,
 // and each jump over a rare case is a miss. A quick attempt has no rare cases. On meeting one (a
 // late peer, a mismatch, a full FIFO, a failure) it gives up without having advanced any count, and
-// the full kernel starts from the top. Sending the same lines again does no harm.
+// the full kernel takes over. Sending the same lines again does no harm.
 #pragma once
 
 #include "caching.h"

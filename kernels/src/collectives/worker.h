@@ -3,6 +3,7 @@
 
 #include "fold_any.h"
 #include "line_run.h"
+#include "quick_in_place.h"
 
 namespace wccl {
 
@@ -84,13 +85,17 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   if (team.worker >= executor.workers) return;
   Move& move = moves[team.seat];
   Watch watch(executor, team.worker);
-  Jobs jobs(args, team.worker);
-  Rota<Jobs> rota(team.worker, executor.workers, jobs.count());
-  const WaveLog log{executor.trace};
   constexpr u32 kNotInPlace = ~0u;
   // The number of the next move in place.
   u32 piece = kNotInPlace;
-  if constexpr (Jobs::kIsPlan) piece = jobs.is_offered() ? 0 : kNotInPlace;
+  if constexpr (Jobs::kIsPlan) piece = args.in_place.repeat != 0 ? 0 : kNotInPlace;
+  if constexpr (Math::kIsPlainSum) {
+    if (executor.quick) piece = try_quick_in_place<Math>(args, team.worker, watch, move);
+    if (piece == kLeft) return;
+  }
+  Jobs jobs(args, team.worker);
+  Rota<Jobs> rota(team.worker, executor.workers, jobs.count());
+  const WaveLog log{executor.trace};
   grid_dependency_wait();
 
   bool failed = false;

@@ -117,7 +117,9 @@ impl CpuExecutor {
             // Whether a longer call goes in place depends on what is registered at the time.
             Content::Plan(call) => {
                 let on_wire = work.task.chunk_bytes * u64::from(work.task.ranks);
-                self.planned = (on_wire < to.agreed.tuning.in_place_bytes).then_some(*call);
+                let tuning = &to.agreed.tuning;
+                let least = tuning.in_place_bytes.min(tuning.hot_in_place_bytes);
+                self.planned = (on_wire < least).then_some(*call);
             }
             Content::Messages(_, Some(call)) => {
                 let (status, track) = (work.executor.status, to.collectives_track());

@@ -68,6 +68,12 @@ impl Kernels {
             work.executor.quick = (fits && work.executor.trace == 0).into();
             return &family.small[(work.reads | work.writes).count_ones().max(1).ilog2() as usize];
         }
-        if call.operation.reduces() { &sums.unwrap_or(&self.any).general } else { &self.copy }
+        if !call.operation.reduces() {
+            return &self.copy;
+        }
+        let fits =
+            work.is_quick_in_place() && shape.has_warp_for_each(work.channels.count().into());
+        work.executor.quick = (fits && work.executor.trace == 0).into();
+        &sums.unwrap_or(&self.any).general
     }
 }
