@@ -104,6 +104,10 @@ impl Launcher {
         shape.grid.early |= admits_next || work.in_place.repeat > 0;
         work.executor = self.executor(work.executor, &shape);
         work.executor.admits_next = admits_next.into();
+        if work.in_place.repeat > 0 && call.operation.reduces() {
+            let (ranks, bytes) = (work.task.ranks, work.task.chunk_bytes);
+            work.executor.unroll = self.limits.unroll_in_place(&shape, ranks, bytes);
+        }
         let kernel = self.kernels.for_plan(call, work, &shape, self.limits.wave);
         // SAFETY: the kernels of plans take a `Work`, and the caller vouches for its buffers.
         unsafe { turn.launch(kernel, shape.grid, work) }

@@ -67,6 +67,20 @@ impl Limits {
         (self.blocks * per_block).min(MAX_WORKERS as u32)
     }
 
+    /// For a sum in place, of one chunk among `ranks`.
+    pub(super) fn unroll_in_place(&self, shape: &Shape, ranks: u32, chunk_bytes: u64) -> u8 {
+        /// A grid that covers this much of each buffer at a time slows down, by turns severalfold,
+        /// once a chunk is longer than `LONG_BYTES`.
+        const SWEEP_BYTES: u32 = 2 << 20;
+        const LONG_BYTES: u64 = 16 << 20;
+        /// What a warp has in flight for each unit of unrolling.
+        const WARP_BYTES: u32 = 2 << 10;
+        let warps = shape.grid.blocks * shape.grid.threads / self.wave;
+        let sweep = warps * WARP_BYTES * u32::from(self.unroll) / ranks;
+        let halves = sweep >= SWEEP_BYTES && chunk_bytes > LONG_BYTES;
+        self.unroll.div_ceil(if halves { 2 } else { 1 })
+    }
+
     /// The warps of the largest grid.
     pub fn warps(&self) -> usize {
         (self.blocks * self.threads / self.wave) as usize
