@@ -48,6 +48,8 @@ class Results:
 
 def words(name: str, value: object) -> str:
     match name, value:
+        case "settings", "graph_register=0":
+            return "FIFOs"
         case (_, None) | ("settings", "default"):
             return ""
         case "ranks", _:
