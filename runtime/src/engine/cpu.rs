@@ -114,13 +114,7 @@ impl CpuExecutor {
         let (work, host) = (&to.work, &mut self.host);
         host.prepare(&to.fabric, matches!(content, Content::Plan(_)).then_some(work));
         match content {
-            // Whether a longer call goes in place depends on what is registered at the time.
-            Content::Plan(call) => {
-                let on_wire = work.task.chunk_bytes * u64::from(work.task.ranks);
-                let tuning = &to.agreed.tuning;
-                let least = tuning.in_place_bytes.min(tuning.hot_in_place_bytes);
-                self.planned = (on_wire < least).then_some(*call);
-            }
+            Content::Plan(call) => self.planned = (!to.may_offer).then_some(*call),
             Content::Messages(_, Some(call)) => {
                 let (status, track) = (work.executor.status, to.collectives_track());
                 executor::announce(host, status, track, call.what(), call.count);

@@ -43,6 +43,8 @@ pub(crate) struct Descriptors {
     agreed: Agreement,
     rank: u32,
     work: Work,
+    /// Whether the plan could go in place, and so depends on what was registered when it was made.
+    may_offer: bool,
     routes: Vec<Route>,
     transfers: Vec<Transfer>,
 }
@@ -55,7 +57,8 @@ impl Descriptors {
         for (link, peer) in work.links.iter_mut().zip(agreed.ports(rank)) {
             *link = fabric.link(peer as usize)?;
         }
-        Ok(Self { fabric, agreed, rank, work, routes: Vec::new(), transfers: Vec::new() })
+        let (routes, transfers) = Default::default();
+        Ok(Self { fabric, agreed, rank, work, may_offer: false, routes, transfers })
     }
 
     fn load(
@@ -74,7 +77,8 @@ impl Descriptors {
     fn load_plan(&mut self, call: &Collective, capture: Option<&Capture>) {
         let work = &mut self.work;
         self.agreed.plan(self.rank, call, work);
-        if work.in_place.repeat > 0 {
+        self.may_offer = work.in_place.repeat > 0;
+        if self.may_offer {
             let buffers = call.exposed(self.rank, self.agreed.ranks);
             let capture = capture.filter(|_| self.agreed.registers_in_graphs(&work.task));
             work.in_place.repeat = self.fabric.offer(&buffers, capture, &mut work.offers).into();
