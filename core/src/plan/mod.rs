@@ -47,14 +47,13 @@ impl Collective {
         use Operation::*;
         let Signature { operation, data_type, count, root, .. } = self.signature;
         let (inputs, outputs) = operation.extents(ranks, rank == root);
-        let range = |start: u64, extent: u32, is_exposed: bool| {
-            start
-                ..start
-                    + u64::from(extent * u32::from(is_exposed)) * count * data_type.size() as u64
-        };
+        let bytes = count * data_type.size() as u64;
+        let range = |start: u64, extent: u32| start..start + u64::from(extent) * bytes;
+        let (read, written) =
+            (operation != AllGather, matches!(operation, AllReduce | AllGather | Reduce));
         [
-            range(self.input, inputs, operation != AllGather),
-            range(self.output, outputs, matches!(operation, AllReduce | AllGather | Reduce)),
+            range(self.input, if read { inputs } else { 0 }),
+            range(self.output, if written { outputs } else { 0 }),
         ]
     }
 }

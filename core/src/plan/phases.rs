@@ -1,10 +1,17 @@
 //! Which calls suit the kernels' shorter paths, and the form in which they take a plan.
 
 use crate::descriptor::{
-    MAX_STEPS, OPERATOR_PREMULTIPLIED, PHASE_FOLD, PHASE_GATHER, PHASE_OWN, PHASE_SEND,
+    Executor, MAX_STEPS, OPERATOR_PREMULTIPLIED, PHASE_FOLD, PHASE_GATHER, PHASE_OWN, PHASE_SEND,
     PIECE_BYTES, RUN_BYTES, SMALL_RANKS, STEP_EACH, STEP_KEEP, STEP_REDUCE, Step, Transfer,
     WHAT_LINES, WHAT_OPERATOR_SHIFT, Work,
 };
+
+impl Executor {
+    /// Starts with the quick attempt if the call `fits` it, unless tracing: an attempt writes none.
+    pub fn try_quick_if(&mut self, fits: bool) {
+        self.quick = (fits && self.trace == 0).into();
+    }
+}
 
 impl Work {
     /// Whether the buffers and all their chunks start and end at multiples of this.

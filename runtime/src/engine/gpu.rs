@@ -147,7 +147,7 @@ impl Launcher {
                 && shape.has_warp_for_each(jobs.into())
                 && routes.len() == transfers.len()
                 && transfers.iter().all(descriptor::Transfer::is_quick);
-            batch.executor.quick = (fits && batch.executor.trace == 0).into();
+            batch.executor.try_quick_if(fits);
         } else {
             let (route_bytes, transfer_bytes) = (size_of_val(routes), size_of_val(transfers));
             let (staged, address) = turn.stage(route_bytes + transfer_bytes)?;

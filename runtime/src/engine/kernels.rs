@@ -65,7 +65,7 @@ impl Kernels {
         {
             work.steps = phases;
             let fits = work.is_quick_sum(wave) && shape.grid.threads <= QUICK_SUM_THREADS;
-            work.executor.quick = (fits && work.executor.trace == 0).into();
+            work.executor.try_quick_if(fits);
             return &family.small[(work.reads | work.writes).count_ones().max(1).ilog2() as usize];
         }
         if !call.operation.reduces() {
@@ -73,7 +73,7 @@ impl Kernels {
         }
         let fits =
             work.is_quick_in_place() && shape.has_warp_for_each(work.channels.count().into());
-        work.executor.quick = (fits && work.executor.trace == 0).into();
+        work.executor.try_quick_if(fits);
         &sums.unwrap_or(&self.any).general
     }
 }
