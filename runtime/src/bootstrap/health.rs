@@ -5,7 +5,8 @@ use std::sync::{
     atomic::{AtomicU32, Ordering},
 };
 
-use super::{lock, net::generation};
+use super::net::generation;
+use crate::sync::lock;
 use crate::{Error, ErrorKind, Result, log};
 
 type Hook = Box<dyn Fn() + Send + Sync>;

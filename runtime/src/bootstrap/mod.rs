@@ -31,7 +31,6 @@ use std::{
 };
 
 use crate::Result;
-pub(crate) use crate::sync::lock;
 
 /// The most ranks in one communicator.
 const MAX_RANKS: usize = 16384;

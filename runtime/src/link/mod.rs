@@ -20,13 +20,7 @@ use wccl_core::{
 
 use self::{arena::Arena, join::Joining, network::Network, registration::Registry};
 pub use self::{rdma::describe_rdma, registration::Registration};
-use crate::{
-    Device, Result, Transport,
-    bootstrap::{Mesh, lock},
-    config::Settings,
-    gpu::Capture,
-    log,
-};
+use crate::{Device, Result, Transport, bootstrap::Mesh, config::Settings, gpu::Capture, log};
 
 /// How much of a bulk slot a test transfer fills: all of the smallest.
 const PROOF_BYTES: usize = 256;

@@ -25,9 +25,10 @@ use wccl_core::status::{STATUS_WORDS, StatusView};
 
 use crate::{
     Error, ErrorKind, Result,
-    bootstrap::{Control, LATE, lock, spawn, wire::Writer},
+    bootstrap::{Control, LATE, spawn, wire::Writer},
     config::Settings,
     log,
+    sync::lock,
 };
 
 const TICK: Duration = Duration::from_millis(100);

@@ -10,12 +10,13 @@ use super::state::{Departure, News, State, kind};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
-        Health, Peer, lock,
+        Health, Peer,
         net::{DialError, Gate, Key, Purpose, Reach, Socket, Waker, dial},
         patience::Patience,
         wire::{MESSAGE_LIMIT, Writer},
     },
     config::Settings,
+    sync::lock,
 };
 
 /// One rank's view of its communicator's ranks.

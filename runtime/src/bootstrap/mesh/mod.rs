@@ -19,12 +19,12 @@ pub(crate) use control::Control;
 pub(crate) use state::{Departure, News};
 
 use super::{
-    Launcher, Peer, UniqueId, lock,
+    Launcher, Peer, UniqueId,
     net::{Gate, Key, Reach, random},
     rendezvous::{self, Joined},
     spawn,
 };
-use crate::{Error, Result, config::Settings};
+use crate::{Error, Result, config::Settings, sync::lock};
 
 /// The most ranks of which all pairs are connected.
 const ALL_PAIRS: usize = wccl_core::descriptor::MAX_PORTS;

@@ -11,7 +11,6 @@ use std::{
 
 pub(super) use self::greeting::Greeting;
 use super::{
-    lock,
     proxy::{Mailboxes, Proxy, Tcp, Wire},
     rdma,
     routes::{Routes, cannot_use},
@@ -21,6 +20,7 @@ use crate::{
     bootstrap::{Control, Mesh},
     config::Settings,
     log,
+    sync::lock,
 };
 
 /// The mesh's tag for the data sockets, and for requests to open one.

@@ -13,7 +13,7 @@ use std::{
 use rustix::event::{PollFd, PollFlags};
 
 use super::{Incoming, Mailboxes, Wire, outgoing::Outgoing};
-use crate::{bootstrap::Control, link::lock};
+use crate::{bootstrap::Control, sync::lock};
 
 pub(super) struct Connection {
     pub peer: usize,

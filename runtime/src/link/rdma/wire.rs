@@ -20,9 +20,9 @@ use super::{
     abi::*,
     queue_pair::{MESSAGE_BYTES, QueuePair, SENDS, Side},
 };
-use crate::link::{
-    lock,
-    proxy::{Batch, Incoming, Part, Wire},
+use crate::{
+    link::proxy::{Batch, Incoming, Part, Wire},
+    sync::lock,
 };
 
 /// Requests that are posted with one call, and that share one completion.
