@@ -126,6 +126,8 @@ void bad_arguments_leave_it_usable() {
   CHECK_THROWS(InvalidArgument, "cannot copy", r.in.copy_from(Ints(2)));
   CHECK_THROWS(InvalidArgument, "overflows", Buffer<double>(r.comm.device(), SIZE_MAX / 2));
   CHECK_THROWS(InvalidArgument, "timeout", Config().set("timeout", "soon"));
+  Config().set("graph_register", "off");
+  CHECK_THROWS(InvalidArgument, "maybe", Config().set("graph_register", "maybe"));
   CHECK_THROWS(InvalidArgument, "UTF-8", Config().set("\xff", ""));
   CHECK_THROWS(InvalidArgument, "unique id", Communicator::join({}, 0, 1, r.comm.device()));
   if (r.comm.device() != Device::cpu())

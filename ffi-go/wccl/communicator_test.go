@@ -58,6 +58,7 @@ func TestBadJoins(t *testing.T) {
 		"-2 is negative": errorOf(wccl.Join(ctx, id, -2, 1, cpu, nil)),
 		"unroll":         errorOf(wccl.Join(ctx, id, 0, 1, cpu, &wccl.Config{Unroll: 3})),
 		"timeout":        errorOf(wccl.Join(ctx, id, 0, 1, cpu, &wccl.Config{Timeout: -time.Second})),
+		"maybe":          errorOf(wccl.Join(ctx, id, 0, 1, cpu, &wccl.Config{GraphRegister: "maybe"})),
 		"tpu":            errorOf(wccl.Join(ctx, id, 0, 1, wccl.Device{Backend: "tpu"}, nil)),
 		"hexadecimal":    id.UnmarshalText([]byte("abcd")),
 	} {

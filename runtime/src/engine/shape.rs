@@ -114,3 +114,28 @@ impl Limits {
         Shape { grid: grid(warps * self.wave), wide, workers: jobs.min(blocks * warps) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_long_sum_on_a_large_grid_unrolls_less() {
+        let unroll = |blocks, ranks, chunk_bytes| {
+            let limits = Limits {
+                wave: 32,
+                blocks,
+                threads: 256,
+                channel: None,
+                warp_channels_from: 0,
+                unroll: 4,
+            };
+            limits.unroll_in_place(&limits.shape(1024, 4096, chunk_bytes), ranks, chunk_bytes)
+        };
+        assert_eq!(unroll(64, 2, 64 << 20), 2);
+        assert_eq!(
+            [unroll(64, 2, 16 << 20), unroll(8, 2, 64 << 20), unroll(64, 4, 64 << 20)],
+            [4; 3]
+        );
+    }
+}
