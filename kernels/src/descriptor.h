@@ -398,7 +398,9 @@ struct Work {
   /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
   /// others, and its ports stand for the peers' own buffers.
   Step in_place;
-  /// The tiles in which the CPU executor runs it.
+  /// If it repeats, it runs once the peers are done, on what they have written to the output.
+  Step afterwards;
+  /// The tiles of both. Kernels ignore them where there is nothing to do afterwards.
   u32 in_place_tile;
   u32 reserved;
   Offer offers[MAX_PORTS];
@@ -548,7 +550,7 @@ static_assert(sizeof(Offer) == 16 && alignof(Offer) == 8);
 static_assert(__builtin_offsetof(Offer, input) == 0);
 static_assert(__builtin_offsetof(Offer, output) == 8);
 
-static_assert(sizeof(Work) == 1208 && alignof(Work) == 8);
+static_assert(sizeof(Work) == 1224 && alignof(Work) == 8);
 static_assert(__builtin_offsetof(Work, executor) == 0);
 static_assert(__builtin_offsetof(Work, bank) == 32);
 static_assert(__builtin_offsetof(Work, task) == 64);
@@ -562,8 +564,9 @@ static_assert(__builtin_offsetof(Work, channels) == 184);
 static_assert(__builtin_offsetof(Work, links) == 320);
 static_assert(__builtin_offsetof(Work, steps) == 832);
 static_assert(__builtin_offsetof(Work, in_place) == 928);
-static_assert(__builtin_offsetof(Work, in_place_tile) == 944);
-static_assert(__builtin_offsetof(Work, reserved) == 948);
-static_assert(__builtin_offsetof(Work, offers) == 952);
+static_assert(__builtin_offsetof(Work, afterwards) == 944);
+static_assert(__builtin_offsetof(Work, in_place_tile) == 960);
+static_assert(__builtin_offsetof(Work, reserved) == 964);
+static_assert(__builtin_offsetof(Work, offers) == 968);
 
 } // namespace wccl

@@ -145,7 +145,9 @@ pub struct Work {
     /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
     /// others, and its ports stand for the peers' own buffers.
     pub in_place: Step,
-    /// The tiles in which the CPU executor runs it.
+    /// If it repeats, it runs once the peers are done, on what they have written to the output.
+    pub afterwards: Step,
+    /// The tiles of both. Kernels ignore them where there is nothing to do afterwards.
     pub in_place_tile: u32,
     pub reserved: u32,
     pub offers: [Offer; MAX_PORTS],
@@ -153,4 +155,4 @@ pub struct Work {
 
 const_assert_eq!(size_of::<Step>(), 16);
 const_assert_eq!(size_of::<Task>(), 96);
-const_assert_eq!(size_of::<Work>(), 1208);
+const_assert_eq!(size_of::<Work>(), 1224);

@@ -106,6 +106,14 @@ impl Work {
         missing.map_or(Ok(Some(offers)), |port| Err(channel.stall(port, true)))
     }
 
+    fn each_tile_in_place(&self, channel: &Channel, job: u32, mut run: impl FnMut(&Channel, u64)) {
+        let task = &Task { tile_bytes: self.in_place_tile, ..self.task };
+        let tiles = job.into()..task.chunk_bytes.div_ceil(task.tile_bytes.into());
+        for tile in tiles.step_by(self.channels.count() as usize) {
+            run(&Channel { task, ..*channel }, tile);
+        }
+    }
+
     #[inline(never)]
     fn settle_offers(
         &self,
@@ -119,12 +127,9 @@ impl Work {
             return Ok(());
         };
         machine.acquire();
-        let task = &Task { tile_bytes: self.in_place_tile, ..self.task };
-        let (channel, tiles) =
-            (Channel { task, ..*channel }, task.chunk_bytes.div_ceil(task.tile_bytes.into()));
-        for tile in (job.into()..tiles).step_by(self.channels.count() as usize) {
-            channel.in_place(machine, self.in_place, tile, &offers);
-        }
+        self.each_tile_in_place(channel, job, |channel, tile| {
+            channel.in_place(machine, self.in_place, tile, &offers)
+        });
         machine.release();
         track.steps = track.steps.wrapping_add(1);
         for port in ports(self.writes) {
@@ -135,10 +140,12 @@ impl Work {
         Ok(())
     }
 
+    #[inline(never)]
     fn leave(
         &self,
         machine: &mut impl Machine,
         channel: &Channel,
+        job: u32,
         track: &mut Track,
     ) -> Result<(), Stall> {
         // What was read of a peer's buffer counts only if its word still stands afterwards.
@@ -151,6 +158,11 @@ impl Work {
             }
         }
         machine.acquire();
+        if self.afterwards.repeat > 0 {
+            self.each_tile_in_place(channel, job, |channel, tile| {
+                channel.afterwards(machine, self.afterwards, tile)
+            });
+        }
         track.position = POSITION_DONE;
         Ok(())
     }
@@ -183,7 +195,7 @@ impl Jobs for Work {
         match track.position {
             POSITION_DONE => return Ok(Progress::Idle),
             POSITION_OFFERED => self.settle_offers(machine, &channel, job, &mut track)?,
-            POSITION_LEAVING => self.leave(machine, &channel, &mut track)?,
+            POSITION_LEAVING => self.leave(machine, &channel, job, &mut track)?,
             _ => self.run_step(machine, &channel, job, &mut track)?,
         }
         let finished = track.position == POSITION_DONE;

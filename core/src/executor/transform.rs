@@ -33,7 +33,25 @@ impl Places for Offered<'_> {
     }
 }
 
+/// One tile of the rank's output, in which each peer has written the chunk with its number.
+struct Written<'a>(&'a Channel<'a>, u64);
+
+impl Places for Written<'_> {
+    fn source(&self, _: &mut impl Machine, port: usize) -> u64 {
+        self.0.output(port as u32, self.1)
+    }
+
+    fn dest(&self, machine: &mut impl Machine, port: usize) -> u64 {
+        self.source(machine, port)
+    }
+}
+
 impl Channel<'_> {
+    /// Runs the step on what the peers have written to the output.
+    pub fn afterwards(&self, machine: &mut impl Machine, step: Step, tile: u64) {
+        self.transform(machine, step, tile, &Written(self, tile));
+    }
+
     /// Runs the step on the peers' own buffers.
     pub fn in_place(&self, machine: &mut impl Machine, step: Step, tile: u64, offers: &[Offer]) {
         let input = self.offset(self.task.input_stride, step.chunk, tile);

@@ -50,7 +50,7 @@ impl Collective {
         let bytes = count * data_type.size() as u64;
         let range = |start: u64, extent: u32| start..start + u64::from(extent) * bytes;
         let (read, written) =
-            (operation != AllGather, matches!(operation, AllReduce | AllGather | Reduce));
+            (operation != AllGather, matches!(operation, AllReduce | AllReduceBias | AllGather | Reduce));
         [
             range(self.input, if read { inputs } else { 0 }),
             range(self.output, if written { outputs } else { 0 }),
@@ -171,10 +171,10 @@ impl Agreement {
         let Tuning { in_place_bytes, hot_in_place_bytes, .. } = self.tuning;
         let is_hot = operation == AllReduce && call.signature.is_hot();
         let least = if is_hot { hot_in_place_bytes } else { in_place_bytes };
-        // An offer carries no premultiplier, and a rank knows only its own bias.
+        // An offer carries no premultiplier, and peers would write over a bias in the output.
         if chunk_bytes.saturating_mul(fan_out.into()) < least
             || call.signature.operator == Operator::PreMulSum
-            || operation == AllReduceBias
+            || (operation == AllReduceBias && call.bias == call.output)
             || (operation == AllToAll && call.input == call.output)
         {
             work.in_place.repeat = 0;
@@ -249,7 +249,7 @@ impl<'a> Plan<'a> {
         let (own, all) = (1 << port, u16::MAX >> (16 - ports));
         work.own = port as u16;
         (work.reads, work.writes, work.step_count) = (0, 0, 0);
-        work.in_place = Step::default();
+        (work.in_place, work.afterwards) = Default::default();
         Self {
             signature,
             rank,
@@ -308,6 +308,12 @@ impl<'a> Plan<'a> {
         let repeat = u32::from(self.ranks > 1);
         self.work.in_place =
             self.simplified(Step { sources, dests, flags, chunk: self.rank, repeat });
+    }
+
+    /// The step that follows it, on the chunks that these ports have written to the output.
+    fn afterwards(&mut self, sources: u16, flags: u32) {
+        self.work.afterwards =
+            Step { sources, dests: 0, flags: STEP_EACH | flags, chunk: 0, repeat: 1 };
     }
 
     /// Drops the flags that mean nothing in this call, so that a fold of one source is a copy.

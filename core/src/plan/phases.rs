@@ -71,6 +71,7 @@ impl Work {
     /// Whether a sum that has made its offers suits the quick attempt in place.
     pub fn is_quick_in_place(&self) -> bool {
         self.in_place.repeat > 0
+            && self.afterwards.repeat == 0
             && matches!(self.task.ranks, 2 | 4 | 8)
             && self.is_aligned_to(16)
             && self.task.chunk_bytes <= PIECE_BYTES.into()

@@ -20,4 +20,8 @@ pub(super) fn plan(plan: &mut Plan) {
         plan.step(peers, 0, 0, STEP_EACH | STEP_BIAS | answered);
     }
     plan.in_place(all, receivers, COMPLETE);
+    // A rank has only its own bias, and fetching the peers' would send half as much again.
+    if plan.signature.operation == Operation::AllReduceBias {
+        plan.afterwards(peers, STEP_BIAS);
+    }
 }

@@ -21,6 +21,8 @@ pub struct Case {
     pub in_place: bool,
     /// The set of ranks whose buffers are registered.
     pub registered: u32,
+    /// The rank whose output holds its bias, in a call that is out of place.
+    pub biased_output: Option<usize>,
 }
 
 /// What an output must hold once its call has run.
@@ -51,7 +53,8 @@ fn scalar_of(rank: usize) -> u32 {
 
 impl Case {
     pub fn new(operation: Operation, count: usize) -> Self {
-        Self { operation, operator: Operator::Sum, count, root: 0, in_place: false, registered: 0 }
+        let (operator, biased_output) = (Operator::Sum, None);
+        Self { operation, operator, count, root: 0, in_place: false, registered: 0, biased_output }
     }
 
     pub fn queue(&self, world: &mut World) -> Vec<Expectation> {
@@ -106,6 +109,12 @@ impl Case {
             (allocate(input.len()), allocate(outputs))
         };
         world.memory.bytes(from, 4 * input.len()).copy_from_slice(&bytes_of(input));
+        let bias = if self.biased_output == Some(rank) {
+            world.memory.bytes(to, 4 * bias.len()).copy_from_slice(&bytes_of(bias));
+            to
+        } else {
+            world.memory.allocate(Access::Private { owner: rank }, bytes_of(bias))
+        };
         let Self { operation, operator, .. } = *self;
         let (root, count) = (self.root as u32, self.count as u64);
         let call = Collective {
@@ -119,7 +128,7 @@ impl Case {
             },
             input: from,
             output: to,
-            bias: world.memory.allocate(Access::Private { owner: rank }, bytes_of(bias)),
+            bias,
             scalar: scalar_of(rank).into(),
             scalar_address: 0,
         };

@@ -26,6 +26,7 @@ fn random_case(world: &mut World, operation: Operation, counts: &[usize]) -> Cas
         root: if operation.is_rooted() { random.below(ranks) } else { 0 },
         in_place: random.below(2) == 0,
         registered: random.pick(&[0, u32::MAX, u32::MAX, some]),
+        biased_output: None,
     }
 }
 

@@ -37,6 +37,18 @@ fn agreement_buffers_are_used_in_place_only_if_all_are_registered() {
 }
 
 #[test]
+fn agreement_a_bias_goes_in_place_unless_it_lies_in_an_output() {
+    for biased_output in [None, Some(1)] {
+        let mut world = World::new(3, Some(Algorithm::TwoShot), TINY, 2);
+        let case = Case { registered: 0b111, biased_output, ..Case::new(AllReduceBias, 999) };
+        let expectations = case.queue_with(&mut world, |rank, work| {
+            assert_eq!(work.in_place.repeat > 0, biased_output != Some(rank));
+        });
+        run_and_check(&mut world, &expectations);
+    }
+}
+
+#[test]
 fn failures_no_peer_succeeds_in_the_buffers_of_a_rank_that_gave_up() {
     for has_read in [false, true] {
         let mut world = World::new(2, None, Tuning { channels: 1, ..TINY }, 2);

@@ -32,8 +32,8 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
   u32 sources = step.sources, dests = step.dests;
   if (!(step.flags & STEP_REDUCE)) {
     if (!each) from = shuffle(from, __builtin_ctz(sources));
-    const bool moves =
-        has_lane(each ? sources | dests : dests) && bytes > 0 && from.address != to.address;
+    const bool changes = biased || from.address != to.address;
+    const bool moves = has_lane(each ? sources | dests : dests) && bytes > 0 && changes;
     sources = dests = u32(ballot(moves));
   } else if (sources == 0) {
     // An empty source reads as zeros, and its odd address keeps it from the vectors.

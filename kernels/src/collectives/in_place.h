@@ -1,13 +1,16 @@
 // A collective on registered buffers: meet the peers, move the rank's whole chunk, meet again.
 //
 // An offer on any channel shows that its rank has started, and a call ends only once all its
-// channels have. So a worker waits for offers on its first channel alone, and the chunk is split
-// over all waves of the grid without regard to channels.
+// channels have. So a worker waits for offers on its first channel alone.
 #pragma once
 
 #include "describe.h"
+#include "pieces.h"
 
 namespace wccl {
+
+/// How far a worker has come in place. The quick attempt's only piece is number 0.
+enum InPlaceProgress : u32 { kNothingMoved, kAllMoved, kAfterwards = 1u << 31, kLeft = ~1u };
 
 /// For the leading wave. What lasts from one move to the next is kept in the `Move`.
 template <bool Scales> class InPlace {
@@ -17,6 +20,7 @@ template <bool Scales> class InPlace {
   Move& move;
   const bool is_peer;
   const Link& link;
+  const Pieces pieces{work, worker};
 
   /// Calls `body` for each of the worker's channels, ending with the first.
   template <class Body> WCCL_DEVICE void each_channel(Body body) const {
@@ -108,23 +112,21 @@ template <bool Scales> class InPlace {
     }
   }
 
-  WCCL_DEVICE void describe(u32 piece) const {
+  WCCL_DEVICE void describe(u32 piece, bool is_afterwards) const {
     const Task& task = work.task;
-    const Step step = work.in_place;
+    const Step step = is_afterwards ? work.afterwards : work.in_place;
     const u32 lane = lane_id() % MAX_PORTS, chunk = step.flags & STEP_EACH ? lane : step.chunk;
-    const u64 offset = u64(piece) * PIECE_BYTES;
-    const u32 bytes = tile_length(task, chunk, offset, PIECE_BYTES);
+    const u64 offset = pieces.offset(piece);
+    const u32 bytes = tile_length(task, chunk, offset, pieces.bytes());
     const bool reads = is_peer && has_lane(step.sources), writes = is_peer && has_lane(step.dests);
     const u64 input = reads ? move.offers[lane].input : task.input;
     const u64 output = writes ? move.offers[lane].output : task.output;
-    const u32 mode = kSpread | (piece == 0 ? kAcquire : 0) | (is_last(piece) ? kRelease : 0);
-    write_down<Scales>(task, step, work.own,
-                       {input + step.chunk * task.input_stride + offset, 0, bytes},
-                       {output + chunk * task.output_stride + offset, 0, bytes}, mode, move);
-  }
-
-  WCCL_DEVICE bool is_last(u32 piece) const {
-    return (piece + u64(1)) * PIECE_BYTES >= work.task.chunk_bytes;
+    const End from{input + step.chunk * task.input_stride + offset, 0, bytes};
+    const End to{output + chunk * task.output_stride + offset, 0, bytes};
+    const bool releases = !is_afterwards && pieces.is_last(piece);
+    const u32 mode = (pieces.are_tiles() ? 0 : kSpread) | (piece == pieces.first() ? kAcquire : 0) |
+                     (releases ? kRelease : 0);
+    write_down<Scales>(task, step, work.own, is_afterwards ? to : from, to, mode, move);
   }
 
   /// Tells the peers that this worker is done with their buffers, and waits until theirs are.
@@ -157,17 +159,24 @@ public:
       : work(work), worker(worker), watch(watch), move(move), is_peer(has_lane(work.writes)),
         link(work.links[lane_id() % MAX_PORTS]) {}
 
-  /// Describes the move with this number, or returns `kStop`, `kFail` or `kDeclined`.
-  WCCL_DEVICE u32 next(u32 piece, bool failed) const {
-    const u32 ending = piece == 0 ? meet(failed) : is_last(piece - 1) ? leave() : 0;
-    if (ending == kStop) return kStop;
+  /// Describes the next move, or returns `kStop`, `kFail` or `kDeclined`. `progress` starts as
+  /// `kNothingMoved`, and is then one more than the last piece.
+  WCCL_DEVICE u32 next(u32& progress, bool failed) const {
+    const bool begins = progress == kNothingMoved, was_afterwards = progress & kAfterwards;
+    const u32 last = (progress & ~kAfterwards) - 1;
+    const bool ends = !begins && pieces.is_last(last);
+    if (ends && was_afterwards) return kStop;
+    const u32 ending = begins ? meet(failed) : ends ? leave() : 0;
+    if (ending == kStop && work.afterwards.repeat == 0) return kStop;
     if (ending != kFail) watch.moved();
-    if (__builtin_expect(ending != 0, 0)) {
-      give_up(piece > 0);
+    if (__builtin_expect(ending & (kFail | kDeclined), 0)) {
+      give_up(!begins);
       return ending;
     }
     admit_next_kernel(work);
-    describe(piece);
+    const u32 piece = begins || ends ? pieces.first() : pieces.after(last);
+    describe(piece, ends || was_afterwards);
+    progress = (piece + 1) | (ends || was_afterwards ? kAfterwards : 0);
     return 0;
   }
 };

@@ -2,14 +2,11 @@
 // protocol of `InPlace`, which takes over where it stops.
 #pragma once
 
-#include "describe.h"
+#include "in_place.h"
 #include "move_vectors.h"
 #include "quick.h"
 
 namespace wccl {
-
-/// How far the attempt came. The first two are the number of `InPlace`'s next move.
-enum InPlaceProgress : u32 { kNothingMoved, kAllMoved, kLeft };
 
 /// This warp's spans of the rank's chunk. Other warps may have given up, so they must be the spans
 /// that `fold_vectors` would give it.

@@ -86,12 +86,11 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   Move& move = moves[team.seat];
   Watch watch(executor, team.worker);
   constexpr u32 kNotInPlace = ~0u;
-  // The number of the next move in place.
-  u32 piece = kNotInPlace;
-  if constexpr (Jobs::kIsPlan) piece = args.in_place.repeat != 0 ? 0 : kNotInPlace;
+  u32 progress = kNotInPlace;
+  if constexpr (Jobs::kIsPlan) progress = args.in_place.repeat != 0 ? u32(kNothingMoved) : kNotInPlace;
   if constexpr (Math::kIsPlainSum) {
-    if (executor.quick) piece = try_quick_in_place<Math>(args, team.worker, watch, move);
-    if (piece == kLeft) return;
+    if (executor.quick) progress = try_quick_in_place<Math>(args, team.worker, watch, move);
+    if (progress == kLeft) return;
   }
   Jobs jobs(args, team.worker);
   Rota<Jobs> rota(team.worker, executor.workers, jobs.count());
@@ -110,10 +109,10 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
     if (team.leads()) {
       u32 ending = kDeclined;
       if constexpr (Jobs::kIsPlan)
-        if (piece != kNotInPlace)
-          ending = jobs.in_place(team.worker, watch, move).next(piece++, failed);
+        if (progress != kNotInPlace)
+          ending = jobs.in_place(team.worker, watch, move).next(progress, failed);
       if (ending == kDeclined) {
-        piece = kNotInPlace;
+        progress = kNotInPlace;
         ending = rota.next(jobs, watch, move, failed);
       }
       if (ending == 0) log.trace("move", jobs.traced_channel(), jobs.traced_step());
@@ -140,7 +139,7 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
     } while (Math::kFolds && head.mode & kMoreParts);
     failed = move.abandoned;
     if (team.leads()) log.trace("moved", jobs.traced_channel(), jobs.traced_step());
-    if (team.leads() && !failed && piece == kNotInPlace) jobs.complete();
+    if (team.leads() && !failed && progress == kNotInPlace) jobs.complete();
   }
 }
 
