@@ -14,9 +14,6 @@ use crate::{
     gpu::{Launches, Memory, MemoryKind, Order, Turn},
 };
 
-/// Beside a longer call, blocks that only wait would keep other streams' kernels out for too long.
-const MOST_BYTES_TO_ADMIT: u64 = 16 << 20;
-
 pub(crate) struct GpuExecutor {
     device: Device,
     order: Order,
@@ -97,14 +94,12 @@ impl Launcher {
     unsafe fn launch_plan(&self, mut turn: Turn, work: &mut Work, call: &Signature) -> Result<()> {
         let mut shape =
             self.limits.shape(work.channels.count(), work.task.tile_bytes, work.task.total_bytes);
-        let admits_next = work.reads == work.writes
-            && work.channels.count() <= shape.workers
-            && work.task.total_bytes <= MOST_BYTES_TO_ADMIT;
+        let admits_next = shape.admits_next(work);
         // After a call like itself, it starts while all units are equally busy or equally idle.
         shape.grid.early |= admits_next || work.in_place.repeat > 0;
         work.executor = self.executor(work.executor, &shape);
         work.executor.admits_next = admits_next.into();
-        if work.in_place.repeat > 0 && call.operation.reduces() {
+        if work.in_place.repeat > 0 && work.afterwards.repeat == 0 && call.operation.reduces() {
             let (ranks, bytes) = (work.task.ranks, work.task.chunk_bytes);
             work.executor.unroll = self.limits.unroll_in_place(&shape, ranks, bytes);
         }

@@ -1,6 +1,6 @@
 //! How many blocks and threads a launch gets. These choices are local: peers need not agree.
 
-use wccl_core::descriptor::{MAX_BLOCK_THREADS, MAX_WORKERS};
+use wccl_core::descriptor::{MAX_BLOCK_THREADS, MAX_WORKERS, Work};
 
 use super::Kernels;
 use crate::{Channel, Device, Result, config::Settings, gpu::Grid};
@@ -27,6 +27,16 @@ pub(super) struct Shape {
 impl Shape {
     pub fn has_warp_for_each(&self, jobs: u64) -> bool {
         !self.wide && jobs <= self.workers.into()
+    }
+
+    /// Whether the stream's next kernel may start once each worker has heard from its peers. By
+    /// then every block that this call waits for must be running, or it might find no room.
+    pub fn admits_next(&self, work: &Work) -> bool {
+        /// Beside a longer call, waiting blocks would keep other streams' kernels out for too long.
+        const MOST_BYTES: u64 = 16 << 20;
+        work.reads == work.writes
+            && work.channels.count() <= self.workers
+            && work.task.total_bytes <= MOST_BYTES
     }
 }
 
@@ -67,7 +77,7 @@ impl Limits {
         (self.blocks * per_block).min(MAX_WORKERS as u32)
     }
 
-    /// For a sum in place, of one chunk among `ranks`.
+    /// For a sum in place, of one chunk among `ranks`, which the whole grid sweeps.
     pub(super) fn unroll_in_place(&self, shape: &Shape, ranks: u32, chunk_bytes: u64) -> u8 {
         /// A grid that covers this much of each buffer at a time slows down, by turns severalfold,
         /// once a chunk is longer than `LONG_BYTES`.
@@ -117,19 +127,50 @@ impl Limits {
 
 #[cfg(test)]
 mod tests {
+    use wccl_core::{
+        DataType,
+        Operation::{self, *},
+        Operator,
+        plan::Collective,
+        signature::Signature,
+        tuning::{Agreement, Reach},
+    };
+
     use super::*;
+
+    fn limits(blocks: u32) -> Limits {
+        Limits { wave: 32, blocks, threads: 256, channel: None, warp_channels_from: 0, unroll: 4 }
+    }
+
+    #[test]
+    fn the_next_kernel_waits_for_calls_that_are_long_one_way_or_short_of_workers() {
+        let admits = |operation: Operation, count, blocks| {
+            let (data_type, operator) = (DataType::U8, Operator::Sum);
+            let signature =
+                Signature { sequence: 0, operation, data_type, operator, root: 0, count };
+            let call = Collective {
+                signature,
+                input: 0,
+                output: 0,
+                bias: 0,
+                scalar: 0,
+                scalar_address: 0,
+            };
+            let mut work = Work::default();
+            Agreement::new(4, Reach::Device, 128, None).plan(1, &call, &mut work);
+            let shape = limits(blocks).shape(work.channels.count(), work.task.tile_bytes, count);
+            shape.admits_next(&work)
+        };
+        assert!(admits(AllReduce, 8, 1) && admits(AllReduce, 16 << 20, 16));
+        assert!(!admits(AllReduce, (16 << 20) + 1, 16));
+        assert!(!admits(AllReduce, 1 << 20, 15));
+        assert!(!admits(Broadcast, 8, 16) && !admits(Scan, 8, 16));
+    }
 
     #[test]
     fn only_a_long_sum_on_a_large_grid_unrolls_less() {
         let unroll = |blocks, ranks, chunk_bytes| {
-            let limits = Limits {
-                wave: 32,
-                blocks,
-                threads: 256,
-                channel: None,
-                warp_channels_from: 0,
-                unroll: 4,
-            };
+            let limits = limits(blocks);
             limits.unroll_in_place(&limits.shape(1024, 4096, chunk_bytes), ranks, chunk_bytes)
         };
         assert_eq!(unroll(64, 2, 64 << 20), 2);
