@@ -49,8 +49,10 @@ impl Collective {
         let (inputs, outputs) = operation.extents(ranks, rank == root);
         let bytes = count * data_type.size() as u64;
         let range = |start: u64, extent: u32| start..start + u64::from(extent) * bytes;
-        let (read, written) =
-            (operation != AllGather, matches!(operation, AllReduce | AllReduceBias | AllGather | Reduce));
+        let (read, written) = (
+            operation != AllGather,
+            matches!(operation, AllReduce | AllReduceBias | AllGather | Reduce),
+        );
         [
             range(self.input, if read { inputs } else { 0 }),
             range(self.output, if written { outputs } else { 0 }),

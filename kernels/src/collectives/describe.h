@@ -12,11 +12,12 @@ WCCL_DEVICE u32 place_in(u32 ports, u32 port = lane_id()) {
   return __builtin_popcount(ports & ((1u << port) - 1));
 }
 
-/// How much of a chunk lies in the tile at `offset`.
-WCCL_DEVICE u32 tile_length(const Task& task, u32 chunk, u64 offset, u32 tile_bytes) {
-  const u64 start = chunk * task.chunk_bytes + offset;
-  const u64 end = lesser(task.total_bytes, (chunk + 1) * task.chunk_bytes);
-  return start < end ? u32(lesser<u64>(end - start, tile_bytes)) : 0;
+/// How much of a chunk lies in the tile at `offset`, whose type must hold the call's size.
+template <class Size>
+WCCL_DEVICE u32 tile_length(const Task& task, u32 chunk, Size offset, u32 tile_bytes) {
+  const Size start = chunk * Size(task.chunk_bytes) + offset;
+  const Size end = lesser(Size(task.total_bytes), (chunk + 1) * Size(task.chunk_bytes));
+  return start < end ? u32(lesser<Size>(end - start, tile_bytes)) : 0;
 }
 
 WCCL_DEVICE bool premultiplies(const Task& task) {

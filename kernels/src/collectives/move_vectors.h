@@ -55,8 +55,17 @@ WCCL_DEVICE void copy_vectors(Split split, const Move& move, MoveHead head, u32 
   }
 }
 
-/// How much of each input a wave folds at a time, if its registers hold this many `rows`.
-WCCL_DEVICE u32 span_of(u32 rows, u32 unroll) { return (rows * unroll + 3) / 4 * kVectorRow; }
+/// How the waves split a fold of up to `Inputs` inputs. Some may be in the quick attempt and others
+/// not, so both go by this.
+template <u32 Inputs> struct Spans {
+  /// Of each input, as the registers hold them.
+  static constexpr u32 kRows = Inputs < kVectorLoads ? kVectorLoads / Inputs : 1;
+  u32 bytes, first, stride;
+
+  WCCL_DEVICE Spans(Split split, u32 unroll)
+      : bytes((kRows * unroll + 3) / 4 * kVectorRow), first(split.wave * bytes),
+        stride(split.waves * bytes) {}
+};
 
 /// The sum of one row of the first `count` inputs.
 template <class Sum, u32 Inputs, u32 Rows>
@@ -75,12 +84,12 @@ WCCL_DEVICE Pair sum_row(const Pair (&values)[Inputs][Rows], u32 row, u32 count)
 template <class Math, u32 Inputs>
 WCCL_DEVICE void fold_vectors_of(Split split, const Move& move, MoveHead head, u32 unroll,
                                  Caching caching) {
-  constexpr u32 kRows = Inputs < kVectorLoads ? kVectorLoads / Inputs : 1;
-  const u32 span = span_of(kRows, unroll);
+  constexpr u32 kRows = Spans<Inputs>::kRows;
+  const Spans<Inputs> spans(split, unroll);
   const u64 bias = move.bias;
   WCCL_ROLLED
-  for (u32 start = split.wave * span; start < head.bytes; start += split.waves * span) {
-    const u32 offset = start + 16 * lane_id(), end = lesser(head.bytes, start + span);
+  for (u32 start = spans.first; start < head.bytes; start += spans.stride) {
+    const u32 offset = start + 16 * lane_id(), end = lesser(head.bytes, start + spans.bytes);
     const auto has = [&](u32 row) WCCL_INLINED { return offset + row * kVectorRow + 16 <= end; };
     Pair values[Inputs][kRows] = {};
     WCCL_UNROLL

@@ -16,7 +16,9 @@ struct Pieces {
   WCCL_DEVICE u32 bytes() const { return are_tiles() ? work.in_place_tile : PIECE_BYTES; }
   WCCL_DEVICE u64 offset(u32 piece) const { return u64(piece) * bytes(); }
   WCCL_DEVICE u32 first() const { return are_tiles() ? worker : 0; }
-  WCCL_DEVICE bool is_last(u32 piece) const { return offset(after(piece)) >= work.task.chunk_bytes; }
+  WCCL_DEVICE bool is_last(u32 piece) const {
+    return offset(after(piece)) >= work.task.chunk_bytes;
+  }
 
   WCCL_DEVICE u32 after(u32 piece) const {
     if (!are_tiles()) return piece + 1;

@@ -8,20 +8,19 @@
 
 namespace wccl {
 
-/// This warp's spans of the rank's chunk. Other warps may have given up, so they must be the spans
-/// that `fold_vectors` would give it.
+/// This warp's spans of the rank's chunk.
 template <class Sum, u32 Ranks>
 WCCL_DEVICE void sum_spans(const Work& work, u32 worker, const Offer* buffers) {
-  constexpr u32 kRows = kVectorLoads / Ranks;
-  const int span = span_of(kRows, work.executor.unroll);
+  constexpr u32 kRows = Spans<Ranks>::kRows;
+  const Spans<Ranks> spans({worker, work.executor.workers}, work.executor.unroll);
   const Task& task = work.task;
   const Step step = work.in_place;
-  const int bytes = tile_length(task, step.chunk, 0, PIECE_BYTES);
+  const int bytes = tile_length(task, step.chunk, u64(0), PIECE_BYTES);
   const u64 input = step.chunk * task.input_stride, output = step.chunk * task.output_stride;
   const CacheHint once = cache_hint(Reuse::Never);
   WCCL_ROLLED
-  for (int at = worker * span + 16 * lane_id(); at < bytes; at += work.executor.workers * span) {
-    const int left = lesser(bytes - at, span);
+  for (int at = spans.first + 16 * lane_id(); at < bytes; at += spans.stride) {
+    const int left = lesser<int>(bytes - at, spans.bytes);
     const auto each_row = [&](auto body) WCCL_INLINED {
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++)
@@ -63,8 +62,7 @@ WCCL_DEVICE InPlaceProgress try_quick_in_place(const Work& work, u32 worker, con
   grid_dependency_wait();
   const u32 step = FIRST_STEP + load_now<u32>(link.tracks + fifo.track() + sizeof(Track));
   const u64 counts = load_now<u64>(own_track);
-  const bool failed = watch.has_failed();
-  watch.begin();
+  const bool failed = watch.begin();
   const Signature call{u32(counts >> 32), task.what, task.count};
   const u32 flag = flag_of(call.sequence), done = u32(counts) + 1;
   const u64 signed_as = line == 0 ? join(call.sequence, call.what) : call.count;

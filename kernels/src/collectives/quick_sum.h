@@ -46,8 +46,7 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, const Watch& watch, Ra
   const u32 own_calls =
       kPair ? load_now<u32>(own_tracks + __builtin_offsetof(Track, calls)) : u32(counts >> 32);
   if (is_peer) port.load_credit(fifo);
-  const bool failed = watch.has_failed();
-  watch.begin();
+  const bool failed = watch.begin();
   port.sent = u32(counts);
 
   // With a branch here, the addresses would be worked out after the loads instead of during them.

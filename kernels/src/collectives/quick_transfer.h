@@ -31,9 +31,8 @@ WCCL_DEVICE bool try_quick_transfer(const Batch& batch) {
   grid_dependency_wait();
   const u64 counts = load<u64>(track_at);
   if (sends) port.load_credit(fifo);
-  const bool failed = watch.has_failed();
+  const bool failed = watch.begin();
   if (!receives) run.read(transfer.input + start);
-  watch.begin();
   port.sent = port.received = u32(counts);
   if (__builtin_expect(any(failed || (sends && !port.can_send_at_once(fifo))), 0)) return false;
 

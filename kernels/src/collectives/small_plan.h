@@ -33,10 +33,7 @@ template <class Math> class SmallPlan {
   WCCL_DEVICE u32 peers() const { return ~(1u << work.own); }
 
   WCCL_DEVICE u32 length(u32 chunk) const {
-    const u32 first = chunk * u32(task.chunk_bytes);
-    const u32 end = lesser(first + lesser(start + task.tile_bytes, u32(task.chunk_bytes)),
-                           u32(task.total_bytes));
-    return end > first + start ? end - first - start : 0;
+    return tile_length(task, chunk, start, task.tile_bytes);
   }
   WCCL_DEVICE u64 input(u32 chunk) const {
     return task.input + (chunk * u32(task.input_stride) + start);
@@ -301,8 +298,7 @@ public:
     const u64 tracks = work.links[lane_id() % SMALL_RANKS].tracks + fifo.track();
     grid_dependency_wait();
     const Track track = port.open(work, fifo, takes_part);
-    const bool failed = watch.has_failed();
-    watch.begin();
+    const bool failed = watch.begin();
     const auto ready = [&]() WCCL_INLINED {
       call = {shuffle(track.calls, work.own), task.what, task.count};
       if (fifo.channel == 0) watch.journal(call);

@@ -63,7 +63,13 @@ public:
     return load_shared<u32, Scope::Device>(executor.marks) != 0;
   }
 
-  WCCL_DEVICE void begin() const { mark(kRunning); }
+  /// Returns `has_failed`. The mark goes first, since a worker that fails waits only for those that
+  /// it finds running.
+  WCCL_DEVICE bool begin() const {
+    mark(kRunning);
+    return has_failed();
+  }
+
   WCCL_DEVICE void end() const { mark(kIdle); }
 
   WCCL_DEVICE void journal(Signature call) const {

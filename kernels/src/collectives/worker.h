@@ -87,7 +87,8 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   Watch watch(executor, team.worker);
   constexpr u32 kNotInPlace = ~0u;
   u32 progress = kNotInPlace;
-  if constexpr (Jobs::kIsPlan) progress = args.in_place.repeat != 0 ? u32(kNothingMoved) : kNotInPlace;
+  if constexpr (Jobs::kIsPlan)
+    progress = args.in_place.repeat != 0 ? u32(kNothingMoved) : kNotInPlace;
   if constexpr (Math::kIsPlainSum) {
     if (executor.quick) progress = try_quick_in_place<Math>(args, team.worker, watch, move);
     if (progress == kLeft) return;
@@ -100,8 +101,7 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   bool failed = false;
   if (team.leads()) {
     log.trace("start", team.worker, 0);
-    watch.begin();
-    failed = watch.has_failed();
+    failed = watch.begin();
     if (lane_id() == 0) move.abandoned = 0;
   }
   WCCL_ROLLED
