@@ -130,3 +130,9 @@ fn counts_pass_two_to_the_32() {
 fn real_gpu_counts_pass_two_to_the_32() {
     on_real_gpu(typed::counts_pass_two_to_the_32);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn real_gpu_ranks_may_start_on_new_streams_all_at_once() {
+    on_real_gpu(order::ranks_may_start_on_new_streams_all_at_once);
+}

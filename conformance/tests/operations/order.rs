@@ -43,6 +43,25 @@ pub fn a_root_runs_ten_thousand_broadcasts_ahead(device: &Device) {
     });
 }
 
+/// Under CUDA, streams that get their hardware queues at the same moment may get the same one.
+pub fn ranks_may_start_on_new_streams_all_at_once(device: &Device) {
+    in_threads(ranks(device, 8), |rank, meet| {
+        let (input, mut output) = (rank.buffer([1u32]), rank.buffer([0]));
+        for _ in 0..4000 {
+            let stream = Stream::new(device)?;
+            meet();
+            for _ in 0..8 {
+                rank.comm.on(&stream).all_reduce((&input, &mut output), Operator::Sum)?;
+            }
+            rank.comm.synchronize()?;
+            meet();
+        }
+        assert_eq!(rank.read(&output), [8]);
+        meet();
+        Ok(())
+    });
+}
+
 /// A peer may come just as a kernel gives up its quick attempt, and read what that has sent.
 pub fn short_sums_finish_however_late_a_peer_comes(device: &Device) {
     const CALLS: usize = 1500;

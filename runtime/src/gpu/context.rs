@@ -4,6 +4,7 @@ use super::{
     driver::{Context, Driver, abi::*, text_of},
     kernel::Modules,
     release::Releases,
+    turnstile::Turnstile,
 };
 use crate::{Backend, Error, ErrorKind, Result, sync::lock};
 use std::{
@@ -114,6 +115,7 @@ pub(super) struct Gpu {
     pub service: RawStream,
     /// How many streams have been seen to run kernels at once.
     pub side_by_side: Mutex<usize>,
+    pub turnstile: Turnstile,
 }
 
 impl Gpu {
@@ -129,7 +131,7 @@ impl Gpu {
         let architecture = info.row()?;
         let mut context = Context::default();
         driver.check(driver.vendor.context(handle, &mut context), "open the device")?;
-        let (modules, releases, service, side_by_side) = Default::default();
+        let (modules, releases, service, side_by_side, turnstile) = Default::default();
         let mut gpu = Self {
             driver,
             index,
@@ -141,6 +143,7 @@ impl Gpu {
             releases,
             service,
             side_by_side,
+            turnstile,
         };
         // HIP has separate hardware queues for each priority, so no spinning kernel blocks it.
         gpu.service = gpu.create_stream(HIGH_PRIORITY)?;

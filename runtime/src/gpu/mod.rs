@@ -22,6 +22,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod topology;
+mod turnstile;
 
 pub use buffer::Buffer;
 pub(crate) use capture::Capture;

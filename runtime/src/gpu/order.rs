@@ -11,16 +11,21 @@ use super::{
     driver::abi::*,
     event::Event,
     stage::Stage,
+    turnstile::Pass,
 };
 use crate::{Error, ErrorKind, Result};
 use std::{
     ptr::{null, null_mut},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 /// A capture is never reported as over, so only the latest few are remembered. One that comes back
 /// after being forgotten gets a second pair of event nodes.
 const REMEMBERED_CAPTURES: usize = 8;
+
+/// A stream that has launched this lately is taken to have its hardware queue still.
+const LATELY: Duration = Duration::from_micros(100);
 
 /// Our latest launch in a capture.
 #[derive(Clone, Copy)]
@@ -37,6 +42,8 @@ pub(crate) struct Order {
     launches: Launches,
     tails: Vec<Tail>,
     stage: Stage,
+    /// Where and when the last turn began, if the turnstile is on.
+    last_turn: Option<(RawStream, Instant)>,
 }
 
 impl Order {
@@ -44,7 +51,8 @@ impl Order {
         let (gpu, stage) = (device.require_gpu()?, Stage::new(device)?);
         let launches = Launches(Arc::new(Event::new(gpu)?));
         gpu.watch_launches(launches.0.raw);
-        Ok(Self { gpu, launches, tails: Vec::with_capacity(REMEMBERED_CAPTURES), stage })
+        let tails = Vec::with_capacity(REMEMBERED_CAPTURES);
+        Ok(Self { gpu, launches, tails, stage, last_turn: None })
     }
 
     /// Takes the next turn on `stream`, to stage descriptors and launch.
@@ -52,6 +60,7 @@ impl Order {
         stream.check_device("the communicator", &Device { gpu: Some(self.gpu) })?;
         let entered = self.gpu.enter()?;
         let capture = Capture::on(self.gpu, stream.raw)?;
+        let pass = if capture.is_none() { self.pass_for(stream.raw) } else { None };
         let mut turn = Turn {
             order: self,
             stream,
@@ -59,10 +68,21 @@ impl Order {
             tail: None,
             is_next: true,
             begun: None,
+            _pass: pass,
             _entered: entered,
         };
         turn.wait_for_earlier_launches()?;
         Ok(turn)
+    }
+
+    /// Calls in a quick row skip the turnstile, or ranks would queue there for each.
+    fn pass_for(&mut self, stream: RawStream) -> Pass<'static> {
+        let turnstile = &self.gpu.turnstile;
+        let now = turnstile.is_on().then(Instant::now)?;
+        match self.last_turn.replace((stream, now)) {
+            Some((last, then)) if last == stream && now - then < LATELY => None,
+            _ => turnstile.pass(),
+        }
     }
 
     /// A handle with which any thread can wait for the launches, without holding this `Order`.
@@ -101,6 +121,7 @@ pub(crate) struct Turn<'a> {
     is_next: bool,
     /// The event of memory that has been staged for the next launch.
     begun: Option<RawEvent>,
+    _pass: Pass<'static>,
     _entered: Entered,
 }
 

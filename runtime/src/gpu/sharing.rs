@@ -29,6 +29,7 @@ impl Device {
         let Some(gpu) = self.gpu.filter(|_| ranks > 1) else { return Ok(()) };
         let mut proven = lock(&gpu.side_by_side);
         if *proven == 0 && self.backend() == Backend::Cuda {
+            gpu.turnstile.switch_on();
             self.open_queues()?;
         }
         if *proven < ranks {
@@ -56,8 +57,7 @@ impl Device {
         self.used_streams(CUDA_QUEUES).map(drop)
     }
 
-    /// New streams that have each run a kernel. Under CUDA, a stream's first one may wait for the
-    /// kernels of other ranks on this GPU, which may be waiting for it.
+    /// New streams that have each run a kernel, and so under CUDA have a hardware queue.
     #[doc(hidden)]
     pub fn used_streams(&self, count: usize) -> Result<Vec<Stream>> {
         if self.backend() != Backend::Cuda {

@@ -90,7 +90,7 @@ impl<'a> Bench<'a> {
     ) -> Result<(f64, f64, Option<f64>)> {
         let calls = self.options.calls(&case.series, case.bytes());
         self.new_inputs(work)?;
-        // A stream's first kernel may wait for those of other ranks on this GPU.
+        // Ranks start together, on streams that have their hardware queues by now.
         self.stream.synchronize()?;
         self.seat.meet()?;
         self.run(member, work, &Batch { graph: None, calls: self.options.warm_up_calls(calls) })?;
