@@ -56,7 +56,7 @@ pub struct Tuning {
     pub bulk_tile: u32,
     /// A larger least tile for transfers, of which a rank may have many under way at once.
     pub transfer_tile: u32,
-    /// The largest tile in which a CPU works on registered buffers.
+    /// The largest tile of a call that works in place.
     pub in_place_tile: u32,
     /// Bulk tiles shrink until one step of all ranks writes no more than this, so that it is read
     /// from the cache.

@@ -4,7 +4,7 @@ use crate::{in_threads, ranks, ranks_with};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::sleep;
 use std::time::Duration;
-use wccl::{Algorithm, Config, Device, Operator, Stream};
+use wccl::{Algorithm, Config, Device, Graph, Operator, Stream};
 
 const PAUSE: Duration = Duration::from_millis(30);
 
@@ -47,11 +47,15 @@ pub fn a_root_runs_ten_thousand_broadcasts_ahead(device: &Device) {
 pub fn ranks_may_start_on_new_streams_all_at_once(device: &Device) {
     in_threads(ranks(device, 8), |rank, meet| {
         let (input, mut output) = (rank.buffer([1u32]), rank.buffer([0]));
-        for _ in 0..4000 {
+        let mut call =
+            |stream: &Stream| rank.comm.on(stream).all_reduce((&input, &mut output), Operator::Sum);
+        let graph = Graph::capture(&rank.stream, || call(&rank.stream))?;
+        for round in 0..4000 {
             let stream = Stream::new(device)?;
             meet();
             for _ in 0..8 {
-                rank.comm.on(&stream).all_reduce((&input, &mut output), Operator::Sum)?;
+                // SAFETY: the buffers and the communicator outlive the replay.
+                if round % 2 == 0 { call(&stream) } else { unsafe { graph.replay(&stream) } }?;
             }
             rank.comm.synchronize()?;
             meet();

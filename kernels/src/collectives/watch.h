@@ -64,7 +64,8 @@ public:
   }
 
   /// Returns `has_failed`. The mark goes first, since a worker that fails waits only for those that
-  /// it finds running.
+  /// it finds running. A fence would slow every call, so one that starts in that very instant could
+  /// still be missed.
   WCCL_DEVICE bool begin() const {
     mark(kRunning);
     return has_failed();

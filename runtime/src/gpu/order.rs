@@ -42,7 +42,7 @@ pub(crate) struct Order {
     launches: Launches,
     tails: Vec<Tail>,
     stage: Stage,
-    /// Where and when the last turn began, if the turnstile is on.
+    /// Where and when the last eager turn ended, if the turnstile is on.
     last_turn: Option<(RawStream, Instant)>,
 }
 
@@ -60,7 +60,7 @@ impl Order {
         stream.check_device("the communicator", &Device { gpu: Some(self.gpu) })?;
         let entered = self.gpu.enter()?;
         let capture = Capture::on(self.gpu, stream.raw)?;
-        let pass = if capture.is_none() { self.pass_for(stream.raw) } else { None };
+        let pass = if capture.is_none() { self.pass_for(stream) } else { None };
         let mut turn = Turn {
             order: self,
             stream,
@@ -76,13 +76,10 @@ impl Order {
     }
 
     /// Calls in a quick row skip the turnstile, or ranks would queue there for each.
-    fn pass_for(&mut self, stream: RawStream) -> Pass<'static> {
-        let turnstile = &self.gpu.turnstile;
-        let now = turnstile.is_on().then(Instant::now)?;
-        match self.last_turn.replace((stream, now)) {
-            Some((last, then)) if last == stream && now - then < LATELY => None,
-            _ => turnstile.pass(),
-        }
+    fn pass_for(&self, stream: &Stream) -> Option<Pass<'static>> {
+        let follows = |(last, then): (_, Instant)| last == stream.raw && then.elapsed() < LATELY;
+        let skips = !stream.is_first_launch() && self.last_turn.is_some_and(follows);
+        if skips { None } else { self.gpu.turnstile.pass() }
     }
 
     /// A handle with which any thread can wait for the launches, without holding this `Order`.
@@ -121,7 +118,7 @@ pub(crate) struct Turn<'a> {
     is_next: bool,
     /// The event of memory that has been staged for the next launch.
     begun: Option<RawEvent>,
-    _pass: Pass<'static>,
+    _pass: Option<Pass<'static>>,
     _entered: Entered,
 }
 
@@ -212,6 +209,9 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         self.begun.into_iter().for_each(|begun| self.order.stage.cancel(begun));
+        if self.capture.is_none() && self.order.gpu.turnstile.is_on() {
+            self.order.last_turn = Some((self.stream.raw, Instant::now()));
+        }
     }
 }
 

@@ -2,7 +2,10 @@
 
 use super::{Device, Slice, SliceMut, driver::abi::*, slice::same_length};
 use crate::{Element, Error, Result};
-use std::ffi::c_void;
+use std::{
+    ffi::c_void,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 /// A HIP or CUDA stream. On the CPU it is null, and work is complete when a call returns.
 #[derive(Debug)]
@@ -10,6 +13,8 @@ pub struct Stream {
     pub(super) raw: RawStream,
     device: Device,
     owned: bool,
+    /// We made it, and have launched no collective or graph on it.
+    is_new: AtomicBool,
 }
 
 impl Stream {
@@ -26,12 +31,22 @@ impl Stream {
 
     fn with_priority(device: &Device, priority: i32) -> Result<Self> {
         let Some(gpu) = device.gpu else { return Ok(Self::null(device)) };
-        Ok(Self { raw: gpu.create_stream(priority)?, device: device.clone(), owned: true })
+        Ok(Self {
+            raw: gpu.create_stream(priority)?,
+            device: device.clone(),
+            owned: true,
+            is_new: true.into(),
+        })
     }
 
     /// The device's null stream. Ranks that share a GPU need a stream each instead.
     pub fn null(device: &Device) -> Self {
-        Self { raw: RawStream::default(), device: device.clone(), owned: false }
+        Self {
+            raw: RawStream::default(),
+            device: device.clone(),
+            owned: false,
+            is_new: false.into(),
+        }
     }
 
     /// Borrows a `hipStream_t` or `cudaStream_t`. On the CPU, `raw` is ignored.
@@ -40,7 +55,7 @@ impl Stream {
     /// `raw` is null, or a stream of `device` that outlives the result.
     pub unsafe fn from_raw(device: &Device, raw: *mut c_void) -> Self {
         let raw = if device.is_cpu() { RawStream::default() } else { RawStream(raw) };
-        Self { raw, device: device.clone(), owned: false }
+        Self { raw, device: device.clone(), owned: false, is_new: false.into() }
     }
 
     /// The `hipStream_t` or `cudaStream_t`.
@@ -82,6 +97,11 @@ impl Stream {
         let bytes = from.len() * size_of::<T>();
         // SAFETY: both are slices of this size on this device, and one is borrowed exclusively.
         unsafe { self.copy_raw(to.as_mut_ptr() as u64, from.as_ptr() as u64, bytes) }
+    }
+
+    /// Whether the collective or graph about to be launched is the first. Never on a borrowed stream.
+    pub(super) fn is_first_launch(&self) -> bool {
+        self.is_new.load(Relaxed) && self.is_new.swap(false, Relaxed)
     }
 
     /// Refuses an argument that lives on another device.

@@ -6,24 +6,27 @@
 
 use std::{
     sync::{
-        Mutex, MutexGuard,
+        Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
     time::{Duration, Instant},
 };
 
+use crate::sync::lock;
+
 /// A launch on a full stream blocks, and may be waiting for a thread that wants to pass.
 const PATIENCE: Duration = Duration::from_millis(50);
-
-/// While it is held, no other thread passes.
-pub(super) type Pass<'a> = Option<MutexGuard<'a, ()>>;
 
 #[derive(Default)]
 pub(super) struct Turnstile {
     is_on: AtomicBool,
-    inside: Mutex<()>,
+    /// When the pass that is out was given.
+    taken: Mutex<Option<Instant>>,
 }
+
+/// Keeps other threads out until it is dropped, or has been held too long.
+pub(super) struct Pass<'a>(&'a Turnstile, Instant);
 
 impl Turnstile {
     pub fn switch_on(&self) {
@@ -34,15 +37,23 @@ impl Turnstile {
         self.is_on.load(Relaxed)
     }
 
-    pub fn pass(&self) -> Pass<'_> {
-        let deadline = self.is_on().then(|| Instant::now() + PATIENCE)?;
-        loop {
-            let pass = self.inside.try_lock().ok();
-            if pass.is_some() || Instant::now() > deadline {
-                return pass;
+    /// `None` while it is off.
+    pub fn pass(&self) -> Option<Pass<'_>> {
+        while self.is_on() {
+            let mut taken = lock(&self.taken);
+            if taken.is_none_or(|then| then.elapsed() >= PATIENCE) {
+                return Some(Pass(self, *taken.insert(Instant::now())));
             }
+            drop(taken);
             thread::yield_now();
         }
+        None
+    }
+}
+
+impl Drop for Pass<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.taken).take_if(|then| *then == self.1);
     }
 }
 
@@ -51,14 +62,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_thread_that_stays_inside_holds_up_others_but_does_not_stop_them() {
+    fn a_pass_that_is_held_too_long_goes_to_the_next_thread() {
         let turnstile = Turnstile::default();
         assert!(turnstile.pass().is_none());
         turnstile.switch_on();
-        let (first, begun) = (turnstile.pass(), Instant::now());
-        assert!(first.is_some() && turnstile.pass().is_none());
-        assert!(begun.elapsed() >= PATIENCE);
+        let (first, second) = (turnstile.pass().unwrap(), turnstile.pass().unwrap());
+        assert!(second.1 - first.1 >= PATIENCE);
         drop(first);
-        assert!(turnstile.pass().is_some());
+        assert_eq!(*lock(&turnstile.taken), Some(second.1));
+        drop(second);
+        assert_eq!(*lock(&turnstile.taken), None);
     }
 }
