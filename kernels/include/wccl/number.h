@@ -14,11 +14,6 @@ struct Fp8 {
   u8 bits;
 };
 
-namespace detail {
-template <class T> constexpr bool kIsFp8 = false;
-template <> inline constexpr bool kIsFp8<Fp8> = true;
-} // namespace detail
-
 /// Two accumulators that came from, or go to, the halves of one word.
 struct Float2 {
   float low, high;
@@ -73,8 +68,6 @@ template <> struct Number<Fp8> {
 template <class T, int Words>
 WCCL_DEVICE void unpack(const Number<T>& number, const u32 (&words)[Words],
                         typename Number<T>::Wide* values) {
-  if constexpr (detail::kIsFp8<T>)
-    if (detail::widen_natively(number.format, words, values, 4 * Words)) return;
   WCCL_UNROLL
   for (int word = 0; word < Words; word += (sizeof(T) + 3) / 4) {
     if constexpr (sizeof(T) == 8) {
@@ -97,8 +90,6 @@ WCCL_DEVICE void unpack(const Number<T>& number, const u32 (&words)[Words],
 template <class T, int Words>
 WCCL_DEVICE void pack(const Number<T>& number, const typename Number<T>::Wide* values,
                       u32 (&words)[Words]) {
-  if constexpr (detail::kIsFp8<T>)
-    if (detail::narrow_natively(number.format, values, words, 4 * Words)) return;
   WCCL_UNROLL
   for (int word = 0; word < Words; ++word) {
     if constexpr (sizeof(T) == 8) {

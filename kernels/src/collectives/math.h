@@ -2,8 +2,8 @@
 // rounds.
 #pragma once
 
+#include "fp8.h"
 #include "move.h"
-#include <wccl/number.h>
 
 namespace wccl {
 
@@ -54,7 +54,7 @@ template <class T, u32 Halves> struct TypedMath {
 
   WCCL_DEVICE void add(const u32 (&halves)[Halves], bool first, bool scaled, u64 scalar) {
     Wide values[kCount];
-    unpack(number, halves, values);
+    unpack_natively(number, halves, values);
     if (scaled) {
       const Wide factor = number.widen(bit_cast<T>(detail::Bits<sizeof(T)>(scalar)));
       WCCL_UNROLL
@@ -81,7 +81,7 @@ template <class T, u32 Halves> struct TypedMath {
       WCCL_UNROLL
       for (int i = 0; i < kCount; i++) folded[i] = divide(folded[i], task.ranks);
     }
-    pack(number, folded, halves);
+    pack_natively(number, folded, halves);
   }
 };
 

@@ -78,6 +78,7 @@ fn planted_faults_are_found() {
     let swap = |from, to| SPECIMEN.replace(from, to);
     let cases = [
         ("gfx1151", plant(SCRATCH_USE), "bytes of scratch"),
+        ("compute_90", plant(SCRATCH_USE), "local memory"),
         ("gfx1151", plant(INDIRECT_CALL), "a hostcall argument"),
         ("gfx1030", few_registers.replace("// PLANT", SPILL), "spilled vector registers"),
         ("gfx942", plant("fetch_add(args.flag, 1);"), "a read-modify-write"),

@@ -78,7 +78,10 @@ fn has(kernel: &Kernel, pattern: Pattern) -> bool {
 
 /// The faults that no kernel may have.
 pub fn general_faults(target: &str, kernel: &Kernel) -> Vec<String> {
-    let Some(row) = Architecture::amd(target) else { return Vec::new() };
+    let Some(row) = Architecture::amd(target) else {
+        let has_stack = kernel.instructions.iter().any(|line| line.starts_with(".local "));
+        return Vec::from_iter(has_stack.then(|| "variables in local memory".into()));
+    };
     let mut faults = Vec::new();
     let wave = kernel.number("wavefront_size");
     if wave != row.wave {

@@ -92,44 +92,4 @@ WCCL_DEVICE u32 narrow_brains(float low, float high) {
 #endif
 }
 
-// Whole words of fp8. These return false where there are no instructions for the format.
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-
-WCCL_DEVICE bool widen_natively(FloatFormat format, const u32* words, float* values, int count) {
-  if (format.unsigned_zero) return false;
-  WCCL_UNROLL
-  for (int at = 0; at < count; at += 2) {
-    const u16 bits = u16(words[at / 4] >> at % 4 * 8);
-    u32 halves;
-    if (format.mantissa == 2)
-      asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(bits));
-    else
-      asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(bits));
-    widen_halves(halves, values[at], values[at + 1]);
-  }
-  return true;
-}
-
-WCCL_DEVICE bool narrow_natively(FloatFormat format, const float* values, u32* words, int count) {
-  if (format.unsigned_zero) return false;
-  WCCL_UNROLL
-  for (int at = 0; at < count; at += 2) {
-    const float low = values[at], high = values[at + 1];
-    u16 bits;
-    if (format.mantissa == 2)
-      asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(high), "f"(low));
-    else
-      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(high), "f"(low));
-    words[at / 4] = at % 4 == 0 ? bits : words[at / 4] | u32(bits) << 16;
-  }
-  return true;
-}
-
-#else
-
-WCCL_DEVICE bool widen_natively(FloatFormat, const u32*, float*, int) { return false; }
-WCCL_DEVICE bool narrow_natively(FloatFormat, const float*, u32*, int) { return false; }
-
-#endif
-
 } // namespace wccl::detail
