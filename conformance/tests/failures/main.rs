@@ -1,7 +1,8 @@
 //! Every way to fail, with real processes: each ends in an error that names the rank and the call.
 //!
 //! A row with a kernel in it runs on the CPU, on the stand-in GPU and, when asked for with
-//! `cargo test --test failures -- --ignored ::gpu`, on a real one.
+//! `cargo test --test failures -- --ignored ::gpu --test-threads 1`, on a real one. Processes take
+//! over a second each to open it, one after the other, so a link takes about a minute.
 
 /// Makes a test for each kind of device out of `fn row(job: &Job)`, whose ranks run `part`.
 macro_rules! on_every_device {
