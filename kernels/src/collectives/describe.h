@@ -12,6 +12,11 @@ WCCL_DEVICE u32 place_in(u32 ports, u32 port = lane_id()) {
   return __builtin_popcount(ports & ((1u << port) - 1));
 }
 
+/// The chunk that a step moves for a port.
+WCCL_DEVICE u32 chunk_for(Step step, u32 port) {
+  return step.flags & STEP_EACH ? port : step.chunk;
+}
+
 /// How much of a chunk lies in the tile at `offset`, whose type must hold the call's size.
 template <class Size>
 WCCL_DEVICE u32 tile_length(const Task& task, u32 chunk, Size offset, u32 tile_bytes) {

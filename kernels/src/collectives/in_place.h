@@ -115,7 +115,7 @@ template <bool Scales> class InPlace {
   WCCL_DEVICE void describe(u32 piece, bool is_afterwards) const {
     const Task& task = work.task;
     const Step step = is_afterwards ? work.afterwards : work.in_place;
-    const u32 lane = lane_id() % MAX_PORTS, chunk = step.flags & STEP_EACH ? lane : step.chunk;
+    const u32 lane = lane_id() % MAX_PORTS, chunk = chunk_for(step, lane);
     const u64 offset = pieces.offset(piece);
     const u32 bytes = tile_length(task, chunk, offset, pieces.bytes());
     const bool reads = is_peer && has_lane(step.sources), writes = is_peer && has_lane(step.dests);

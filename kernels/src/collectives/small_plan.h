@@ -171,7 +171,7 @@ template <class Math> class SmallPlan {
 
   /// The input's loads are under way while `ready` waits for the tracks.
   template <u32 Peers, u32 Rows, class Ready> WCCL_DEVICE bool send(Step step, Ready ready) {
-    const u32 ports = step.dests & peers(), chunk = step.flags & STEP_EACH ? lane_id() : step.chunk;
+    const u32 ports = step.dests & peers(), chunk = chunk_for(step, lane_id());
     const u32 bytes = length(chunk), longest = length(step.chunk);
     list(ends.from, ports, {input(chunk), 0, bytes});
     wave_sync();
@@ -246,8 +246,7 @@ template <class Math> class SmallPlan {
   }
 
   template <u32 Peers, u32 Rows> WCCL_DEVICE bool gather(Step step) {
-    const u32 ports = step.sources & peers(),
-              chunk = step.flags & STEP_EACH ? lane_id() : step.chunk;
+    const u32 ports = step.sources & peers(), chunk = chunk_for(step, lane_id());
     const u32 bytes = length(chunk), longest = length(step.chunk);
     list(ends.from, ports, incoming(bytes));
     list(ends.to, ports, {output(chunk), 0, bytes});

@@ -34,7 +34,7 @@ template <bool Scales> struct Stepper {
   }
 
   WCCL_DEVICE void describe(Fifo fifo, const Task& task, Step step, u32 own, u64 tile, Move& move) {
-    const u32 peers = ~(1u << own), chunk = step.flags & STEP_EACH ? lane_id() : step.chunk;
+    const u32 peers = ~(1u << own), chunk = chunk_for(step, lane_id());
     const bool reads = has_lane(step.sources & peers), writes = has_lane(step.dests & peers);
     const u64 offset = tile * task.tile_bytes;
     bytes = tile_length(task, chunk, offset, task.tile_bytes);
