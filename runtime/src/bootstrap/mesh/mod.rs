@@ -4,6 +4,7 @@
 //! another rank only when it first writes to it.
 
 mod control;
+mod entry;
 mod regroup;
 mod service;
 mod state;
@@ -18,13 +19,8 @@ use std::{
 pub(crate) use control::Control;
 pub(crate) use state::{Departure, News};
 
-use super::{
-    Launcher, Peer, UniqueId,
-    net::{Gate, Key, Reach, random},
-    rendezvous::{self, Joined},
-    spawn,
-};
-use crate::{Error, Result, config::Settings, sync::lock};
+use super::{rendezvous::Joined, spawn};
+use crate::{Result, config::Settings, sync::lock};
 
 /// The most ranks of which all pairs are connected.
 const ALL_PAIRS: usize = wccl_core::descriptor::MAX_PORTS;
@@ -36,48 +32,6 @@ pub(crate) struct Mesh {
 }
 
 impl Mesh {
-    pub fn join(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Result<Self> {
-        Self::form(rank, rendezvous::by_id(id, rank, size, settings)?, settings)
-    }
-
-    pub fn connect(address: &str, rank: usize, size: usize, settings: &Settings) -> Result<Self> {
-        let secret = settings.secret.as_deref().unwrap_or_default();
-        Self::form(rank, rendezvous::by_address(address, secret, rank, size, settings)?, settings)
-    }
-
-    pub fn from_env(settings: &Settings) -> Result<Self> {
-        let Launcher { rank, size, address, job, .. } = Launcher::detect()?.ok_or_else(|| {
-            Error::invalid(
-                "the environment names no rank: start with mpirun, srun or torchrun, or set RANK, \
-                 WORLD_SIZE, MASTER_ADDR and MASTER_PORT",
-            )
-        })?;
-        let address = settings.rendezvous.as_ref().or(address.as_ref()).ok_or_else(|| {
-            Error::invalid(
-                "the launcher does not say where rank 0 runs: set NCCL_COMM_ID=host:port, or \
-                 MASTER_ADDR and MASTER_PORT",
-            )
-        })?;
-        let secret = settings.secret.as_ref().unwrap_or(&job);
-        Self::form(rank, rendezvous::by_address(address, secret, rank, size, settings)?, settings)
-    }
-
-    /// Every rank of a communicator inside this process.
-    pub fn local(size: usize, settings: &Settings) -> Result<Vec<Self>> {
-        rendezvous::check_rank(0, size)?;
-        let key = Key::new(&random::<16>()?);
-        let gates = (0..size).map(|_| Gate::open(Reach::Loopback, key, settings));
-        let gates = gates.collect::<Result<Vec<_>>>()?;
-        let peers = gates.iter().map(|gate| Peer::here(gate.door.clone(), settings));
-        let peers = peers.collect::<Result<Vec<_>>>()?;
-        let start =
-            |(rank, gate)| Self::start(rank, Joined { gate, peers: peers.clone() }, settings);
-        let meshes = gates.into_iter().enumerate().map(start).collect::<Result<Vec<_>>>()?;
-        // Downwards, so that the ranks that one waits for have dialled already.
-        meshes.iter().rev().try_for_each(|mesh| mesh.meet_neighbours())?;
-        Ok(meshes)
-    }
-
     fn form(rank: usize, joined: Joined, settings: &Settings) -> Result<Self> {
         let mesh = Self::start(rank, joined, settings)?;
         mesh.meet_neighbours()?;

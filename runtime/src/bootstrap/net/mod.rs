@@ -7,6 +7,7 @@ mod fork;
 mod gate;
 mod handshake;
 mod interfaces;
+mod liveness;
 mod socket;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,56 @@
+//! The ways for ranks that do not know each other yet to form a mesh.
+
+use super::Mesh;
+use crate::{
+    Error, Result,
+    bootstrap::{
+        Launcher, Peer, UniqueId,
+        net::{Gate, Key, Reach, random},
+        rendezvous::{self, Joined},
+    },
+    config::Settings,
+};
+
+impl Mesh {
+    pub fn join(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Result<Self> {
+        Self::form(rank, rendezvous::by_id(id, rank, size, settings)?, settings)
+    }
+
+    pub fn connect(address: &str, rank: usize, size: usize, settings: &Settings) -> Result<Self> {
+        let secret = settings.secret.as_deref().unwrap_or_default();
+        Self::form(rank, rendezvous::by_address(address, secret, rank, size, settings)?, settings)
+    }
+
+    pub fn from_env(settings: &Settings) -> Result<Self> {
+        let Launcher { rank, size, address, job, .. } = Launcher::detect()?.ok_or_else(|| {
+            Error::invalid(
+                "the environment names no rank: start with mpirun, srun or torchrun, or set RANK, \
+                 WORLD_SIZE, MASTER_ADDR and MASTER_PORT",
+            )
+        })?;
+        let address = settings.rendezvous.as_ref().or(address.as_ref()).ok_or_else(|| {
+            Error::invalid(
+                "the launcher does not say where rank 0 runs: set NCCL_COMM_ID=host:port, or \
+                 MASTER_ADDR and MASTER_PORT",
+            )
+        })?;
+        let secret = settings.secret.as_ref().unwrap_or(&job);
+        Self::form(rank, rendezvous::by_address(address, secret, rank, size, settings)?, settings)
+    }
+
+    /// Every rank of a communicator inside this process.
+    pub fn local(size: usize, settings: &Settings) -> Result<Vec<Self>> {
+        rendezvous::check_rank(0, size)?;
+        let key = Key::new(&random::<16>()?);
+        let gates = (0..size).map(|_| Gate::open(Reach::Loopback, key, settings));
+        let gates = gates.collect::<Result<Vec<_>>>()?;
+        let peers = gates.iter().map(|gate| Peer::here(gate.door.clone(), settings));
+        let peers = peers.collect::<Result<Vec<_>>>()?;
+        let start =
+            |(rank, gate)| Self::start(rank, Joined { gate, peers: peers.clone() }, settings);
+        let meshes = gates.into_iter().enumerate().map(start).collect::<Result<Vec<_>>>()?;
+        // Downwards, so that the ranks that one waits for have dialled already.
+        meshes.iter().rev().try_for_each(|mesh| mesh.meet_neighbours())?;
+        Ok(meshes)
+    }
+}
