@@ -34,6 +34,9 @@ bitflags! {
         const APU = 1 << 2;
         /// A kernel may start before the one ahead of it in the stream has ended.
         const DEPENDENT_LAUNCH = 1 << 3;
+        /// A kernel's system fences cover ordinary memory, which on AMD takes instructions that
+        /// write back and invalidate L2. Without that, peers must not even read coarse memory.
+        const FENCES_COARSE_MEMORY = 1 << 4;
     }
 }
 
@@ -74,8 +77,8 @@ pub struct Architecture {
 const HDP: Capabilities = Capabilities::NEEDS_HDP_FLUSH;
 const UNCACHED: Capabilities = Capabilities::UNCACHED_MEMORY;
 const HDP_UNCACHED: Capabilities = HDP.union(UNCACHED);
-const PLAIN: Capabilities = Capabilities::empty();
-const DEPENDENT: Capabilities = Capabilities::DEPENDENT_LAUNCH;
+const FENCES: Capabilities = Capabilities::FENCES_COARSE_MEMORY;
+const DEPENDENT: Capabilities = FENCES.union(Capabilities::DEPENDENT_LAUNCH);
 
 const CDNA: Tuning = Tuning { threads: 256, blocks: 56, unroll: 2, warp_channels_from: 0 };
 const RDNA: Tuning = Tuning { threads: 256, blocks: 16, unroll: 4, warp_channels_from: 0 };
@@ -131,16 +134,16 @@ const fn cuda(
 pub static ARCHITECTURES: &[Architecture] = &[
     cdna("gfx906", Fp8Format::None, HDP_UNCACHED),
     cdna("gfx908", Fp8Format::None, HDP_UNCACHED),
-    cdna("gfx90a", Fp8Format::None, UNCACHED),
-    cdna("gfx942", Fp8Format::Fnuz, UNCACHED),
-    cdna("gfx950", Fp8Format::Ocp, UNCACHED),
+    cdna("gfx90a", Fp8Format::None, UNCACHED.union(FENCES)),
+    cdna("gfx942", Fp8Format::Fnuz, UNCACHED.union(FENCES)),
+    cdna("gfx950", Fp8Format::Ocp, UNCACHED.union(FENCES)),
     rdna("gfx1030", Fp8Format::None, HDP_UNCACHED, "gfx10-3-generic"),
     rdna("gfx1100", Fp8Format::None, HDP_UNCACHED, "gfx11-generic"),
     rdna("gfx1101", Fp8Format::None, HDP_UNCACHED, "gfx11-generic"),
     rdna("gfx1102", Fp8Format::None, HDP_UNCACHED, "gfx11-generic"),
     rdna("gfx1151", Fp8Format::None, HDP_UNCACHED.union(Capabilities::APU), "gfx11-generic"),
-    rdna("gfx1200", Fp8Format::Ocp, HDP, "gfx12-generic"),
-    rdna("gfx1201", Fp8Format::Ocp, HDP, "gfx12-generic"),
+    rdna("gfx1200", Fp8Format::Ocp, HDP.union(FENCES), "gfx12-generic"),
+    rdna("gfx1201", Fp8Format::Ocp, HDP.union(FENCES), "gfx12-generic"),
     generic(
         "gfx10-3-generic",
         Fp8Format::None,
@@ -153,9 +156,9 @@ pub static ARCHITECTURES: &[Architecture] = &[
         HDP_UNCACHED,
         &["gfx1103", "gfx1150", "gfx1152", "gfx1153"],
     ),
-    generic("gfx12-generic", Fp8Format::Ocp, HDP, &[]),
-    cuda("sm_75", Fp8Format::None, PLAIN, "compute_75"),
-    cuda("sm_80", Fp8Format::None, PLAIN, "compute_75"),
+    generic("gfx12-generic", Fp8Format::Ocp, HDP.union(FENCES), &[]),
+    cuda("sm_75", Fp8Format::None, FENCES, "compute_75"),
+    cuda("sm_80", Fp8Format::None, FENCES, "compute_75"),
     cuda("sm_90", Fp8Format::Ocp, DEPENDENT, "compute_90"),
     cuda("sm_100", Fp8Format::Ocp, DEPENDENT, "compute_90"),
     cuda("sm_120", Fp8Format::Ocp, DEPENDENT, "compute_90"),

@@ -1,6 +1,7 @@
 //! Hardware that we lack, on the rigs: AMD GPUs under AMD's own runtime, and unlike ranks together.
 
 mod amd;
+mod coarse;
 mod mixed;
 mod residency;
 mod workload;

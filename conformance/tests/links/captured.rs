@@ -223,7 +223,7 @@ fn map_during_a_capture(me: &Rank) {
 #[test]
 fn mapping_and_unmapping_break_no_capture_of_either_vendor() {
     let job = Job::new(map_during_a_capture);
-    let amd = job.with(Rig::hip(&["gfx1151"]).compute_units(&[2]).environment());
+    let amd = job.with(Rig::hip(&["gfx942"]).compute_units(&[2]).environment());
     for job in [on_rig(&job, Rig::cuda(&[32])), amd.with([("WCCL_BACKEND", "hip")])] {
         in_turns(&job, &["seen"; 3]);
     }

@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use wccl_core::descriptor::{MAX_PORTS, Offer};
+use wccl_core::{
+    arch::Capabilities,
+    descriptor::{MAX_PORTS, Offer},
+};
 
 use super::{
     Registration,
@@ -63,6 +66,8 @@ pub(in crate::link) struct Registry {
     pub(super) device: Device,
     /// Whether every rank lets captured calls register their buffers.
     pub serves_graphs: bool,
+    /// Whether peers may read coarse memory: its owner must write it back, and they invalidate it.
+    reads_coarse: bool,
     entries: Mutex<Vec<Entry>>,
     /// How many of the entries the program has registered.
     count: AtomicUsize,
@@ -81,11 +86,16 @@ impl Registry {
         // Where ranks share a GPU, an import cannot be closed without a call from the program.
         let imports = (0..mesh.size()).any(|peer| !mesh.same_process(peer));
         let willing = graphs && !(imports && device.is_shared_by_ranks());
-        let serves_graphs = mesh.all_gather(&[willing.into()])?.iter().all(|word| word == &[1]);
+        let fences =
+            device.architecture().is_none_or(|row| row.has(Capabilities::FENCES_COARSE_MEMORY));
+        let votes = mesh.all_gather(&[willing.into(), fences.into()])?;
+        let [serves_graphs, reads_coarse] =
+            [0, 1].map(|question| votes.iter().all(|vote| vote.get(question) == Some(&1)));
         let registry = Arc::new(Self {
             control: mesh.handle(),
             device: device.clone(),
             serves_graphs,
+            reads_coarse,
             entries: Mutex::default(),
             count: AtomicUsize::new(0),
             next_id: AtomicU64::new(0),
@@ -116,6 +126,9 @@ impl Registry {
         let device = &self.device;
         let block = Block::holding(&range).filter(|block| block.is_host() == device.is_cpu());
         let writable = device.backend() != Backend::Hip || block.is_some();
+        if !writable && !self.reads_coarse {
+            return Err(Error::invalid("these GPUs can share only memory from wccl's allocator"));
+        }
         let ticket = match block {
             Some(block) => Some((block.ticket(device), block.start())),
             None if device.is_cpu() && self.other_processes().next().is_none() => None,
