@@ -90,8 +90,8 @@ impl Primitives {
         let ffi::Shape { rows, columns, axis, stride, output_stride } = job.shape;
         let shape = Shape::matrix(rows, columns, axis.try_into()?);
         let shape = shape.with_stride(stride).with_output_stride(output_stride);
+        let spans = (job.input.on(self.0.device())?, job.output.on(self.0.device())?);
         // SAFETY: the caller's promise.
-        let spans = unsafe { (job.input.on(self.0.device())?, job.output.on(self.0.device())?) };
-        primitive.run(&self.0, &stream.0, job.data_type.try_into()?, shape, spans)
+        unsafe { primitive.run(&self.0, &stream.0, job.data_type.try_into()?, shape, spans) }
     }
 }

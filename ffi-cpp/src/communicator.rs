@@ -148,9 +148,9 @@ impl Communicator {
         span: ffi::Span,
     ) -> Result<Box<Registration>> {
         guard(|| {
+            let (data_type, span) = (data_type.try_into()?, span.on(self.0.device())?);
             // SAFETY: the caller's promise.
-            let span = unsafe { span.on(self.0.device()) }?;
-            Ok(Box::new(Registration(span::register(&self.0, data_type.try_into()?, span)?)))
+            Ok(Box::new(Registration(unsafe { span::register(&self.0, data_type, span) }?)))
         })
     }
 }

@@ -68,13 +68,10 @@ impl ffi::Device {
 }
 
 impl ffi::Span {
-    /// # Safety
-    /// As for [`Span::new`].
-    pub unsafe fn on(self, usual: &wccl::Device) -> Result<Span> {
+    pub fn on(self, usual: &wccl::Device) -> Result<Span> {
         let is_usual = self.device.backend == ffi::Backend::Auto || self.device == usual.into();
         let device = if is_usual { usual.clone() } else { self.device.open()? };
-        // SAFETY: the caller's promise.
-        Ok(unsafe { Span::new(device, self.address, self.len) })
+        Ok(Span::new(device, self.address, self.len))
     }
 }
 

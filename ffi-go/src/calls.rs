@@ -42,7 +42,11 @@ impl Call {
 
     fn submit(&self, queue: wccl::Queue, held: &mut Held) -> wccl::Result<()> {
         let scalar_at = self.scalar_at.as_ref().map(|region| region.span(held)).transpose()?;
-        Request {
+        let send_counts = all_unsigned("the send count", &self.send_counts)?;
+        let send_offsets = all_unsigned("the send offset", &self.send_offsets)?;
+        let receive_counts = all_unsigned("the receive count", &self.receive_counts)?;
+        let receive_offsets = all_unsigned("the receive offset", &self.receive_offsets)?;
+        let request = Request {
             operation: self.operation,
             data_type: self.data_type,
             operator: self.operator,
@@ -51,16 +55,11 @@ impl Call {
             input: self.input.span(held)?,
             output: self.output.span(held)?,
             bias: self.bias.span(held)?,
-            sent: Parts::new(
-                &all_unsigned("the send count", &self.send_counts)?,
-                &all_unsigned("the send offset", &self.send_offsets)?,
-            ),
-            received: Parts::new(
-                &all_unsigned("the receive count", &self.receive_counts)?,
-                &all_unsigned("the receive offset", &self.receive_offsets)?,
-            ),
-        }
-        .submit(queue)
+            sent: Parts::new(&send_counts, &send_offsets),
+            received: Parts::new(&receive_counts, &receive_offsets),
+        };
+        // SAFETY: the Go module checked the bounds and the type, and the memory is held or pinned.
+        unsafe { request.submit(queue) }
     }
 }
 
@@ -131,7 +130,8 @@ impl Primitives {
         let primitives = self.0.get()?;
         let mut held: Held = vec![primitives.clone()];
         let spans = (job.input.span(&mut held)?, job.output.span(&mut held)?);
-        primitive.run(&primitives, &*stream.inner.get()?, job.data_type, shape, spans)?;
+        // SAFETY: the Go module checked the bounds and the type, and the memory is held or pinned.
+        unsafe { primitive.run(&primitives, &*stream.inner.get()?, job.data_type, shape, spans) }?;
         stream.keep(&held);
         Ok(())
     }

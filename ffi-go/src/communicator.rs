@@ -152,7 +152,9 @@ impl Communicator {
 
     fn register(&self, data_type: DataType, region: Region) -> Result<Registration> {
         let mut held = Held::new();
-        let registration = span::register(&self.inner, data_type, region.span(&mut held)?)?;
+        let span = region.span(&mut held)?;
+        // SAFETY: the Go module checked the bounds, and the result holds the memory.
+        let registration = unsafe { span::register(&self.inner, data_type, span) }?;
         Ok(Registration(Closable::new("the registration", (registration, held))))
     }
 

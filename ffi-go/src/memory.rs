@@ -37,8 +37,7 @@ impl Region {
             held.push(memory.owner.get()?);
             device = memory.device.clone();
         }
-        // SAFETY: the Go module checked the bounds and the type, and the memory is held or pinned.
-        Ok(unsafe { Span::new(device, self.address as usize, self.count as usize) })
+        Ok(Span::new(device, self.address as usize, self.count as usize))
     }
 }
 
@@ -78,5 +77,6 @@ impl Memory {
 #[uniffi::export]
 fn copy_now(data_type: DataType, from: Region, to: Region) -> Result<()> {
     let held = &mut Held::new();
-    Ok(span::copy(None, data_type, from.span(held)?, to.span(held)?)?)
+    // SAFETY: the Go module checked the bounds and the type, and the memory is held or pinned.
+    Ok(unsafe { span::copy(None, data_type, from.span(held)?, to.span(held)?) }?)
 }

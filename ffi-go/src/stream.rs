@@ -67,7 +67,9 @@ impl Stream {
 
     fn copy(&self, data_type: DataType, from: Region, to: Region) -> Result<()> {
         let held = &mut Held::new();
-        span::copy(Some(&*self.inner.get()?), data_type, from.span(held)?, to.span(held)?)?;
+        let (stream, from, to) = (self.inner.get()?, from.span(held)?, to.span(held)?);
+        // SAFETY: the Go module checked the bounds and the type, and the memory is held or pinned.
+        unsafe { span::copy(Some(&stream), data_type, from, to) }?;
         self.keep(held);
         Ok(())
     }

@@ -8,7 +8,11 @@ use wccl::{
 };
 use wccl_core::with_element;
 
-/// Elements of a type that is given elsewhere.
+/// Where a foreign caller says that elements lie, of a type that is given elsewhere.
+///
+/// It proves nothing, so all that uses one is unsafe. A span is *valid* for a call if its device
+/// may use that many elements of the call's type there until the call has run, and nothing else
+/// writes them meanwhile. If it is an output they are writable, and nothing else reads them either.
 #[derive(Clone)]
 pub struct Span {
     device: Device,
@@ -17,20 +21,21 @@ pub struct Span {
 }
 
 impl Span {
-    /// # Safety
-    /// The device may use `len` elements at `address`, of the type of each call that is given the
-    /// span, until that call has run. Those of an output are writable.
-    pub unsafe fn new(device: Device, address: usize, len: usize) -> Self {
+    pub fn new(device: Device, address: usize, len: usize) -> Self {
         Self { device, address, len }
     }
 
-    pub fn slice<'a, T: Element>(&self) -> Slice<'a, T> {
-        // SAFETY: promised to `new`.
+    /// # Safety
+    /// The span is valid for the call that gets the slice.
+    unsafe fn slice<'a, T: Element>(&self) -> Slice<'a, T> {
+        // SAFETY: the caller's promise.
         unsafe { Slice::from_raw_parts(&self.device, self.address as *const T, self.len) }
     }
 
-    pub fn slice_mut<'a, T: Element>(&self) -> SliceMut<'a, T> {
-        // SAFETY: promised to `new`.
+    /// # Safety
+    /// The span is valid as an output of the call that gets the slice.
+    unsafe fn slice_mut<'a, T: Element>(&self) -> SliceMut<'a, T> {
+        // SAFETY: the caller's promise.
         unsafe { SliceMut::from_raw_parts(&self.device, self.address as *mut T, self.len) }
     }
 }
@@ -57,22 +62,27 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub fn submit(&self, queue: Queue) -> Result<()> {
-        with_element!(self.data_type, T => self.submit_as::<T>(queue))
+    /// # Safety
+    /// The spans are [valid](Span) for this call.
+    pub unsafe fn submit(&self, queue: Queue) -> Result<()> {
+        // SAFETY: the caller's promise, for this type.
+        unsafe { with_element!(self.data_type, T => self.submit_as::<T>(queue)) }
     }
 
-    fn submit_as<T: Element>(&self, queue: Queue) -> Result<()> {
-        let (input, output, rank) = (self.input.slice::<T>(), self.output.slice_mut(), self.rank);
-        let reduction = match &self.scalar {
-            None => Reduction::Plain(self.operator),
-            Some(Scalar::Bits(bits)) => Reduction::Premultiplied(T::from_word(*bits)),
-            Some(Scalar::At(span)) => Reduction::PremultipliedBy(span.slice()),
+    unsafe fn submit_as<T: Element>(&self, queue: Queue) -> Result<()> {
+        // SAFETY: promised to `submit`.
+        let (input, output, bias, reduction) = unsafe {
+            let reduction = match &self.scalar {
+                None => Reduction::Plain(self.operator),
+                Some(Scalar::Bits(bits)) => Reduction::Premultiplied(T::from_word(*bits)),
+                Some(Scalar::At(span)) => Reduction::PremultipliedBy(span.slice()),
+            };
+            (self.input.slice::<T>(), self.output.slice_mut(), self.bias.slice(), reduction)
         };
+        let rank = self.rank;
         match self.operation {
             Operation::AllReduce => queue.all_reduce((input, output), reduction),
-            Operation::AllReduceBias => {
-                queue.all_reduce_bias((input, output), self.bias.slice(), reduction)
-            }
+            Operation::AllReduceBias => queue.all_reduce_bias((input, output), bias, reduction),
             Operation::AllGather => queue.all_gather((input, output)),
             Operation::ReduceScatter => queue.reduce_scatter((input, output), reduction),
             Operation::Broadcast => queue.broadcast((input, output), rank),
@@ -99,7 +109,9 @@ pub enum Primitive {
 }
 
 impl Primitive {
-    pub fn run(
+    /// # Safety
+    /// The spans are [valid](Span) for this call.
+    pub unsafe fn run(
         self,
         primitives: &Primitives,
         stream: &Stream,
@@ -108,7 +120,8 @@ impl Primitive {
         (input, output): (Span, Span),
     ) -> Result<()> {
         with_element!(data_type, T => {
-            let (input, output) = (input.slice::<T>(), output.slice_mut());
+            // SAFETY: the caller's promise.
+            let (input, output) = unsafe { (input.slice::<T>(), output.slice_mut()) };
             match self {
                 Self::Reduce(operator) => primitives.reduce(stream, operator, shape, input, output),
                 Self::Cumsum(kind) => primitives.cumsum(stream, kind, shape, input, output),
@@ -135,8 +148,9 @@ pub fn allocate(
     if shareable { Buffer::shareable(device, bytes) } else { Buffer::zeroed(device, bytes) }
 }
 
-/// Registers memory that stays valid for as long as the result.
-pub fn register(
+/// # Safety
+/// As for [`Communicator::register_raw`], of the span's elements.
+pub unsafe fn register(
     communicator: &Communicator,
     data_type: DataType,
     span: Span,
@@ -147,7 +161,7 @@ pub fn register(
             "the buffer is on {given}, but the communicator is on {needed}"
         )));
     }
-    // SAFETY: promised to `Span::new`.
+    // SAFETY: the caller's promise.
     unsafe { communicator.register_raw(span.address as _, bytes_of(data_type, span.len)?) }
 }
 
@@ -157,7 +171,15 @@ pub fn default_backend() -> Result<Backend> {
 }
 
 /// Copies within the stream's device or, with no stream, at once to or from the host.
-pub fn copy(stream: Option<&Stream>, data_type: DataType, from: Span, to: Span) -> Result<()> {
+///
+/// # Safety
+/// The spans are [valid](Span) for this call, except that they may overlap, which is refused.
+pub unsafe fn copy(
+    stream: Option<&Stream>,
+    data_type: DataType,
+    from: Span,
+    to: Span,
+) -> Result<()> {
     if from.len != to.len {
         return Err(Error::invalid(format_args!(
             "cannot copy {} elements to {}",
@@ -174,15 +196,16 @@ pub fn copy(stream: Option<&Stream>, data_type: DataType, from: Span, to: Span) 
         _ if from.device == to.device && from.address.abs_diff(to.address) < len => {
             Err(Error::invalid("cannot copy between spans that overlap"))
         }
-        Some(stream) => stream.copy::<u8>(from.slice(), to.slice_mut()),
-        // SAFETY: host memory that was promised to `Span::new`, and apart from the other span.
-        None if from.device.is_cpu() => to
-            .slice_mut::<u8>()
-            .copy_from(unsafe { std::slice::from_raw_parts(from.address as *const u8, len) }),
-        // SAFETY: likewise.
-        None if to.device.is_cpu() => from
-            .slice::<u8>()
-            .copy_to(unsafe { std::slice::from_raw_parts_mut(to.address as *mut u8, len) }),
+        // SAFETY: the caller's promise, and the spans are apart.
+        Some(stream) => unsafe { stream.copy::<u8>(from.slice(), to.slice_mut()) },
+        // SAFETY: likewise, and the source is host memory.
+        None if from.device.is_cpu() => unsafe {
+            to.slice_mut().copy_from(std::slice::from_raw_parts(from.address as *const u8, len))
+        },
+        // SAFETY: likewise, for the destination.
+        None if to.device.is_cpu() => unsafe {
+            from.slice().copy_to(std::slice::from_raw_parts_mut(to.address as *mut u8, len))
+        },
         None => Err(Error::invalid("a copy within GPU memory needs a stream")),
     }
 }
