@@ -7,7 +7,7 @@ mod perf;
 
 use clap::Parser;
 use std::process::ExitCode;
-use wccl::{Device, GpuInfo};
+use wccl::{Device, GpuInfo, limits};
 
 /// Benchmarks and checks for the wccl collective communication library.
 #[derive(Parser)]
@@ -21,6 +21,9 @@ enum Command {
     Kernels(kernels::Arguments),
 }
 
+#[global_allocator]
+static ALLOCATOR: limits::Allocator = limits::Allocator;
+
 fn main() -> ExitCode {
     // A closed pipe, as after `| head`, ends a command quietly. The library's sockets are spared.
     // Any other panic must end the process too, or the other ranks would wait for ever.
@@ -31,6 +34,7 @@ fn main() -> ExitCode {
         }
         exit_now(101);
     }));
+    limits::report_limits("wccl", 1);
     let is_healthy = match Command::parse() {
         Command::Perf(arguments) => perf::run(&arguments),
         Command::Doctor(arguments) => Ok(doctor::run(&arguments)),

@@ -11,6 +11,8 @@ mod error;
 #[doc(hidden)]
 pub mod gpu;
 mod group;
+#[doc(hidden)]
+pub mod limits;
 mod link;
 mod log;
 mod primitives;
@@ -23,6 +25,8 @@ pub use bootstrap::describe_interfaces;
 pub use bootstrap::{Launcher, UniqueId};
 pub use call::{Call, Parts};
 pub use communicator::Communicator;
+#[doc(hidden)]
+pub use config::nccl_comm_blocking;
 pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};
 pub use device_log::{DeviceLog, Entry, Record};
 pub use error::{Error, ErrorKind, Result};

@@ -1,9 +1,12 @@
 //! Lines on stderr, or in `NCCL_DEBUG_FILE`. A level that is off costs one load.
 
 use std::{
+    ffi::{OsStr, OsString},
     fmt,
     fs::OpenOptions,
     io::{self, Write},
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
     process,
     sync::{
         Mutex,
@@ -11,15 +14,14 @@ use std::{
     },
 };
 
-use crate::LogLevel;
-use crate::sync::lock;
+use crate::{LogLevel, limits::growing_files, sync::lock};
 
 static LEVEL: AtomicU8 = AtomicU8::new(LogLevel::Warn as u8);
 /// The file is opened for each line, so that we hold no descriptor of our own.
-static FILE: Mutex<Option<String>> = Mutex::new(None);
+static FILE: Mutex<Option<OsString>> = Mutex::new(None);
 
 /// Applies to the whole process. What is `None` stays as it is.
-pub(crate) fn configure(level: Option<LogLevel>, file: Option<&str>) {
+pub(crate) fn configure(level: Option<LogLevel>, file: Option<&OsStr>) {
     if let Some(level) = level {
         LEVEL.store(level as u8, Ordering::Relaxed);
     }
@@ -38,8 +40,13 @@ pub(crate) fn host_name() -> String {
 }
 
 /// Puts the host in place of `%h`, and the process id in place of `%p`.
-pub(crate) fn file_name(pattern: &str) -> String {
-    pattern.replace("%h", &host_name()).replace("%p", &process::id().to_string())
+pub(crate) fn file_name(pattern: &OsStr) -> PathBuf {
+    let (host, pid, mut name) = (host_name(), process::id().to_string(), OsString::new());
+    for chunk in pattern.as_bytes().utf8_chunks() {
+        name.push(chunk.valid().replace("%h", &host).replace("%p", &pid));
+        name.push(OsStr::from_bytes(chunk.invalid()));
+    }
+    name.into()
 }
 
 /// Writes the line in one piece, so that ranks do not interleave. Errors always reach stderr.
@@ -50,11 +57,11 @@ pub(crate) fn write(level: LogLevel, message: fmt::Arguments<'_>) {
     let pattern = lock(&FILE).clone();
     let filed = pattern.is_some_and(|pattern| {
         let file = OpenOptions::new().create(true).append(true).open(file_name(&pattern));
-        file.and_then(|mut file| file.write_all(line.as_bytes())).is_ok()
+        file.and_then(|mut file| growing_files(|| file.write_all(line.as_bytes()))).is_ok()
     });
     if !filed || level == LogLevel::Error {
         // There is nowhere left to report a failure to log.
-        let _ = io::stderr().write_all(line.as_bytes());
+        let _ = growing_files(|| io::stderr().write_all(line.as_bytes()));
     }
 }
 

@@ -63,14 +63,14 @@ impl Product {
     pub fn beside<T>(&self, timed: impl FnOnce() -> Result<T>) -> Result<(T, Option<f64>)> {
         let over = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            let products = scope.spawn(|| {
+            let products = wccl::limits::spawn_in(scope, "products", || {
                 let mut times = Vec::new();
                 while !over.load(Ordering::Relaxed) {
                     times.push(self.run()?);
                 }
                 times.pop();
                 anyhow::Ok(times)
-            });
+            })?;
             let outcome = timed();
             over.store(true, Ordering::Relaxed);
             let times = products.join().expect("the products' thread does not panic")?;

@@ -75,7 +75,10 @@ fn as_threads(sweep: &Sweep, devices: &[Device], report: &mut Report) -> Result<
     };
     std::thread::scope(|scope| {
         for rank in 1..devices.len() {
-            scope.spawn(move || run(rank, &mut Report::new(sweep.options, sweep.sizes, false)));
+            let work = move || run(rank, &mut Report::new(sweep.options, sweep.sizes, false));
+            if let Err(error) = wccl::limits::spawn_in(scope, "rank", work) {
+                crate::fail(&anyhow!(error).context(format!("rank {rank}")));
+            }
         }
         run(0, report);
     });

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod hosts;
+mod limits;
 mod perf;
 mod primitives;
 

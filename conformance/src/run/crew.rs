@@ -52,10 +52,11 @@ impl Crew {
         let mut crew = Self { workers, events, ahead, ids: None, allowance: JOINING_TIME };
         for only_rank in holds {
             let mut child = command(setup, first, only_rank)?.spawn().map_err(text)?;
-            listen(&mut child, crew.workers.len(), sender.clone());
+            let listening = listen(&mut child, crew.workers.len(), sender.clone());
             let ranks = only_rank.map_or(0..first.ranks, |rank| rank..rank + 1);
             crew.ahead.extend(ranks.clone().map(|rank| (rank, VecDeque::new())));
             crew.workers.push((child, ranks));
+            listening.map_err(text)?;
         }
         crew.tell(&join_numbers(numbers));
         let deadline = Instant::now() + JOINING_TIME;
@@ -162,9 +163,9 @@ fn command(setup: &Setup, case: &Case, only_rank: Option<usize>) -> Result<Comma
     Ok(command)
 }
 
-fn listen(child: &mut Child, worker: usize, events: Sender<Event>) {
-    let Some(output) = child.stdout.take() else { return };
-    std::thread::spawn(move || {
+fn listen(child: &mut Child, worker: usize, events: Sender<Event>) -> wccl::Result<()> {
+    let Some(output) = child.stdout.take() else { return Ok(()) };
+    let pass_on = move || {
         for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
             let line = String::from_utf8_lossy(&line);
             match Said::from_line(&line) {
@@ -173,5 +174,6 @@ fn listen(child: &mut Child, worker: usize, events: Sender<Event>) {
             }
         }
         drop(events.send(Event::Ended(worker)));
-    });
+    };
+    wccl::limits::spawn("listener", pass_on).map(drop)
 }

@@ -27,6 +27,7 @@ const BREAKS_PER_COMMUNICATOR: usize = 8;
 
 /// Runs the program.
 pub fn main() -> ExitCode {
+    wccl::limits::report_limits("wccl-conformance", 2);
     let options = Options::parse();
     let passed = options.setup().and_then(|setup| match options.worker {
         Some(only_rank) => worker::work(&options, &setup, only_rank).map(|()| true),

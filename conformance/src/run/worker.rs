@@ -52,9 +52,8 @@ pub fn work(options: &Options, setup: &Setup, only_rank: Option<usize>) -> Resul
 
     std::thread::scope(|scope| {
         for bench in benches {
-            let cases = &cases;
-            scope.spawn(move || {
-                let rank = bench.seat.rank;
+            let (cases, rank) = (&cases, bench.seat.rank);
+            let started = wccl::limits::spawn_in(scope, "rank", move || {
                 let ended = join(bench, options, setup, reference, ids)
                     .map_err(|message| format!("{JOINING}: {message}"))
                     .and_then(|joined| run_cases(joined, cases));
@@ -62,6 +61,9 @@ pub fn work(options: &Options, setup: &Setup, only_rank: Option<usize>) -> Resul
                     report(rank, Outcome::new(Verdict::Broke, message));
                 }
             });
+            if let Err(error) = started {
+                report(rank, Outcome::new(Verdict::Broke, format!("{JOINING}: {error}")));
+            }
         }
         read_line();
         // SAFETY: it only ends the process. Exit handlers could wait for a stuck kernel.

@@ -35,6 +35,7 @@ mod exercise;
 mod guest;
 mod joining;
 mod lateness;
+mod limits;
 mod mismatches;
 mod resources;
 mod soak;

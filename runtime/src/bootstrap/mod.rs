@@ -25,22 +25,14 @@ pub(crate) use patience::{LATE, SLICE, timeout};
 pub(crate) use peer::Peer;
 pub use rendezvous::UniqueId;
 
-use std::{
-    fmt::Write,
-    thread::{self, JoinHandle},
-};
+use std::fmt::Write;
 
-use crate::Result;
+pub(crate) use crate::limits::spawn;
 
 /// The most ranks in one communicator.
 const MAX_RANKS: usize = 16384;
 // A signature must have room for the root.
 const _: () = assert!(MAX_RANKS <= 1 << (32 - wccl_core::descriptor::WHAT_ROOT_SHIFT));
-
-pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    let thread = thread::Builder::new().name(name.to_owned());
-    thread.spawn(work).map_err(|error| system_error("cannot start a thread", error))
-}
 
 /// `rank 1, rank 4 and rank 5`, cut short if there are many.
 pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {

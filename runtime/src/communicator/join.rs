@@ -10,10 +10,11 @@ use wccl_core::tuning::{self, Agreement, Reach};
 use super::{Communicator, Connections, Rank, StatusMemory};
 use crate::{
     Algorithm, Config, Device, ErrorKind, Result, UniqueId,
-    bootstrap::{Mesh, system_error},
+    bootstrap::Mesh,
     config::Settings,
     device_log::Tracer,
     engine::{Agenda, CpuExecutor, Descriptors, Engine, Executor, GpuExecutor, Kernels, Limits},
+    limits::spawn_in,
     link::Fabric,
     log,
     watchdog::Watchdog,
@@ -57,14 +58,11 @@ impl Communicator {
         let ranks: Vec<Result<Self>> = thread::scope(|scope| {
             let spawn = |(mesh, device)| {
                 let settings = settings.clone();
-                thread::Builder::new()
-                    .spawn_scoped(scope, move || Self::over(mesh, device, settings))
+                spawn_in(scope, "wccl-join", move || Self::over(mesh, device, settings))
             };
             let threads: Vec<_> = meshes.into_iter().zip(devices).map(spawn).collect();
             let joined = threads.into_iter().map(|thread| {
-                let thread =
-                    thread.map_err(|error| system_error("cannot start a thread", error))?;
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             });
             joined.collect()
         });

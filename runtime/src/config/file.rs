@@ -12,26 +12,28 @@ pub(super) struct Assignment {
     pub value: Option<String>,
 }
 
-/// Every line that starts with a name. The caller picks the names that matter.
-pub(super) fn parse(bytes: &[u8]) -> Vec<Assignment> {
-    let text = decode(bytes).replace("\r\n", "\n");
-    let lines = text.split(['\n', '\r']).zip(1..);
-    lines.filter_map(|(text, line)| assignment(text, line)).collect()
+/// The lines that start with a name, of which the caller picks those that matter. Then the numbers
+/// of the lines that are no assignment, comment or blank, and that the caller would not notice.
+pub(super) fn parse(text: &str) -> (Vec<Assignment>, Vec<usize>) {
+    let (mut assignments, mut strays) = (Vec::new(), Vec::new());
+    for (text, line) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+        let text = text::clean(text.trim_end_matches(['\0', '\u{1a}']));
+        match assignment(text, line) {
+            Some(found) if found.value.is_some() || is_setting(&found.name) => {
+                assignments.push(found);
+            }
+            _ if text.is_empty() || text.starts_with('#') => {}
+            _ => strays.push(line),
+        }
+    }
+    (assignments, strays)
 }
 
-/// Windows editors and PowerShell's `>` write UTF-16.
-fn decode(bytes: &[u8]) -> String {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16_lossy(&units)
+pub(super) fn is_setting(name: &str) -> bool {
+    ["WCCL_", "NCCL_", "RCCL_"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 fn assignment(text: &str, line: usize) -> Option<Assignment> {
-    let text = text::clean(text.trim_end_matches(['\0', '\u{1a}']));
     let text = match text.split_once(char::is_whitespace) {
         Some((first, rest)) if first.eq_ignore_ascii_case("export") => rest.trim_start(),
         _ => text,

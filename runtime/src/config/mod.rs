@@ -3,6 +3,8 @@
 mod cancel;
 mod choices;
 mod file;
+mod filter;
+mod foreign;
 mod settings;
 mod sources;
 #[cfg(test)]
@@ -13,8 +15,8 @@ use std::{fmt, time::Duration};
 
 pub use cancel::Cancel;
 pub use choices::{Algorithm, Backend, Channel, LogLevel, Transport};
+pub use settings::nccl_comm_blocking;
 pub(crate) use settings::{Family, Settings};
-pub(crate) use sources::Sources;
 
 use crate::{Error, Result};
 

@@ -1,12 +1,21 @@
 //! A [`Config`] with its gaps filled from the environment and the configuration files.
 
 use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
     ops::{Deref, DerefMut},
+    sync::Mutex,
     time::Duration,
 };
 
-use super::{Config, Sources, text};
-use crate::{Error, Result, log};
+use super::{
+    Config,
+    filter::NameFilter,
+    foreign::{self, Reading, amount, flag, index},
+    sources::{OURS, Sources},
+    text,
+};
+use crate::{Error, LogLevel, Result, log, sync::lock};
 
 const DEFAULT_JOIN_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -26,6 +35,9 @@ const VARIABLES: &[(&str, &[&str])] = &[
     ("secret", &["WCCL_SECRET"]),
 ];
 
+/// What follows `WCCL_` in the variables of the build and the tests.
+const NOT_SETTINGS: &[&str] = &["FUZZ_", "KERNEL_", "RIG_", "SOAK_", "TEST_", "TOOLS"];
+
 /// `NCCL_SOCKET_FAMILY`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
@@ -33,45 +45,14 @@ pub(crate) enum Family {
     V6,
 }
 
-/// A list in NCCL's form: prefixes; exact names after `=`; the ones to avoid after `^`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct NameFilter {
-    exclude: bool,
-    exact: bool,
-    /// Each name with the port that follows its `:`, as in `mlx5_0:1`.
-    names: Vec<(String, Option<u32>)>,
-}
-
-impl NameFilter {
-    fn parse(value: &str) -> text::Parsed<Self> {
-        let (exclude, value) = value.strip_prefix('^').map_or((false, value), |v| (true, v.trim()));
-        let (exact, value) = value.strip_prefix('=').map_or((false, value), |v| (true, v));
-        let names = value.split([',', ';']).map(str::trim).filter(|name| !name.is_empty());
-        let names = names.map(|entry| {
-            let mut parts = entry.split(':').map(str::trim);
-            (parts.next().unwrap_or(entry).to_owned(), parts.next().and_then(|p| p.parse().ok()))
-        });
-        let names: Vec<_> = names.collect();
-        if names.is_empty() {
-            return Err("names such as eth,ib or =eth0 or ^docker".into());
-        }
-        Ok(Self { exclude, exact, names })
-    }
-
-    pub fn excludes(&self) -> bool {
-        self.exclude
-    }
-
-    /// Whether the list lets this interface, or this port of a card, be used.
-    pub fn allows(&self, name: &str, port: Option<u32>) -> bool {
-        let name = name.to_ascii_lowercase();
-        let listed = self.names.iter().any(|(wanted, wanted_port)| {
-            let wanted = wanted.to_ascii_lowercase();
-            let named = if self.exact { name == wanted } else { name.starts_with(&wanted) };
-            named && wanted_port.zip(port).is_none_or(|(a, b)| a == b)
-        });
-        listed != self.exclude
-    }
+/// The `NCCL_IB_` variables that tune a connection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RdmaTuning {
+    pub traffic_class: Option<u32>,
+    pub service_level: Option<u32>,
+    pub partition_key: Option<u32>,
+    pub timeout: Option<u32>,
+    pub retries: Option<u32>,
 }
 
 /// Everything that is set for one communicator. The fields of [`Config`] are reached through it.
@@ -91,8 +72,9 @@ pub(crate) struct Settings {
     /// `NCCL_IB_HCA`.
     pub ib_cards: Option<NameFilter>,
     pub ib_gid_index: Option<u32>,
-    /// For variables that only one link reads.
-    pub sources: Sources,
+    pub ib_tuning: RdmaTuning,
+    /// `NCCL_COMM_BLOCKING`.
+    pub(super) blocking: Option<bool>,
 }
 
 impl Deref for Settings {
@@ -112,31 +94,42 @@ impl DerefMut for Settings {
 impl Settings {
     /// Reads the environment and the files anew, and applies the log settings to the process.
     pub fn resolve(config: &Config) -> Result<Self> {
-        let settings = Self::from_sources(config, Sources::load()?)?;
-        log::configure(settings.log, settings.sources.text("NCCL_DEBUG_FILE")?.as_deref());
+        let mut sources = Sources::load();
+        let settings = Self::from_sources(config, &mut sources)?;
+        log::configure(settings.log, sources.bytes("NCCL_DEBUG_FILE"));
+        warn_once(sources.warnings);
         Ok(settings)
     }
 
-    pub(super) fn from_sources(given: &Config, sources: Sources) -> Result<Self> {
+    pub(super) fn from_sources(given: &Config, sources: &mut Sources) -> Result<Self> {
         given.check()?;
         let mut config = given.clone();
-        for &(field, names) in VARIABLES {
-            if let Some((name, entry)) = sources.find(names).filter(|_| !is_set(given, field)) {
-                entry.parse(|v| config.parse(field, &translate(name, v)?).unwrap_or(Ok(())))?;
-            }
+        for &(field, names) in VARIABLES.iter().filter(|(field, _)| !is_set(given, field)) {
+            fill(&mut config, field, names, sources)?;
         }
+        note_unknown_names(sources);
+        let filter = |value: &str| Reading::of(NameFilter::parse(value));
+        // Escaped, so that labels which differ stay different.
+        let label = |bytes: &OsStr| bytes.to_str().map_or_else(|| format!("{bytes:?}"), Into::into);
         Ok(Self {
             config,
-            interfaces: sources.parse("NCCL_SOCKET_IFNAME", NameFilter::parse)?,
-            family: sources.parse("NCCL_SOCKET_FAMILY", family)?,
-            rendezvous: sources.text("NCCL_COMM_ID")?,
-            host_id: sources.text("NCCL_HOSTID")?,
-            p2p_disabled: sources.flag("NCCL_P2P_DISABLE")?,
-            shm_disabled: sources.flag("NCCL_SHM_DISABLE")?,
-            ib_disabled: sources.flag("NCCL_IB_DISABLE")?,
-            ib_cards: sources.parse("NCCL_IB_HCA", NameFilter::parse)?,
-            ib_gid_index: sources.integer("NCCL_IB_GID_INDEX", 0..=255)?,
-            sources,
+            interfaces: sources.read("NCCL_SOCKET_IFNAME", filter),
+            family: sources.read("NCCL_SOCKET_FAMILY", |v| Reading::of(family(v))),
+            rendezvous: sources.bytes("NCCL_COMM_ID").map(label),
+            host_id: sources.bytes("NCCL_HOSTID").map(label),
+            p2p_disabled: sources.read("NCCL_P2P_DISABLE", flag).unwrap_or(false),
+            shm_disabled: sources.read("NCCL_SHM_DISABLE", flag).unwrap_or(false),
+            ib_disabled: sources.read("NCCL_IB_DISABLE", flag).unwrap_or(false),
+            ib_cards: sources.read("NCCL_IB_HCA", filter),
+            ib_gid_index: sources.read("NCCL_IB_GID_INDEX", |v| index(v, 0..=255)),
+            ib_tuning: RdmaTuning {
+                traffic_class: sources.read("NCCL_IB_TC", |v| index(v, 0..=255)),
+                service_level: sources.read("NCCL_IB_SL", |v| index(v, 0..=15)),
+                partition_key: sources.read("NCCL_IB_PKEY", |v| index(v, 0..=0xFFFF)),
+                timeout: sources.read("NCCL_IB_TIMEOUT", |v| amount(v, 0..=31)),
+                retries: sources.read("NCCL_IB_RETRY_CNT", |v| amount(v, 0..=7)),
+            },
+            blocking: sources.read("NCCL_COMM_BLOCKING", |v| index(v, 0..=1)).map(|n| n == 1),
         })
     }
 
@@ -163,37 +156,44 @@ fn is_set(config: &Config, field: &str) -> bool {
     unset != *config
 }
 
-/// Rewrites the value of an NCCL or RCCL variable as that of ours.
-fn translate(name: &str, value: &str) -> text::Parsed<String> {
-    let ours = match (name, text::signed(value)) {
-        _ if name.starts_with("WCCL_") => value,
-        ("NCCL_GRAPH_REGISTER", _) => value,
-        ("RCCL_WARP_SPEED_ENABLE", _) => {
-            if text::flag(value)? {
-                "warp"
-            } else {
-                "block"
-            }
+/// Sets `field` from the first of `names` that has a value, in the first layer with any of them.
+fn fill(config: &mut Config, field: &str, names: &[&str], sources: &mut Sources) -> Result<()> {
+    let Sources { layers, warnings } = sources;
+    let layer = layers.iter().find(|layer| names.iter().any(|&name| layer.contains_key(name)));
+    for (name, entry) in names.iter().filter_map(|&name| Some((name, layer?.get(name)?))) {
+        if name.starts_with(OURS) {
+            return entry.parse(|value| config.parse(field, value).unwrap_or(Ok(())));
+        } else if let Some(value) = entry.read(warnings, |value| foreign::translate(name, value)) {
+            return config.set(field, &value);
         }
-        ("NCCL_DEBUG", _) => match text::word(value).as_str() {
-            "none" | "off" | "0" | "error" => "error",
-            "version" | "warn" | "warning" | "abort" => "warn",
-            "info" => "info",
-            "trace" | "debug" => "debug",
-            _ => return Err("one of NONE, VERSION, WARN, INFO, TRACE".into()),
-        },
-        // RCCL's value is an index into its unroll factors.
-        ("RCCL_UNROLL_FACTOR", index) => match index {
-            Some(-1) => "auto",
-            Some(0) => "1",
-            Some(1) => "2",
-            Some(2) => "4",
-            _ => return Err("0, 1 or 2, for an unroll factor of 1, 2 or 4".into()),
-        },
-        (_, Some(..=0)) => "auto",
-        _ => value,
-    };
-    Ok(ours.to_owned())
+    }
+    Ok(())
+}
+
+fn note_unknown_names(Sources { layers, warnings }: &mut Sources) {
+    let known = || VARIABLES.iter().map(|(_, names)| names[0]);
+    for (name, entry) in layers.iter().flatten() {
+        let Some(rest) = name.strip_prefix(OURS) else { continue };
+        if !known().any(|it| it == name) && !NOT_SETTINGS.iter().any(|it| rest.starts_with(it)) {
+            let (origin, known) = (&entry.origin, Vec::from_iter(known()).join(", "));
+            warnings.push(format!("{origin} is no setting: ignored, expected one of {known}"));
+        }
+    }
+}
+
+/// Settings are read for each communicator, and a job may make hundreds.
+fn warn_once(warnings: Vec<String>) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    for warning in warnings {
+        if log::enabled(LogLevel::Warn) && lock(&GIVEN).insert(warning.clone()) {
+            log::warn!("{warning}");
+        }
+    }
+}
+
+/// For the drop-in: what `NCCL_COMM_BLOCKING` says, which overrides the program.
+pub fn nccl_comm_blocking() -> Result<Option<bool>> {
+    Ok(Settings::resolve(&Config::default())?.blocking)
 }
 
 fn family(value: &str) -> text::Parsed<Family> {

@@ -1,43 +1,69 @@
 //! Where settings come from: the environment first, then the configuration files.
 
-use std::{collections::BTreeMap, env, fs::File, io::Read, ops::RangeInclusive, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    fs::File,
+    io::Read,
+    path::PathBuf,
+};
 
-use super::{file, text};
+use super::{file, foreign::Reading, text};
 use crate::{Error, Result};
 
 const FILE_LIMIT: u64 = 1 << 20;
+const NO_VALUE: &str = "has no value: expected NAME=value";
+pub(super) const OURS: &str = "WCCL_";
 
-/// One variable's text, with the place to name if it is wrong.
+/// One variable's value, with the place to name if it is wrong.
 #[derive(Clone)]
 pub(super) struct Entry {
-    origin: String,
+    pub origin: String,
     /// `None` for a line of a file that has no `=`.
-    value: Option<String>,
+    value: Option<OsString>,
 }
 
 impl Entry {
+    /// For our own variables, which are strict.
     pub fn parse<T>(&self, parse: impl FnOnce(&str) -> text::Parsed<T>) -> Result<T> {
-        let value = self.value.as_deref().ok_or_else(|| {
-            Error::invalid(format_args!("{} has no value: expected NAME=value", self.origin))
-        })?;
-        parse(text::clean(value)).map_err(|expected| text::refusal(&self.origin, value, &expected))
+        let refuse = |why| Error::invalid(format_args!("{} {why}", self.origin));
+        let value = self.value.as_ref().ok_or_else(|| refuse(NO_VALUE))?.to_string_lossy();
+        if value.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(refuse("is not UTF-8"));
+        }
+        parse(text::clean(&value)).map_err(|wanted| text::refusal(&self.origin, &value, &wanted))
+    }
+
+    /// For NCCL's and RCCL's, which at worst add to `warnings`.
+    pub fn read<T>(
+        &self,
+        warnings: &mut Vec<String>,
+        read: impl FnOnce(&str) -> Reading<T>,
+    ) -> Option<T> {
+        let text = self.value.as_ref()?.to_string_lossy();
+        let (origin, text) = (&self.origin, text::clean(&text));
+        let Reading { value, remark } = read(text);
+        warnings.extend(remark.map(|remark| format!("{origin} is {text:?}: {remark}")));
+        value
     }
 }
 
 /// The `WCCL_`, `NCCL_` and `RCCL_` variables, in layers of falling priority.
-#[derive(Clone, Default)]
-pub(crate) struct Sources {
-    layers: Vec<BTreeMap<String, Entry>>,
+#[derive(Default)]
+pub(super) struct Sources {
+    pub layers: Vec<BTreeMap<String, Entry>>,
+    /// What was passed over or adjusted.
+    pub warnings: Vec<String>,
 }
 
 impl Sources {
     /// Reads this process's environment and the files that NCCL and RCCL would.
-    pub fn load() -> Result<Self> {
+    pub fn load() -> Self {
         let mut sources = Self::default();
-        let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        sources.add_variables(env::vars_os().map(|(name, value)| (lossy(name), lossy(value))));
+        sources.add_variables(env::vars_os());
         let home = env::var_os("HOME").map(PathBuf::from);
-        let user_files = match sources.text("NCCL_CONF_FILE")? {
+        let user_files = match sources.bytes("NCCL_CONF_FILE") {
             Some(path) => vec![PathBuf::from(path)],
             None => {
                 home.iter().flat_map(|h| [h.join(".nccl.conf"), h.join(".rccl.conf")]).collect()
@@ -51,65 +77,54 @@ impl Sources {
                 sources.add_file(&path.to_string_lossy(), &bytes);
             }
         }
-        Ok(sources)
+        sources
     }
 
-    pub(super) fn add_variables(&mut self, variables: impl Iterator<Item = (String, String)>) {
+    pub fn add_variables(&mut self, variables: impl Iterator<Item = (OsString, OsString)>) {
         let mut entries: Vec<_> = variables.collect();
         // Upper case sorts first, so it wins over another spelling of the same name.
         entries.sort();
-        self.add_layer(entries.into_iter().map(|(origin, value)| {
+        self.add_layer(entries.into_iter().map(|(name, value)| {
+            let origin = name.to_string_lossy().into_owned();
             (origin.to_ascii_uppercase(), Entry { origin, value: Some(value) })
         }));
     }
 
-    pub(super) fn add_file(&mut self, path: &str, bytes: &[u8]) {
-        self.add_layer(file::parse(bytes).into_iter().map(
-            |file::Assignment { line, name, value }| {
-                let origin = format!("{name} ({path}, line {line})");
-                (name, Entry { origin, value })
-            },
-        ));
+    pub fn add_file(&mut self, path: &str, bytes: &[u8]) {
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let (assignments, strays) = file::parse(&text);
+        let stray =
+            |line| format!("{path}, line {line} is ignored: expected NAME=value, in a UTF-8 file");
+        self.warnings.extend(strays.first().map(stray));
+        self.add_layer(assignments.into_iter().map(|file::Assignment { line, name, value }| {
+            let origin = format!("{name} ({path}, line {line})");
+            (name, Entry { origin, value: value.map(OsString::from) })
+        }));
     }
 
     /// The first assignment of a name counts, as in NCCL. An empty one is no assignment.
     fn add_layer(&mut self, entries: impl Iterator<Item = (String, Entry)>) {
         let mut layer = BTreeMap::new();
-        for (name, entry) in entries {
-            let ours = ["WCCL_", "NCCL_", "RCCL_"].iter().any(|prefix| name.starts_with(prefix));
-            if ours && entry.value.as_deref().is_none_or(|v| !text::clean(v).is_empty()) {
-                layer.entry(name).or_insert(entry);
+        for (name, entry) in entries.filter(|(name, _)| file::is_setting(name)) {
+            match &entry.value {
+                None if !name.starts_with(OURS) => {
+                    self.warnings.push(format!("{} {NO_VALUE}", entry.origin));
+                }
+                Some(value) if text::clean(&value.to_string_lossy()).is_empty() => {}
+                _ => _ = layer.entry(name).or_insert(entry),
             }
         }
         self.layers.push(layer);
     }
 
-    /// The first of `names` in the first layer that has any of them.
-    pub(super) fn find<'n>(&self, names: &[&'n str]) -> Option<(&'n str, &Entry)> {
-        self.layers.iter().find_map(|layer| names.iter().find_map(|&n| Some((n, layer.get(n)?))))
+    /// A variable of NCCL's, from the first layer that has it.
+    pub fn read<T>(&mut self, name: &str, read: impl FnOnce(&str) -> Reading<T>) -> Option<T> {
+        self.layers.iter().find_map(|layer| layer.get(name))?.read(&mut self.warnings, read)
     }
 
-    pub(super) fn parse<T>(
-        &self,
-        name: &str,
-        parse: impl FnOnce(&str) -> text::Parsed<T>,
-    ) -> Result<Option<T>> {
-        self.find(&[name]).map(|(_, entry)| entry.parse(parse)).transpose()
-    }
-
-    /// A variable's text, without surrounding space and quotes.
-    pub fn text(&self, name: &str) -> Result<Option<String>> {
-        self.parse(name, |value| Ok(value.to_owned()))
-    }
-
-    /// A switch that is off unless set.
-    pub fn flag(&self, name: &str) -> Result<bool> {
-        Ok(self.parse(name, text::flag)?.unwrap_or(false))
-    }
-
-    /// A number within `range`. NCCL's `-1` means unset.
-    pub fn integer(&self, name: &str, range: RangeInclusive<i64>) -> Result<Option<u32>> {
-        let number = |v: &str| if v == "-1" { Ok(None) } else { text::integer(v, range).map(Some) };
-        Ok(self.parse(name, number)?.flatten())
+    /// Likewise, for a path or a label, which need not be text.
+    pub fn bytes(&self, name: &str) -> Option<&OsStr> {
+        let value = self.layers.iter().find_map(|layer| layer.get(name))?.value.as_deref()?;
+        Some(value.to_str().map_or(value, |text| text::clean(text).as_ref()))
     }
 }

@@ -1,6 +1,6 @@
-use std::time::Duration;
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, time::Duration};
 
-use super::{Algorithm, Channel, Config, Settings, Sources, Transport};
+use super::{Algorithm, Channel, Config, Settings, Transport, sources::Sources};
 use crate::{Result, bootstrap::fuzz::mutants};
 
 const CLEAN: &str = "WCCL_ALGO=twoshot\nWCCL_TIMEOUT=120\nWCCL_BLOCKS=56\nWCCL_TRANSPORT=tcp\n";
@@ -9,7 +9,7 @@ fn resolve(config: &Config, variables: &[(&str, &str)], file: &[u8]) -> Result<S
     let mut sources = Sources::default();
     sources.add_variables(variables.iter().map(|&(name, value)| (name.into(), value.into())));
     sources.add_file("nccl.conf", file);
-    Settings::from_sources(config, sources)
+    Settings::from_sources(config, &mut sources)
 }
 
 fn from_file(file: impl AsRef<[u8]>) -> Result<Config> {
@@ -79,4 +79,88 @@ fn a_damaged_file_gives_valid_settings_or_names_its_line() {
         Ok(config) => config.check().unwrap(),
         Err(error) => assert!(error.to_string().contains("nccl.conf, line"), "{error}"),
     });
+}
+
+/// The settings, and the warnings that reading them gave.
+fn with_warnings(name: &str, value: &[u8], file: &[u8]) -> (Settings, Vec<String>) {
+    let mut sources = Sources::default();
+    sources.add_variables([(name.into(), OsStr::from_bytes(value).into())].into_iter());
+    sources.add_file("nccl.conf", file);
+    (Settings::from_sources(&Config::default(), &mut sources).unwrap(), sources.warnings)
+}
+
+#[test]
+fn a_number_of_nccl_is_read_as_there_and_then_clamped_or_ignored() {
+    type Field = fn(&Settings) -> Option<u32>;
+    type Row = (&'static [u8], Option<u32>, usize);
+    let check = |name, field: Field, rows: &[Row]| {
+        for &(value, expected, warned) in rows {
+            let (settings, warnings) = with_warnings(name, value, b"");
+            let got = (field(&settings), warnings.len());
+            assert_eq!(got, (expected, warned), "{name}={}: {warnings:?}", value.escape_ascii());
+        }
+    };
+    let blocks: [Row; 10] = [
+        (b"0x20", Some(32), 0),
+        (b"010", Some(8), 0),
+        (b"+7", Some(7), 0),
+        (b"16 blocks", Some(16), 1),
+        (b"4\xff", Some(4), 1),
+        (b"5000", Some(1024), 1),
+        (b"0", None, 0),
+        (b"-3", None, 1),
+        (b"many", None, 1),
+        (b"99999999999999999999", None, 1),
+    ];
+    check("NCCL_MAX_CTAS", |s| s.blocks, &blocks);
+    check(
+        "RCCL_THREADS_PER_BLOCK",
+        |s| s.threads,
+        &[(b"96", Some(64), 1), (b"1024", Some(512), 1)],
+    );
+    check("RCCL_UNROLL_FACTOR", |s| s.unroll, &[(b"5", Some(4), 1), (b"-1", None, 0)]);
+    check("NCCL_IB_RETRY_CNT", |s| s.ib_tuning.retries, &[(b"13", Some(7), 1)]);
+    check("NCCL_IB_GID_INDEX", |s| s.ib_gid_index, &[(b"300", None, 1), (b"-1", None, 0)]);
+    let switch: [Row; 3] = [(b"1;", Some(1), 1), (b"-1", Some(1), 0), (b"maybe", Some(0), 1)];
+    check("NCCL_IB_DISABLE", |s| Some(s.ib_disabled.into()), &switch);
+    let blocking: [Row; 3] = [(b"0", Some(0), 0), (b"1", Some(1), 0), (b"2", None, 1)];
+    check("NCCL_COMM_BLOCKING", |s| s.blocking.map(u32::from), &blocking);
+}
+
+#[test]
+fn no_value_of_nccl_or_rccl_is_refused() {
+    let names = "NCCL_DEBUG NCCL_GRAPH_REGISTER NCCL_MAX_CTAS RCCL_WARP_SPEED_CU_COUNT NCCL_IB_TC \
+                 RCCL_THREADS_PER_BLOCK RCCL_UNROLL_FACTOR RCCL_WARP_SPEED_ENABLE NCCL_IB_HCA \
+                 NCCL_SOCKET_IFNAME NCCL_SOCKET_FAMILY NCCL_P2P_DISABLE NCCL_COMM_BLOCKING";
+    mutants(&["DETAIL", "-0x7fffffffffff", "^=,", "1024", "33.5"], |value| {
+        for name in names.split(' ') {
+            let (settings, warnings) = with_warnings(name, value, b"");
+            settings.check().unwrap();
+            assert!(settings.threads_for(64).is_ok() && warnings.len() <= 1, "{warnings:?}");
+        }
+    });
+}
+
+#[test]
+fn lines_that_nccl_passes_over_are_passed_over_with_a_warning() {
+    let file = b"[site]\nNCCL_MAX_CTAS 4\n# caf\xe9\nNCCL_MAX_CTAS=8\nOTHER=1\n";
+    let (settings, warnings) = with_warnings("RCCL_WARP_SPEED_CU_COUNT", b"", file);
+    assert_eq!((settings.blocks, warnings.len()), (Some(8), 2));
+    assert!(warnings[0].contains("line 1") && warnings[1].contains("line 2"), "{warnings:?}");
+    let unmarked: Vec<u8> = CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(with_warnings("", b"", &unmarked).1[0].contains("UTF-8"));
+}
+
+#[test]
+fn a_misspelt_name_of_ours_warns_and_keeps_its_value_to_itself() {
+    let (_, warnings) = with_warnings("WCCL_SECERT", b"sesame", b"WCCL_TOOLS=/x\nWCCL_RIG_GPUS=1");
+    let [warning] = &warnings[..] else { panic!("{warnings:?}") };
+    assert!(warning.starts_with("WCCL_SECERT") && warning.contains("WCCL_SECRET"), "{warning}");
+    assert!(!warning.contains("sesame"));
+}
+
+#[test]
+fn host_labels_that_are_not_text_stay_apart() {
+    let label = |bytes| with_warnings("NCCL_HOSTID", bytes, b"").0.host_id;
+    assert_ne!(label(b"\xfe"), label(b"\xff"));
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::{DeviceLog, Entry, Record};
 use crate::bootstrap::{spawn, system_error};
 use crate::config::Settings;
+use crate::limits::growing_files;
 use crate::{Device, LogLevel, Result, log};
 
 /// 409 events, which is more than a warp writes between two reads.
@@ -95,7 +96,7 @@ impl PerfettoFile {
     fn open(pattern: &str, rank: usize) -> Result<Self> {
         static OPENED: AtomicU32 = AtomicU32::new(0);
         let (host, pid) = (log::host_name(), std::process::id());
-        let path = log::file_name(pattern);
+        let path = log::file_name(pattern.as_ref());
         let process = (pid << 9) | (OPENED.fetch_add(1, Ordering::Relaxed) % 512);
         let open = || {
             let mut file = OpenOptions::new().create(true).append(true).open(&path)?;
@@ -107,7 +108,8 @@ impl PerfettoFile {
             file.write_all((event + "\n").as_bytes())?;
             file.unlock().map(|()| file)
         };
-        let file = open().map_err(|error| {
+        let file = growing_files(open).map_err(|error| {
+            let path = path.display();
             system_error(format!("cannot write the trace file (WCCL_TRACE_FILE) {path}"), error)
         })?;
         Ok(Self { file, process })
@@ -127,7 +129,7 @@ impl PerfettoFile {
                 self.process
             )?;
         }
-        self.file.write_all(&lines)
+        growing_files(|| self.file.write_all(&lines))
     }
 }
 

@@ -73,7 +73,9 @@ impl Memory {
         let layout =
             Layout::from_size_align(bytes.max(1), HOST_ALIGNMENT).map_err(|_| failure())?;
         // SAFETY: the layout is not empty.
-        let address = unsafe { std::alloc::alloc_zeroed(layout) } as usize;
+        let allocate = || Ok(unsafe { std::alloc::alloc_zeroed(layout) } as usize);
+        let address = crate::limits::taking_memory(bytes, allocate)
+            .map_err(|why| Error::new(ErrorKind::System, format_args!("{}: {why}", failure())))?;
         if address == 0 {
             return Err(failure());
         }

@@ -72,7 +72,7 @@ impl<'a, T: Element> Slice<'a, T> {
 
     /// Like [`Self::copy_to`], into a new vector.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut host = vec![T::default(); self.len];
+        let mut host = crate::limits::filled(T::default(), self.len)?;
         self.copy_to(&mut host).map(|()| host)
     }
 }

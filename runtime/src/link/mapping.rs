@@ -19,6 +19,7 @@ use rustix::{
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{random, system_error},
+    limits::{growing_files, taking_memory},
 };
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
@@ -34,8 +35,10 @@ pub(super) struct Mapping {
 
 impl Mapping {
     pub fn private(bytes: usize) -> Result<Self> {
-        // SAFETY: the kernel picks an unused address.
-        let base = unsafe { mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::PRIVATE) };
+        let base = taking_memory(bytes, || {
+            // SAFETY: the kernel picks an unused address.
+            Ok(unsafe { mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::PRIVATE) }?)
+        });
         let base = base.map_err(|e| system_error(format_args!("cannot map {bytes} bytes"), e))?;
         Ok(Self { base: base as usize, wanted: 0..bytes })
     }
@@ -43,8 +46,10 @@ impl Mapping {
     fn of_file(file: impl AsFd, range: Range<usize>) -> Result<Self> {
         let skipped = range.start - range.start % MAP_ALIGNMENT;
         let (wanted, shared) = (range.start - skipped..range.end - skipped, MapFlags::SHARED);
-        // SAFETY: the kernel picks an unused address.
-        let base = unsafe { mmap(null_mut(), wanted.end, READ_WRITE, shared, file, skipped as _) };
+        let base = taking_memory(wanted.end, || {
+            // SAFETY: the kernel picks an unused address.
+            Ok(unsafe { mmap(null_mut(), wanted.end, READ_WRITE, shared, file, skipped as _) }?)
+        });
         let base = base.map_err(|error| {
             system_error(format_args!("cannot map {} bytes of shared memory", range.len()), error)
         })?;
@@ -92,8 +97,9 @@ impl Segment {
         let failed =
             |e| system_error(format_args!("cannot create {bytes} bytes of shared memory"), e);
         let token = u64::from_le_bytes(random()?);
-        let file = memfd_create(file_name(token), MemfdFlags::CLOEXEC).map_err(failed)?;
-        ftruncate(&file, bytes as u64).map_err(failed)?;
+        let file = memfd_create(file_name(token), MemfdFlags::CLOEXEC);
+        let file = file.map_err(|error| failed(error.into()))?;
+        growing_files(|| Ok(ftruncate(&file, bytes as u64)?)).map_err(failed)?;
         Ok(Self { mapping: Mapping::of_file(&file, 0..bytes)?, file, token })
     }
 

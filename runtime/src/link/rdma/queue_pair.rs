@@ -22,7 +22,7 @@ pub(super) const MESSAGE_BYTES: usize = 4096;
 /// Requests that may be under way, and messages that may be waiting.
 pub(super) const SENDS: usize = 64;
 pub(super) const RECEIVES: usize = 128;
-/// Inline sizes to ask for. Cards do not tell their limit.
+/// Inline sizes to ask for. Cards do not tell their limit: one refuses more, another grants less.
 const INLINE_SIZES: [u32; 3] = [512, 96, 0];
 /// The retry count that means without end: a receiver may be slow for any time.
 const FOREVER: u8 = 7;
@@ -104,11 +104,15 @@ impl QueuePair {
                 ..QpInit::default()
             };
             // SAFETY: the domain and the queues are this card's.
-            (unsafe { (verbs.create_qp)(domain, &mut init) }, inline as usize)
+            (unsafe { (verbs.create_qp)(domain, &mut init) }, init)
         };
         let made = INLINE_SIZES.into_iter().map(create).find(|(made, _)| !made.is_null());
-        let (made, inline_bytes) = made.unwrap_or((null_mut(), 0));
+        let (made, granted) = made.unwrap_or((null_mut(), QpInit::default()));
         let pair = card.keep("make a queue pair on", made, verbs.destroy_qp)?;
+        if granted.max_send_wr < SENDS as u32 || granted.max_recv_wr < RECEIVES as u32 {
+            let short = io::Error::other("its queues are too short");
+            return Err(card.failure("make a queue pair on", short));
+        }
         // SAFETY: a queue pair begins like `Qp`.
         let number = unsafe { (*pair.cast::<Qp>()).qp_num };
         let local = Endpoint { number, inbox: inbox.at(0, 0) as u64, inbox_key };
@@ -121,7 +125,7 @@ impl QueuePair {
             inbox,
             outbox,
             outbox_key,
-            inline_bytes,
+            inline_bytes: granted.max_inline_data as usize,
             local,
             remote: Endpoint::default(),
         })
@@ -134,9 +138,7 @@ impl QueuePair {
         remote: Endpoint,
         settings: &Settings,
     ) -> Result<()> {
-        let setting = |name, most, default: u32| -> Result<u32> {
-            Ok(settings.sources.integer(name, 0..=most)?.unwrap_or(default))
-        };
+        let tuning = settings.ib_tuning;
         self.remote = remote;
         let mut attributes = QpAttributes {
             path_mtu: ours.mtu.min(theirs.mtu).into(),
@@ -146,22 +148,22 @@ impl QueuePair {
                 dgid: Gid(theirs.gid),
                 sgid_index: ours.gid_index,
                 hop_limit: u8::MAX,
-                traffic_class: setting("NCCL_IB_TC", 255, 0)? as u8,
+                traffic_class: tuning.traffic_class.unwrap_or(0) as u8,
                 dlid: theirs.lid,
-                sl: setting("NCCL_IB_SL", 15, 0)? as u8,
+                sl: tuning.service_level.unwrap_or(0) as u8,
                 is_global: (ours.ethernet || ours.gid[..8] != theirs.gid[..8]).into(),
                 port_num: ours.number,
                 ..Address::default()
             },
-            pkey_index: setting("NCCL_IB_PKEY", 0xFFFF, 0)? as u16,
+            pkey_index: tuning.partition_key.unwrap_or(0) as u16,
             max_rd_atomic: 1,
             max_dest_rd_atomic: 1,
             // 0.64 ms.
             min_rnr_timer: 12,
             port_num: ours.number,
             // About a second for each try.
-            timeout: setting("NCCL_IB_TIMEOUT", 31, 18)? as u8,
-            retry_cnt: setting("NCCL_IB_RETRY_CNT", 7, 7)? as u8,
+            timeout: tuning.timeout.unwrap_or(18) as u8,
+            retry_cnt: tuning.retries.unwrap_or(7) as u8,
             rnr_retry: FOREVER,
             ..QpAttributes::default()
         };
@@ -195,14 +197,23 @@ impl QueuePair {
         let sg_list = &raw const piece as usize;
         let mut request = RecvRequest { wr_id: index as u64, next: 0, sg_list, num_sge: 1 };
         // SAFETY: the buffer is registered, and the request is copied.
-        check(unsafe { (self.context().post_recv)(self.pair as _, &mut request, &mut null_mut()) })
+        let code =
+            unsafe { (self.context().post_recv)(self.pair as _, &mut request, &mut null_mut()) };
+        self.check_post("a receive", code)
     }
 
     /// # Safety
     /// The chain from `first` is valid. Its data is inline, or stays as it is until completion.
     pub unsafe fn post_sends(&self, first: *mut SendRequest) -> io::Result<()> {
         // SAFETY: the caller's promise.
-        check(unsafe { (self.context().post_send)(self.pair as _, first, &mut null_mut()) })
+        let code = unsafe { (self.context().post_send)(self.pair as _, first, &mut null_mut()) };
+        self.check_post("a send", code)
+    }
+
+    /// The error has no code of the system, which could pass for a socket's "try again".
+    fn check_post(&self, what: &str, code: c_int) -> io::Result<()> {
+        check(code)
+            .map_err(|why| io::Error::other(format!("{} refused {what}: {why}", self.card.name)))
     }
 
     pub fn poll<'a>(&self, side: Side, room: &'a mut [Completion]) -> io::Result<&'a [Completion]> {
