@@ -1,6 +1,7 @@
 //! Ranks in separate processes and on separate hosts, over every link.
 
 mod captured;
+mod cards;
 mod gpu;
 mod hosts;
 mod in_place;

@@ -86,22 +86,28 @@ fn attempt(greeting: &Greeting<'_>, mailboxes: &Mailboxes, ports: [&Port; 2]) ->
     Ok(wire)
 }
 
-/// Each end writes into a bulk slot of the other, then sends a message of the largest size.
+/// Each end writes into a bulk slot of the other. Then it sends a short message, the longest that
+/// goes inline, one that does not, and one of the largest size.
 fn prove(greeting: &Greeting<'_>, wire: &Rdma, slot: u64) -> io::Result<()> {
-    let (rank, peer) = (greeting.control.rank(), greeting.peer);
-    let (ours, theirs) = (sample(rank, peer, MESSAGE_BYTES), sample(peer, rank, MESSAGE_BYTES));
+    const SHORT: usize = 8;
+    let (rank, peer, bytes) = (greeting.control.rank(), greeting.peer, 2 * MESSAGE_BYTES);
+    let (ours, theirs) = (sample(rank, peer, bytes), sample(peer, rank, bytes));
+    let inline_end = SHORT + wire.pair.inline_bytes.clamp(SHORT, MESSAGE_BYTES / 2);
+    let messages = [0..SHORT, SHORT..inline_end, inline_end..MESSAGE_BYTES, MESSAGE_BYTES..bytes];
     // SAFETY: no call uses this link yet.
     unsafe { wire.pair.outbox.at(slot, PROOF_BYTES).copy_from(ours.as_ptr(), PROOF_BYTES) };
     let write = Part::Bulk(slot as usize..slot as usize + PROOF_BYTES);
-    wire.post(&ours, [write, Part::Frames(0..ours.len())].iter())?;
+    wire.post(&ours, [write].iter().chain(&messages.map(Part::Frames)))?;
     let (start, mut arrived) = (Instant::now(), Vec::<u8>::new());
-    while wire.take_messages(|message| arrived.write_all(message))? == 0 {
+    while arrived.len() < bytes {
+        wire.take_messages(|message| arrived.write_all(message))?;
+        wire.check_sends()?;
         if start.elapsed() > PROOF_TIME || greeting.check().is_err() {
             return Err(io::ErrorKind::TimedOut.into());
         }
         std::thread::sleep(Duration::from_micros(100));
     }
-    // SAFETY: the write has landed, since the message after it has.
+    // SAFETY: the write has landed, since the messages after it have.
     let written =
         unsafe { std::slice::from_raw_parts(wire.pair.inbox.at(slot, PROOF_BYTES), PROOF_BYTES) };
     match arrived == theirs && theirs.starts_with(written) {

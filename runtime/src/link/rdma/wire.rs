@@ -7,7 +7,7 @@
 use std::{
     io,
     net::TcpStream,
-    sync::Mutex,
+    sync::{Mutex, Once},
     time::{Duration, Instant},
 };
 
@@ -22,29 +22,57 @@ use super::{
 };
 use crate::{
     link::proxy::{Batch, Incoming, Part, Wire},
+    log,
     sync::lock,
 };
 
 /// Requests that are posted with one call, and that share one completion.
 const CHAIN: usize = 16;
-const SOCKET_CHECK_PERIOD: Duration = Duration::from_millis(1);
+/// How often an idle receiver looks at the socket and at the sends.
+const CHECK_PERIOD: Duration = Duration::from_millis(1);
 
-/// Counts of requests.
 #[derive(Default)]
 struct Sending {
+    /// Counts of requests.
     posted: usize,
     completed: usize,
+    /// Stays: the peer may have part of a chain, and nothing can follow that.
+    failure: Option<String>,
+}
+
+impl Sending {
+    fn check(&self) -> io::Result<()> {
+        self.failure.as_deref().map_or(Ok(()), |why| Err(io::Error::other(why)))
+    }
+
+    fn note(&mut self, outcome: io::Result<()>) -> io::Result<()> {
+        outcome.inspect_err(|error| self.failure = Some(error.to_string()))
+    }
+
+    /// Takes the completions that have come. A request that fails has one, signalled or not.
+    fn reap(&mut self, pair: &QueuePair) -> io::Result<()> {
+        self.check()?;
+        let mut room = [Completion::default(); CHAIN];
+        let reaped = pair.poll(Side::Send, &mut room).and_then(|completions| {
+            completions.iter().try_for_each(|completion| {
+                pair.check_status(completion).map(|()| self.completed = completion.wr_id as usize)
+            })
+        });
+        self.note(reaped)
+    }
 }
 
 pub(super) struct Rdma {
     pub pair: QueuePair,
     sending: Mutex<Sending>,
-    socket_checked: Mutex<Instant>,
+    checked: Mutex<Instant>,
+    warned: Once,
 }
 
 impl Rdma {
     pub fn new(pair: QueuePair) -> Self {
-        Self { pair, sending: Mutex::default(), socket_checked: Mutex::new(Instant::now()) }
+        let checked = Mutex::new(Instant::now());
+        Self { pair, sending: Mutex::default(), checked, warned: Once::new() }
     }
 
     /// Posts what there is room for of `parts`, and returns how many bytes that was.
@@ -54,11 +82,9 @@ impl Rdma {
         parts: impl Iterator<Item = &'a Part>,
     ) -> io::Result<usize> {
         let (pair, mut sending) = (&self.pair, lock(&self.sending));
+        sending.check()?;
         if sending.posted - sending.completed > SENDS / 2 {
-            for completion in pair.poll(Side::Send, &mut [Completion::default(); SENDS / CHAIN])? {
-                pair.check_status(completion)?;
-                sending.completed = completion.wr_id as usize;
-            }
+            sending.reap(pair)?;
         }
         let room = CHAIN.min(SENDS - (sending.posted - sending.completed));
         let (mut requests, mut pieces) =
@@ -80,7 +106,7 @@ impl Rdma {
                     if index + 1 < count { first.add(index + 1) as _ } else { 0 };
             }
             if count > 0 {
-                pair.post_sends(first)?;
+                sending.note(pair.post_sends(first))?;
             }
         }
         Ok(bytes)
@@ -124,7 +150,9 @@ impl Rdma {
     ) -> io::Result<usize> {
         let (pair, mut bytes) = (&self.pair, 0);
         for completion in pair.poll(Side::Receive, &mut [Completion::default(); CHAIN])? {
-            pair.check_status(completion).map_err(|flushed| self.first_cause(flushed))?;
+            // A send that fails flushes the receives, and has the more telling status.
+            pair.check_status(completion)
+                .or_else(|flushed| self.check_sends().and(Err(flushed)))?;
             let index = completion.wr_id as usize;
             let start = pair.buffer(Side::Receive, index).addr as *const u8;
             let length = MESSAGE_BYTES.min(completion.byte_len as usize);
@@ -136,22 +164,29 @@ impl Rdma {
         Ok(bytes)
     }
 
-    /// A send that fails flushes the receives, and has the more telling status.
-    fn first_cause(&self, flushed: io::Error) -> io::Error {
-        let mut room = [Completion::default(); SENDS];
-        let sends = self.pair.poll(Side::Send, &mut room).unwrap_or_default();
-        sends.iter().find_map(|send| self.pair.check_status(send).err()).unwrap_or(flushed)
+    /// Whether all that was posted has gone well so far.
+    pub fn check_sends(&self) -> io::Result<()> {
+        lock(&self.sending).reap(&self.pair)
     }
 
-    /// Looks only now and then, to keep system calls off the path of a message.
-    fn peer_has_hung_up(&self, socket: &TcpStream) -> bool {
-        let mut checked = lock(&self.socket_checked);
-        if checked.elapsed() < SOCKET_CHECK_PERIOD {
-            return false;
-        }
-        *checked = Instant::now();
-        !matches!(recv(socket, &mut [0], RecvFlags::DONTWAIT), Err(Errno::AGAIN | Errno::INTR))
+    /// The peer may be the first to report the broken link, and it does not know the cause.
+    fn warn(&self, error: &io::Error) {
+        self.warned.call_once(|| log::warn!("an RDMA link has failed: {error}"));
     }
+
+    /// True only now and then, to keep system calls off the path of a message.
+    fn check_is_due(&self) -> bool {
+        let mut checked = lock(&self.checked);
+        let is_due = checked.elapsed() >= CHECK_PERIOD;
+        if is_due {
+            *checked = Instant::now();
+        }
+        is_due
+    }
+}
+
+fn has_hung_up(socket: &TcpStream) -> bool {
+    !matches!(recv(socket, &mut [0], RecvFlags::DONTWAIT), Err(Errno::AGAIN | Errno::INTR))
 }
 
 fn cut_into_requests(part: &Part) -> impl Iterator<Item = Part> {
@@ -168,16 +203,18 @@ impl Wire for Rdma {
     }
 
     fn send(&self, _: &TcpStream, batch: &mut Batch) -> io::Result<usize> {
-        let sent = self.post(&batch.frames, batch.parts.iter())?;
+        let sent = self.post(&batch.frames, batch.parts.iter()).inspect_err(|e| self.warn(e))?;
         batch.advance(sent);
         Ok(sent)
     }
 
     fn receive(&self, socket: &TcpStream, incoming: &mut Incoming) -> io::Result<usize> {
+        let is_due = self.check_is_due();
         // Asked first, so that what came before the end is not lost.
-        let hung_up = self.peer_has_hung_up(socket);
-        match self.take_messages(|message| incoming.feed(message))? {
+        let hung_up = is_due && has_hung_up(socket);
+        match self.take_messages(|message| incoming.feed(message)).inspect_err(|e| self.warn(e))? {
             0 if hung_up => Err(io::ErrorKind::UnexpectedEof.into()),
+            0 if is_due => self.check_sends().inspect_err(|e| self.warn(e)).map(|()| 0),
             bytes => Ok(bytes),
         }
     }
