@@ -169,6 +169,65 @@ static void warm_calls_allocate_nothing(Comm* comms) {
   CHECK(allocations == before);
 }
 
+static void types_may_differ_if_the_bytes_agree(Comm* comms) {
+  int sent[4] = {1, 2, 3, 4}, from_peer[4], from_self[4];
+  OK(ncclGroupStart());
+  EACH(r, 2) OK(ncclSend(sent, 4, INT32, r, comms[0], NULL));
+  OK(ncclRecv(from_self, 2, INT64, 0, comms[0], NULL));
+  OK(ncclRecv(from_peer, 16, INT8, 0, comms[1], NULL));
+  OK(ncclGroupEnd());
+  CHECK(!memcmp(sent, from_peer, sizeof sent) && !memcmp(sent, from_self, sizeof sent));
+
+  const size_t counts[2][2] = {{2, 2}, {1, 1}}, offsets[2][2] = {{0, 2}, {0, 1}};
+  const int types[2] = {FLOAT32, INT64};
+  long before = 0;
+  EACH(round, 2) {
+    int taken[2][4] = {{0}};
+    before = allocations;
+    OK(ncclGroupStart());
+    EACH(r, 2) {
+      OK(ncclAlltoAllv(sent, counts[r], offsets[r], taken[r], counts[r], offsets[r], types[r],
+                       comms[r], NULL));
+    }
+    OK(ncclGroupEnd());
+    EACH(r, 2) EACH(i, 4) CHECK(taken[r][i] == sent[2 * r + i % 2]);
+  }
+  CHECK(allocations == before);
+  FAILS(ncclSend(sent, SIZE_MAX / 2, INT32, 1, comms[0], NULL), INVALID_ARGUMENT, "overflows");
+}
+
+static uint64_t figure(Comm comm, int stat) {
+  uint64_t value = 99;
+  OK(ncclCommMemStats(comm, stat, &value));
+  return value;
+}
+
+static void suspend_and_resume(Comm* comms) {
+  int value = 0;
+  FAILS(ncclCommResume(comms[0]), INVALID_USAGE, "not suspended");
+  OK(ncclCommSuspend(comms[0], 0) || figure(comms[0], STAT_SUSPENDED));
+  EACH(r, 2) OK(ncclCommSuspend(comms[r], SUSPEND_MEM));
+  CHECK(figure(comms[0], STAT_SUSPENDED) == 1 && figure(comms[0], STAT_TOTAL) == 0);
+  FAILS(ncclCommSuspend(comms[0], SUSPEND_MEM), INVALID_USAGE, "already");
+  FAILS(ncclBcast(&value, 1, INT32, 0, comms[0], NULL), INVALID_USAGE, "ncclCommResume");
+  FAILS(ncclCommMemStats(comms[0], 4, &(uint64_t){0}), INVALID_ARGUMENT, "stat 4");
+  OK(ncclGroupStart());
+  EACH(r, 2) OK(ncclCommResume(comms[r]));
+  OK(ncclGroupEnd() || figure(comms[0], STAT_SUSPENDED));
+}
+
+static void the_environment_says_whether_to_block(void) {
+  for (int blocks = 0; blocks < 2; blocks++) {
+    Id id;
+    Comm comm;
+    Config config = CONFIG(!blocks);
+    OK(setenv("NCCL_COMM_BLOCKING", blocks ? "1" : "0", 1) || ncclGetUniqueId(&id));
+    CHECK(ncclCommInitRankConfig(&comm, 1, id, 0, &config) == (blocks ? 0 : IN_PROGRESS));
+    OK(settled(comm) || ncclCommDestroy(comm));
+  }
+  unsetenv("NCCL_COMM_BLOCKING");
+}
+
 static void registered_memory(Comm* comms) {
   enum { COUNT = 1 << 19 };
   void *buffers[2], *windows[2], *handle, *address;
@@ -220,8 +279,11 @@ static void queries_and_refusals(Comm* comms) {
 
 int main(void) {
   Comm pair[2];
+  the_environment_says_whether_to_block();
   OK(ncclCommInitAll(pair, 2, NULL));
   warm_calls_allocate_nothing(pair);
+  types_may_differ_if_the_bytes_agree(pair);
+  suspend_and_resume(pair);
   registered_memory(pair);
   queries_and_refusals(pair);
   prove_and_destroy(pair, 2);

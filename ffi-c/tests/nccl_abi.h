@@ -4,8 +4,11 @@
 
 #include <limits.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { INVALID_ARGUMENT = 4, INVALID_USAGE = 5, REMOTE_ERROR = 6, IN_PROGRESS = 7 };
+enum { SUSPEND_MEM = 1, STAT_RELEASABLE = 0, STAT_SUSPENDED, STAT_PERSISTENT, STAT_TOTAL };
+enum { INT8 = 0, INT64 = 4, FLOAT32 = 7 };
 enum { INT32 = 2, SUM = 0, SCALAR_ON_HOST = 1, NO_COLOR = -1, SHRINK_ABORT = 1 };
 
 typedef struct Communicator* Comm;
@@ -45,6 +48,9 @@ int ncclCommShrink(Comm, int* excluded, int count, Comm*, Config*, int flags);
 int ncclCommGetUniqueId(Comm, Id*);
 int ncclCommGrow(Comm, int size, const Id*, int rank, Comm*, Config*);
 int ncclCommRevoke(Comm, int flags);
+int ncclCommSuspend(Comm, int flags);
+int ncclCommResume(Comm);
+int ncclCommMemStats(Comm, int stat, uint64_t*);
 int ncclCommFinalize(Comm);
 int ncclCommDestroy(Comm);
 int ncclCommAbort(Comm);
@@ -63,6 +69,8 @@ int ncclAllReduceConfig(const void*, void*, size_t, int type, int op, Comm, void
 int ncclBcast(void*, size_t, int type, int root, Comm, void* stream);
 int ncclSend(const void*, size_t, int type, int peer, Comm, void* stream);
 int ncclRecv(void*, size_t, int type, int peer, Comm, void* stream);
+int ncclAlltoAllv(const void*, const size_t* counts, const size_t* offsets, void*,
+                  const size_t* taken_counts, const size_t* taken_offsets, int type, Comm, void*);
 int ncclRedOpCreatePreMulSum(int* op, void* scalar, int type, int residence, Comm);
 int ncclRedOpDestroy(int op, Comm);
 int ncclMemAlloc(void**, size_t);

@@ -1,10 +1,10 @@
 //! The calls that move data.
 
-use std::ffi::c_int;
+use std::{cell::Cell, ffi::c_int};
 
-use wccl::{Call, Communicator, DataType, Operation, Operation::*, Result};
+use wccl::{Call, Communicator, DataType, Error, Operation, Operation::*, Parts, Result};
 use wccl_boundary::{
-    argument::{parts, unknown},
+    argument::{slice, unknown},
     group,
 };
 use wccl_core::arch::Fp8Format;
@@ -31,6 +31,14 @@ pub(crate) fn data_type(communicator: &Communicator, code: c_int) -> Result<Data
     }
 }
 
+/// NCCL matches a send and its receive by their bytes, whatever their types.
+#[inline]
+fn in_bytes(count: usize, data_type: DataType) -> Result<usize> {
+    count.checked_mul(data_type.size()).ok_or_else(|| {
+        Error::invalid(format_args!("count {count} is too large: the size overflows"))
+    })
+}
+
 /// A call as `nccl.h` has it. `complete` adds the arguments that only some operations take.
 #[inline]
 unsafe fn submit<'a>(
@@ -41,7 +49,10 @@ unsafe fn submit<'a>(
 ) -> Result<()> {
     let submitted = comm.get().and_then(|comm| {
         let communicator = comm.usable()?;
-        let data_type = data_type(communicator, datatype)?;
+        let (data_type, count) = match (operation, data_type(communicator, datatype)?) {
+            (Send | Recv | AllToAllV, given) => (DataType::U8, in_bytes(count, given)?),
+            (_, given) => (given, count),
+        };
         let call = comm.operators.apply(op, data_type, Call::new(operation, data_type, count))?;
         // SAFETY: the C caller's buffers and stream.
         unsafe { group::submit(communicator, stream, &complete(call, communicator)?) }
@@ -168,6 +179,41 @@ export! {
     }
 }
 
+/// RCCL makes sends and receives of it, so its parts too are matched by their bytes.
+unsafe fn all_to_all_v(
+    (input, output): (In, Out),
+    lists: [*const usize; 4],
+    datatype: c_int,
+    comm: Handle,
+    stream: RawStream,
+) -> Result<()> {
+    const NAMES: [&str; 4] = ["sendcounts", "sdispls", "recvcounts", "rdispls"];
+    thread_local! {
+        /// Kept between calls, so that a warm one allocates nothing.
+        static KEPT: Cell<[Vec<usize>; 4]> = Cell::default();
+    }
+    let mut kept = KEPT.try_with(Cell::take).unwrap_or_default();
+    let scaled = &mut kept;
+    // SAFETY: the caller's promise.
+    let submitted = unsafe {
+        submit((AllToAllV, 0, datatype, SUM), comm, stream, move |call, communicator| {
+            let (scaled, size) = (scaled, data_type(communicator, datatype)?.size());
+            for ((name, list), bytes) in NAMES.into_iter().zip(lists).zip(scaled.iter_mut()) {
+                let elements = slice(name, list, communicator.size())?;
+                bytes.clear();
+                // One that overflows is refused with its part, unless that is empty.
+                bytes.extend(elements.iter().map(|number| number.saturating_mul(size)));
+            }
+            let [counts, offsets, taken_counts, taken_offsets] = scaled;
+            let (sent, taken) =
+                (Parts::new(counts, offsets), Parts::new(taken_counts, taken_offsets));
+            Ok(call.input(input).output(output).parts(sent, taken))
+        })
+    };
+    let _ = KEPT.try_with(|cell| cell.set(kept));
+    submitted
+}
+
 macro_rules! all_to_all_v {
     ($($name:ident)*) => {$(
         export! {
@@ -176,15 +222,9 @@ macro_rules! all_to_all_v {
                 recvbuff: Out, recvcounts: *const usize, rdispls: *const usize,
                 datatype: c_int, comm: Handle, stream: RawStream,
             ) {
+                let lists = [sendcounts, sdispls, recvcounts, rdispls];
                 // SAFETY: the C caller's buffers and stream, and its lists of a number a rank.
-                unsafe {
-                    submit((AllToAllV, 0, datatype, SUM), comm, stream, |call, communicator| {
-                        let ranks = communicator.size();
-                        let sent = parts(["sendcounts", "sdispls"], sendcounts, sdispls, ranks)?;
-                        let taken = parts(["recvcounts", "rdispls"], recvcounts, rdispls, ranks)?;
-                        Ok(call.input(sendbuff).output(recvbuff).parts(sent, taken))
-                    })
-                }
+                unsafe { all_to_all_v((sendbuff, recvbuff), lists, datatype, comm, stream) }
             }
         }
     )*};

@@ -134,7 +134,7 @@ unsafe fn configure(raw: *const RawConfig, parent: Option<&Comm>) -> Result<Arc<
         // As in NCCL, the environment overrides the program.
         config.blocks.get_or_insert(max_blocks.min(1024) as u32);
     }
-    Ok(Comm::new(config, blocking != 0))
+    Ok(Comm::new(config, wccl::nccl_comm_blocking()?.unwrap_or(blocking != 0)))
 }
 
 /// Hands out the handle before the work starts, so that another thread can abort it.
@@ -178,6 +178,7 @@ unsafe fn join_all(out: *mut Handle, count: usize, indices: *const c_int) -> Res
     // SAFETY: the caller's pointer.
     unsafe { output("comm", out) }?;
     let config = Config::default().resolved()?;
+    let blocking = wccl::nccl_comm_blocking()?.unwrap_or(true);
     let backend = config.backend.map_or_else(wccl::Backend::detect, Ok)?;
     let open = |rank: usize| match backend {
         wccl::Backend::Cpu => Ok(Device::cpu()),
@@ -187,7 +188,7 @@ unsafe fn join_all(out: *mut Handle, count: usize, indices: *const c_int) -> Res
     };
     let devices = (0..count).map(open).collect::<Result<Vec<_>>>()?;
     for (rank, communicator) in Communicator::local(&devices, &config)?.into_iter().enumerate() {
-        let comm = Comm::new(config.clone(), true);
+        let comm = Comm::new(config.clone(), blocking);
         comm.set_joined(Ok(communicator))?;
         // SAFETY: the array has room for each rank.
         unsafe { out.add(rank).write(Handle::new(comm)) };

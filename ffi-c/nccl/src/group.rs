@@ -1,8 +1,8 @@
 //! Groups, and the slow jobs (joining, splitting, finalizing) that they may defer.
 
-use std::{cell::RefCell, sync::Arc, thread};
+use std::{cell::RefCell, sync::Arc};
 
-use wccl::{Error, ErrorKind, Result};
+use wccl::Result;
 use wccl_boundary::{group, guard};
 
 use crate::{
@@ -56,6 +56,7 @@ fn run(jobs: Vec<Job>) -> Result<Code> {
         }
     }
     let own = if blocking { lanes.pop() } else { None };
+    let spawn = |lane| wccl::limits::spawn("wccl-join", || run_lane(lane));
     let threads = lanes.into_iter().map(spawn).collect::<Result<Vec<_>>>()?;
     let Some(own) = own else { return Ok(IN_PROGRESS) };
     let mut outcome = run_lane(own);
@@ -63,12 +64,6 @@ fn run(jobs: Vec<Job>) -> Result<Code> {
         outcome = outcome.and(thread.join().unwrap_or(Ok(())));
     }
     outcome.map(|()| SUCCESS)
-}
-
-fn spawn(lane: Vec<Job>) -> Result<thread::JoinHandle<Result<()>>> {
-    thread::Builder::new().name("wccl-join".into()).spawn(|| run_lane(lane)).map_err(|error| {
-        Error::new(ErrorKind::System, format_args!("cannot start a thread: {error}"))
-    })
 }
 
 fn run_lane(lane: Vec<Job>) -> Result<()> {

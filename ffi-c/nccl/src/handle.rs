@@ -69,9 +69,12 @@ pub(crate) struct Comm {
     pub(crate) config: Config,
     pub(crate) blocking: bool,
     pub(crate) revoked: AtomicBool,
+    pub(crate) suspended: AtomicBool,
     pub(crate) operators: Operators,
     pub(crate) registered: Owners<Box<Registered>>,
     joined: OnceLock<Result<Communicator>>,
+    /// What finalizing came to. A caller that does not block hears of it later.
+    pub(crate) finalized: OnceLock<Result<()>>,
     /// Jobs that were accepted and have not finished.
     jobs: Mutex<usize>,
     job_finished: Condvar,
@@ -84,9 +87,11 @@ impl Comm {
             config,
             blocking,
             revoked: AtomicBool::new(false),
+            suspended: AtomicBool::new(false),
             operators: Operators::default(),
             registered: Owners::new(),
             joined: OnceLock::new(),
+            finalized: OnceLock::new(),
             jobs: Mutex::new(0),
             job_finished: Condvar::new(),
         })
@@ -118,10 +123,26 @@ impl Comm {
     /// The communicator, if calls may be made on it.
     #[inline]
     pub(crate) fn usable(&self) -> Result<&Communicator> {
+        if self.suspended.load(Ordering::Relaxed) {
+            return Err(misuse("comm is suspended: call ncclCommResume first"));
+        }
+        if self.finalized.get().is_some() {
+            return Err(misuse("comm was finalized: destroy it"));
+        }
+        self.unrevoked()
+    }
+
+    #[inline]
+    pub(crate) fn unrevoked(&self) -> Result<&Communicator> {
         if self.is_revoked() {
             return Err(misuse("comm was revoked: split, shrink or destroy it"));
         }
         self.communicator()
+    }
+
+    /// The first failure of joining, of a call or of finalizing.
+    pub(crate) fn status(&self) -> Result<()> {
+        self.finalized.get().cloned().unwrap_or(Ok(())).and(self.communicator()?.status())
     }
 
     pub(crate) fn is_revoked(&self) -> bool {

@@ -44,8 +44,6 @@ lacking! {
         ncclGinOutboxCreateRequirement ncclLLA2ACreateRequirement;
     "one-sided operations":
         ncclPutSignal ncclSignal ncclWaitSignal;
-    "suspending a communicator, or its memory statistics":
-        ncclCommSuspend ncclCommResume ncclCommMemStats;
     "NCCL's parameter registry":
         ncclParamBind ncclParamGet ncclParamGetStr ncclParamGetParameter
         ncclParamGetAllParameterKeys ncclParamDumpAll

@@ -17,6 +17,7 @@ mod memory;
 mod operators;
 mod query;
 mod result;
+mod suspend;
 
 #[doc(hidden)]
 pub use {lacking::refuse, result::Code};

@@ -20,10 +20,7 @@ export! {
         out.write(match () {
             () if comm.is_busy() => IN_PROGRESS,
             () if comm.is_revoked() => SUCCESS,
-            () => {
-                let status = comm.communicator().and_then(Communicator::status);
-                status.map_or_else(|error| report(&error), |()| SUCCESS)
-            }
+            () => comm.status().map_or_else(|error| report(&error), |()| SUCCESS),
         });
         Ok(())
     }
@@ -33,19 +30,23 @@ export! {
             return Ok(SUCCESS);
         }
         let comm = comm.get()?;
-        let communicator = comm.usable()?.clone();
-        schedule(&comm, move || communicator.synchronize())
+        let (communicator, owner) = (comm.unrevoked()?.clone(), comm.clone());
+        schedule(&comm, move || owner.finalized.get_or_init(|| communicator.deliver()).clone())
     }
 
-    /// A failure was reported when it happened, and does not make destroying fail.
+    /// An earlier failure does not make destroying fail. One that it meets itself does.
     fn ncclCommDestroy(comm: Handle) {
-        if !comm.is_null() {
-            let comm = comm.take()?;
-            forget(&comm);
-            comm.wait_for_jobs();
-            let _ = comm.communicator().and_then(Communicator::close);
+        if comm.is_null() {
+            return Ok(());
         }
-        Ok(())
+        let comm = comm.take()?;
+        let had_failed = comm.status().is_err();
+        forget(&comm);
+        comm.wait_for_jobs();
+        // A join that failed meanwhile has sent nothing.
+        let closed = comm.communicator().map_or(Ok(()), Communicator::close);
+        let finalized = comm.finalized.get().cloned().unwrap_or(Ok(()));
+        if had_failed { Ok(()) } else { finalized.and(closed) }
     }
 
     /// A join that is still under way lets go of the communicator as soon as it sees this.
@@ -64,7 +65,7 @@ export! {
             return Err(Error::invalid(format_args!("revokeFlags {revokeFlags} is not 0")));
         }
         let comm = comm.get()?;
-        let communicator = comm.usable()?.clone();
+        let communicator = comm.unrevoked()?.clone();
         comm.revoked.store(true, Ordering::Relaxed);
         communicator.abort();
         schedule(&comm, move || {

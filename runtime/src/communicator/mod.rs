@@ -1,6 +1,7 @@
 //! One rank of a group of ranks.
 
 mod drain;
+mod drop_in;
 mod join;
 mod register;
 mod status;

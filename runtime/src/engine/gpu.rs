@@ -28,14 +28,15 @@ struct Launcher {
 }
 
 impl GpuExecutor {
+    pub const MARK_BYTES: usize = 4 * (descriptor::FIRST_MARK as usize + MAX_WORKERS);
+
     pub fn new(
         device: &Device,
         kernels: Kernels,
         limits: Limits,
         tracer: Option<Tracer>,
     ) -> Result<Self> {
-        let marks = device
-            .allocate(MemoryKind::Device, 4 * (descriptor::FIRST_MARK as usize + MAX_WORKERS))?;
+        let marks = device.allocate(MemoryKind::Device, Self::MARK_BYTES)?;
         let launcher = Launcher { kernels, limits, marks, tracer };
         Ok(Self { device: device.clone(), order: Order::new(device)?, launcher })
     }

@@ -62,6 +62,8 @@ pub(super) struct Arena {
     pub links: Vec<Link>,
     /// For each peer behind a proxy.
     pub mirrored: Vec<(usize, Mailboxes)>,
+    /// What this rank has allocated on its device.
+    pub device_bytes: usize,
     memory: Vec<Memory>,
 }
 
@@ -82,7 +84,8 @@ impl Arena {
             ..Link::default()
         };
         let links = tracks.iter().map(link).collect();
-        let mut arena = Self { rank, agreement, links, mirrored: Vec::new(), memory: vec![memory] };
+        let (device_bytes, memory) = (memory.bytes(), vec![memory]);
+        let mut arena = Self { rank, agreement, links, mirrored: Vec::new(), device_bytes, memory };
         arena.add_mirrored(routes, device)?;
         Ok(arena)
     }
@@ -128,6 +131,7 @@ impl Arena {
         let Some(bytes) = total(&inboxes) else { return Ok(None) };
         let place = if transport == Transport::P2p { device } else { &Device::cpu() };
         let block = Block::new(place, bytes)?;
+        self.device_bytes += if block.is_host() { 0 } else { bytes };
         let memory = block.view(device, bytes)?;
         for (peer, inbox) in inboxes {
             self.links[peer].inbox = memory.address() + inbox.start as u64;

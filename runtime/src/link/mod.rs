@@ -96,6 +96,10 @@ impl Fabric {
         connected.or(*self.transports.get(peer)?)
     }
 
+    pub fn gpu_bytes(&self) -> usize {
+        self.arena.device_bytes
+    }
+
     pub fn has_network(&self) -> bool {
         self.network.is_some()
     }
