@@ -22,7 +22,7 @@ mod watchdog;
 
 #[doc(hidden)]
 pub use bootstrap::describe_interfaces;
-pub use bootstrap::{Launcher, UniqueId};
+pub use bootstrap::{Launcher, MAX_RANKS, UniqueId};
 pub use call::{Call, Parts};
 pub use communicator::Communicator;
 #[doc(hidden)]

@@ -8,16 +8,14 @@ use super::{
 };
 use anyhow::{Result, anyhow, ensure};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use wccl::{Device, Launcher};
+use wccl::{Device, Launcher, MAX_RANKS};
 use wccl_nccl::Library;
-
-const MOST_THREADS: usize = 1024;
 
 /// Returns whether every value was right.
 pub fn run(options: &Options) -> Result<bool> {
     let (sizes, launcher) = (options.sizes()?, Launcher::detect()?);
     let most_ranks = options.ranks.iter().copied().max().unwrap_or(2);
-    ensure!(most_ranks <= MOST_THREADS, "--ranks {most_ranks} is more than {MOST_THREADS}");
+    ensure!(most_ranks <= MAX_RANKS, "--ranks {most_ranks} is more than {MAX_RANKS}");
     crate::environment::allow_streams(most_ranks);
     let backend = super::backend()?;
     // With none, opening device 0 says what is missing.

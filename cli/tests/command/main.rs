@@ -17,6 +17,7 @@ fn wccl(arguments: &str) -> Command {
     let mut command = Command::new(WCCL);
     command.args(arguments.split_whitespace());
     command.envs([("WCCL_BACKEND", "cpu"), ("WCCL_TIMEOUT", "120"), ("NCCL_SOCKET_IFNAME", "lo")]);
+    command.env("WCCL_SECRET", "tests");
     command
 }
 

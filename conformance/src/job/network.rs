@@ -15,7 +15,7 @@ pub struct Host {
 /// `network[i]` is the host named `host{i}`, with `eth0` at `10.77.0.{i+1}/24`.
 pub struct Network {
     hosts: Vec<Host>,
-    _switch: Host,
+    switch: Host,
 }
 
 fn is_root() -> bool {
@@ -29,14 +29,21 @@ impl Network {
         unshare.args((!is_root()).then_some("--map-root-user"));
         let switch = Host::hold(unshare, hosts);
         switch.run("ip link add switch type bridge; ip link set switch up");
-        let plug_in = |number| {
-            let host = Host::hold(switch.command("unshare"), number);
-            switch.cable(&format!("port{number}"), &host, "eth0");
-            switch.run(&format!("ip link set port{number} master switch"));
+        let hosts =
+            (0..hosts).map(|number| Host::hold(switch.command("unshare"), number)).collect();
+        let network = Self { hosts, switch };
+        for host in &network.hosts {
+            network.plug_in(host, "eth0");
             host.run(&format!("ip address add {}/24 dev eth0", host.address()));
-            host
-        };
-        Self { hosts: (0..hosts).map(plug_in).collect(), _switch: switch }
+        }
+        network
+    }
+
+    /// Gives `host` a card on the switch, with no address yet.
+    pub fn plug_in(&self, host: &Host, card: &str) {
+        let port = format!("{card}-{}", host.number);
+        self.switch.cable(&port, host, card);
+        self.switch.run(&format!("ip link set {port} master switch"));
     }
 }
 

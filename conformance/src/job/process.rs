@@ -1,6 +1,7 @@
 //! One child process of a test. It cannot outlive the test.
 
 use std::{
+    env,
     io::{BufRead, BufReader, Read, Write},
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
@@ -30,6 +31,11 @@ pub struct Process {
 
 impl Process {
     pub fn start(name: String, mut command: Command) -> Self {
+        // Ranks share a key file beside the test's program, and leave the user's alone.
+        if command.get_envs().all(|(name, _)| name != "XDG_CONFIG_HOME") {
+            let program = env::current_exe().expect("the test's path");
+            command.env("XDG_CONFIG_HOME", program.with_file_name("config"));
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // SAFETY: `prctl` is async-signal-safe.
         unsafe {

@@ -63,6 +63,55 @@ fn a_death_while_joining_is_named() {
 }
 
 #[test]
+fn a_rank_that_fails_before_it_can_listen_tells_the_others_why() {
+    let job = Job::new(obey);
+    each(0..2, |culprit| {
+        let network = Network::new(2);
+        let address = format!("{}:29500", network[0].address());
+        let start = |job: &Job, rank| job.start_rank(Some(&network[rank]), rank, 2, &address, "");
+        let mut other = [start(&job, 1 - culprit)];
+        let mut failed = [start(&job.with([("NCCL_SOCKET_IFNAME", "missing0")]), culprit)];
+        let why = "NCCL_SOCKET_IFNAME matches no interface";
+        expect_error(&mut failed, Instant::now(), SOON, &["InvalidArgument", why]);
+        expect_error(&mut other, Instant::now(), SOON, &[&format!("Remote Some({culprit})"), why]);
+    });
+}
+
+fn threads_and_descriptors() -> [usize; 2] {
+    ["/proc/self/task", "/proc/self/fd"].map(|folder| fs::read_dir(folder).unwrap().count())
+}
+
+#[test]
+fn unused_ids_share_one_thread_and_one_port_also_after_a_fork() {
+    fn make_many_and_use_one() -> wccl::UniqueId {
+        let before = threads_and_descriptors();
+        let ids: Vec<_> = (0..300).map(|_| wccl::UniqueId::new().unwrap()).collect();
+        assert_eq!(threads_and_descriptors(), before.map(|count| count + 1));
+        join_alone(&ids[150]);
+        ids[0]
+    }
+    fn join_alone(id: &wccl::UniqueId) {
+        wccl::Communicator::join(id, 0, 1, &wccl::Device::cpu(), &wccl::Config::default()).unwrap();
+    }
+    let job = Job::new(|_| {
+        let parents = make_many_and_use_one();
+        let mut status = -1;
+        // SAFETY: the child ends with `_exit`, and `status` is a valid place.
+        unsafe {
+            match libc::fork() {
+                0 => {
+                    let work = || (make_many_and_use_one(), join_alone(&parents));
+                    libc::_exit(std::panic::catch_unwind(work).is_err().into())
+                }
+                child => libc::waitpid(child, &mut status, 0),
+            }
+        };
+        assert_eq!(status, 0);
+    });
+    job.start(1, "")[0].finish();
+}
+
+#[test]
 fn ranks_that_never_join_join_twice_or_give_another_size_are_listed() {
     let job = Job::new(obey);
     let cases: [(&[_], _, &[&str]); 3] = [

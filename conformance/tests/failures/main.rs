@@ -39,6 +39,7 @@ mod limits;
 mod mismatches;
 mod resources;
 mod soak;
+mod strangers;
 mod subject;
 
 use std::{env, thread};

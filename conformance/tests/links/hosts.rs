@@ -3,7 +3,7 @@
 use std::fs;
 
 use wccl::Operator;
-use wccl_conformance::job::{Job, Network};
+use wccl_conformance::job::{Host, Job, Network};
 
 use crate::workout::*;
 
@@ -39,6 +39,71 @@ fn a_small_all_reduce_of_two_ranks_is_one_packet_each_way() {
         assert!((CALLS / 2..CALLS * 7 / 4).contains(&packets), "{packets} packets");
         rank.finish();
     }
+}
+
+/// Bytes that a host has sent by an interface.
+fn bytes_sent(host: &Host, interface: &str) -> u64 {
+    let table = host.run("cat /proc/self/net/dev");
+    let row = table.lines().find_map(|line| line.trim().strip_prefix(interface)).unwrap();
+    row.split_whitespace().nth(9).unwrap().parse().unwrap()
+}
+
+/// Gives each of two hosts a second card in the subnet of `eth0`, which the kernel would not use.
+/// Returns the MiB that each sent by `eth0`, and what the ranks printed.
+fn sum_by_second_card(
+    job: &Job,
+    on_switch: bool,
+    prepare: impl Fn(usize) -> String,
+) -> ([u64; 2], String) {
+    let network = Network::new(2);
+    match on_switch {
+        true => (0..2).for_each(|number| network.plug_in(&network[number], "fast0")),
+        false => network[0].cable("fast0", &network[1], "fast0"),
+    }
+    for number in 0..2 {
+        network[number].run(&format!(
+            "echo 0 > /proc/sys/net/ipv4/conf/all/rp_filter; \
+             echo 0 > /proc/sys/net/ipv4/conf/fast0/rp_filter; \
+             ip address add 10.77.0.1{number}/24 dev fast0; \
+             ip address add fe80::1{number}/64 dev fast0 nodad; {}",
+            prepare(number)
+        ));
+    }
+    let mut ranks = job.start_on(&[&network[0], &network[1]], "");
+    let printed = ranks.iter_mut().map(|rank| rank.finish()).collect();
+    ([0, 1].map(|number| bytes_sent(&network[number], "eth0") >> 20), printed)
+}
+
+#[test]
+fn data_leaves_both_hosts_by_the_card_that_is_named() {
+    let job = Job::new(|me| {
+        drop_privileges();
+        let (comm, stream) = join(me);
+        let mut data = vec![1.0_f32; 1 << 20];
+        comm.on(&stream).all_reduce(&mut data, Operator::Sum).unwrap();
+        assert!(data.iter().all(|&sum| sum == 2.0));
+    });
+    let job = job.with([("NCCL_SOCKET_IFNAME", "fast0")]);
+    let only_v4 = job.with([("NCCL_SOCKET_FAMILY", "AF_INET")]);
+    let clean = ([0, 0], String::new());
+    let nothing = |_| "true".into();
+    assert_eq!(sum_by_second_card(&only_v4, false, nothing), clean);
+    assert_eq!(
+        sum_by_second_card(&only_v4.with([("NCCL_SOCKET_IFNAME", "^eth")]), false, nothing),
+        clean
+    );
+    // On a switch, `eth0` may answer ARP for the other card. Here it alone does.
+    let flux = |_| "echo 8 > /proc/sys/net/ipv4/conf/fast0/arp_ignore".into();
+    assert_eq!(sum_by_second_card(&job, true, flux), clean);
+    let (_, printed) = sum_by_second_card(&only_v4, true, flux);
+    assert!(printed.contains("arp_ignore=1"), "{printed}");
+}
+
+/// Takes all capabilities from this thread, and from those that it starts.
+fn drop_privileges() {
+    let (mut header, none) = ([0x2008_0522_u32, 0], [0_u32; 6]);
+    // SAFETY: the arrays have the layouts of version 3 of the header and the sets.
+    assert_eq!(unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), none.as_ptr()) }, 0);
 }
 
 #[test]

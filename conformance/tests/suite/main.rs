@@ -55,6 +55,7 @@ fn ranks_may_come_from_mpirun() {
     mpirun.args(
         "--allow-run-as-root --oversubscribe --bind-to none -np 3 -x WCCL_BACKEND=cpu".split(' '),
     );
+    mpirun.args(["-x", "WCCL_SECRET=tests"]);
     let text = passes(mpirun.args([PROGRAM, "--sample", "8", "--library"]).arg(drop_in()));
     assert_eq!(text.matches("PASSED").count(), 1, "only rank 0 reports:\n{text}");
 }

@@ -19,8 +19,6 @@ pub struct Launcher {
     pub local_size: usize,
     /// Where rank 0 listens, if the launcher says enough.
     pub(super) address: Option<String>,
-    /// Keeps jobs apart where `WCCL_SECRET` is unset.
-    pub(super) job: String,
 }
 
 /// The variables of one launcher.
@@ -29,7 +27,65 @@ struct Dialect {
     size: &'static str,
     local_rank: &'static str,
     local_size: &'static str,
+    /// Only what the launcher sets to one value in all the processes that it starts together.
     job: &'static [&'static str],
+}
+
+impl Dialect {
+    /// As in `SLURM_JOB_ID="8" SLURM_STEP_ID="0"`. Empty for ranks that are started by hand.
+    fn launch(&self, get: Lookup<'_>) -> String {
+        assignments(self.job, get)
+    }
+
+    fn place(&self, get: Lookup<'_>) -> Option<(usize, usize)> {
+        Some((get(self.rank)?.parse().ok()?, get(self.size)?.parse().ok()?))
+    }
+}
+
+fn assignments(names: &[&str], get: Lookup<'_>) -> String {
+    let each = names.iter().filter_map(|name| Some(format!("{name}={:?}", get(name)?)));
+    each.collect::<Vec<_>>().join(" ")
+}
+
+fn trimmed(value: Option<String>) -> Option<String> {
+    value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// What tells this process's job from others of the same user.
+#[derive(Debug, Default)]
+pub(super) struct Origin {
+    /// The rank and the size that the launcher gave.
+    pub place: Option<(usize, usize)>,
+    /// See [`Dialect::launch`].
+    pub launch: String,
+    /// The scheduler's job, where `launch` does not tell jobs apart.
+    pub allocation: String,
+}
+
+impl Origin {
+    pub fn detect() -> Self {
+        Self::from_variables(&|name| env::var(name).ok())
+    }
+
+    pub fn from_variables(lookup: Lookup<'_>) -> Self {
+        let get = |name: &str| trimmed(lookup(name));
+        let place = DIALECTS.iter().find_map(|dialect| dialect.place(&get));
+        // A script may copy `RANK` and `WORLD_SIZE` from the launcher that runs it.
+        let size_of = |place: Option<(usize, usize)>| place.map(|(_, size)| size);
+        let is_ours = |d: &&Dialect| place.is_some() && size_of(d.place(&get)) == size_of(place);
+        let mut launches = DIALECTS.iter().filter(is_ours).map(|dialect| dialect.launch(&get));
+        let mut launch = launches.find(|launch| !launch.is_empty()).unwrap_or_default();
+        // Without `--rdzv-id`, torchrun calls every run `none`.
+        let is_nameless = get("TORCHELASTIC_RUN_ID").is_some_and(|id| id == "none");
+        if is_nameless {
+            launch = assignments(&["TORCHELASTIC_RUN_ID", "MASTER_PORT"], &get);
+        }
+        let allocation = match is_nameless || launch.is_empty() {
+            true => assignments(&["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"], &get),
+            false => String::new(),
+        };
+        Self { place, launch, allocation }
+    }
 }
 
 /// Inner launchers first: `srun` may start `mpirun`, and either may start `torchrun`.
@@ -39,7 +95,8 @@ const DIALECTS: &[Dialect] = &[
         size: "WORLD_SIZE",
         local_rank: "LOCAL_RANK",
         local_size: "LOCAL_WORLD_SIZE",
-        job: &["TORCHELASTIC_RESTART_COUNT"],
+        // Not the restart count, which each node keeps for itself.
+        job: &["TORCHELASTIC_RUN_ID"],
     },
     Dialect {
         rank: "OMPI_COMM_WORLD_RANK",
@@ -73,7 +130,7 @@ impl Launcher {
     }
 
     pub(super) fn from_variables(lookup: Lookup<'_>) -> Result<Option<Self>> {
-        let get = |name: &str| lookup(name).map(|v| v.trim().to_owned()).filter(|v| !v.is_empty());
+        let get = |name: &str| trimmed(lookup(name));
         let number = |name: &str| {
             let refusal = |v| Error::invalid(format_args!("{name} is {v:?}: expected a number"));
             get(name).map(|value| value.parse::<usize>().map_err(|_| refusal(value))).transpose()
@@ -89,13 +146,12 @@ impl Launcher {
             return Err(Error::invalid(message));
         }
         let local_rank = number(dialect.local_rank)?.or(number("SLURM_LOCALID")?).unwrap_or(0);
-        let job = dialect.job.iter().filter_map(|name| get(name)).collect::<Vec<_>>().join(" ");
         let port = match number("MASTER_PORT")? {
             // torchrun's own store has that port.
             Some(port) if get("TORCHELASTIC_RUN_ID").is_some() => port.saturating_add(1),
             Some(port) => port,
             // Below the ports that the system hands out.
-            None => 20_000 + (digest(&[job.as_bytes()]) % 9_000) as usize,
+            None => 20_000 + (digest(&[dialect.launch(&get).as_bytes()]) % 9_000) as usize,
         };
         // Slurm gives a list, such as `2(x3),1`, with a number for each host.
         let local_size =
@@ -106,14 +162,7 @@ impl Launcher {
             true => format!("[{host}]:{port}"),
             false => format!("{host}:{port}"),
         });
-        Ok(Some(Self {
-            rank,
-            size,
-            local_rank,
-            local_size: local_size.unwrap_or(size),
-            address,
-            job,
-        }))
+        Ok(Some(Self { rank, size, local_rank, local_size: local_size.unwrap_or(size), address }))
     }
 }
 

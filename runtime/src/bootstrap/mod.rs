@@ -30,7 +30,7 @@ use std::fmt::Write;
 pub(crate) use crate::limits::spawn;
 
 /// The most ranks in one communicator.
-const MAX_RANKS: usize = 16384;
+pub const MAX_RANKS: usize = 1024;
 // A signature must have room for the root.
 const _: () = assert!(MAX_RANKS <= 1 << (32 - wccl_core::descriptor::WHAT_ROOT_SHIFT));
 

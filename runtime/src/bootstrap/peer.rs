@@ -8,7 +8,12 @@ use super::{
 };
 use crate::{Result, config::Settings, log};
 
-static PROCESS: OnceLock<u64> = OnceLock::new();
+/// Differs from that of every other process on any host, a forked child too.
+pub(super) fn this_process() -> Result<u64> {
+    static FAMILY: OnceLock<[u8; 8]> = OnceLock::new();
+    let fresh = random()?;
+    Ok(digest(&[FAMILY.get_or_init(|| fresh), &process::id().to_le_bytes()]))
+}
 
 /// One rank's process, and where it listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,16 +29,14 @@ pub(crate) struct Peer {
 
 impl Peer {
     pub(super) fn here(door: Door, settings: &Settings) -> Result<Self> {
-        let fresh = u64::from_le_bytes(random()?);
         let host = log::host_name();
         let label = settings.host_id.as_deref().unwrap_or(&host);
         let host_id = digest(&[&door.network.to_le_bytes(), label.as_bytes()]);
-        let process_id = *PROCESS.get_or_init(|| fresh);
-        Ok(Self { host, pid: process::id(), host_id, process_id, door })
+        Ok(Self { host, pid: process::id(), host_id, process_id: this_process()?, door })
     }
 
     pub(super) fn is_this_process(&self) -> bool {
-        PROCESS.get() == Some(&self.process_id) && self.pid == process::id()
+        this_process().is_ok_and(|ours| ours == self.process_id)
     }
 
     /// How messages refer to this process when it is `rank`.

@@ -8,12 +8,13 @@ use std::{
     time::Duration,
 };
 
-use super::{Mesh, UniqueId};
+use super::{MAX_RANKS, Mesh, UniqueId};
 use crate::{Algorithm, Cancel, Error, ErrorKind, Result, config::Settings};
 
 fn settings(seconds: f64) -> Settings {
     let mut settings = Settings::default();
     settings.timeout = Some(Duration::from_secs_f64(seconds));
+    settings.secret = Some("tests".into());
     settings
 }
 
@@ -151,10 +152,20 @@ fn a_wrong_secret_is_refused_and_disturbs_nothing() {
 fn another_wire_version_shows_both() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    let future = thread::spawn(move || listener.accept().unwrap().0.write_all(b"wccl\x63\0"));
+    let future = thread::spawn(move || {
+        let mut callers = listener.incoming().map(Result::unwrap);
+        // The last caller, which is this test, says something else.
+        callers.any(|mut caller| {
+            let mut start = [0];
+            caller.write_all(b"wccl\x63\0").and_then(|()| caller.read_exact(&mut start)).is_ok()
+                && start == *b"."
+        })
+    });
     let both = ["version 99", &format!("version {}", super::wire::VERSION)];
     assert_fails(Mesh::connect(&address, 1, 2, &settings(30.0)), ErrorKind::Mismatch, &both);
-    future.join().unwrap().unwrap();
+    let mut last = TcpStream::connect(&address).unwrap();
+    last.write_all(b".").unwrap();
+    assert!(future.join().unwrap());
     let mut id = [0; UniqueId::BYTES];
     assert_fails(UniqueId::from_bytes(&id), ErrorKind::InvalidArgument, &["id is not"]);
     id[..5].copy_from_slice(b"wcid\x63");
@@ -169,6 +180,63 @@ fn joining_can_be_cancelled() {
     thread::sleep(Duration::from_millis(50));
     cancel.cancel();
     assert_fails(joining.join().unwrap(), ErrorKind::Aborted, &["cancelled"]);
+}
+
+#[test]
+fn a_rank_that_is_cancelled_before_it_dials_still_tells_the_others() {
+    each(0..2, |culprit| {
+        let (id, mut doomed, cancel) =
+            (UniqueId::new().unwrap(), settings(60.0), Cancel::default());
+        cancel.cancel();
+        doomed.cancel = Some(cancel);
+        // It tries for a moment only, which a loaded machine may miss.
+        thread::scope(|scope| {
+            let other = scope.spawn(|| Mesh::join(&id, 1 - culprit, 2, &settings(60.0)));
+            while !other.is_finished() {
+                assert!(Mesh::join(&id, culprit, 2, &doomed).is_err());
+                thread::sleep(Duration::from_millis(500));
+            }
+            assert_fails(other.join().unwrap(), ErrorKind::Remote, &[]);
+        });
+    });
+}
+
+#[test]
+fn an_id_joins_once_and_leaves_the_others_alone() {
+    let ids = [(); 3].map(|()| UniqueId::new().unwrap());
+    each(0..4, |number| {
+        let mesh = Mesh::join(&ids[number / 2], number % 2, 2, &settings(30.0)).unwrap();
+        assert_eq!(roll_call(&mesh, number), [number & 2, number | 1]);
+    });
+    assert_fails(Mesh::join(&ids[0], 0, 1, &settings(30.0)), ErrorKind::Remote, &["used up"]);
+    Mesh::join(&ids[2], 0, 1, &settings(30.0)).unwrap();
+}
+
+#[test]
+fn too_many_ranks_are_refused_at_once() {
+    let (id, settings, size) = (UniqueId::new().unwrap(), settings(600.0), MAX_RANKS + 1);
+    let limit: &[&str] = &[&format!("1 to {MAX_RANKS}")];
+    assert_fails(Mesh::join(&id, 0, size, &settings), ErrorKind::InvalidArgument, limit);
+    assert_fails(
+        Mesh::connect(&free_address(), 1, size, &settings),
+        ErrorKind::InvalidArgument,
+        limit,
+    );
+    assert_fails(Mesh::local(size, &settings), ErrorKind::InvalidArgument, limit);
+    Mesh::join(&id, 0, 1, &settings).expect("the id is not spent");
+}
+
+#[test]
+fn a_mute_stranger_that_had_the_port_first_holds_nobody_up() {
+    let stranger = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = stranger.local_addr().unwrap().to_string();
+    thread::scope(|scope| {
+        let early = scope.spawn(|| Mesh::connect(&address, 1, 2, &settings(60.0)).unwrap());
+        let _held = stranger.accept().unwrap();
+        drop(stranger);
+        let _first = Mesh::connect(&address, 0, 2, &settings(60.0)).unwrap();
+        early.join().unwrap();
+    });
 }
 
 #[test]

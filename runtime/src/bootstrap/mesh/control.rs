@@ -11,7 +11,7 @@ use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         Health, Peer,
-        net::{DialError, Gate, Key, Purpose, Reach, Socket, Waker, dial},
+        net::{DialError, Exits, Gate, Key, Purpose, Reach, Socket, Waker, dial},
         patience::Patience,
         wire::{MESSAGE_LIMIT, Writer},
     },
@@ -28,6 +28,7 @@ pub(crate) struct Control {
     state: Mutex<State>,
     pub(super) key: Key,
     pub(super) reach: Reach,
+    exits: Exits,
     pub(super) changed: Condvar,
     pub(super) waker: Waker,
 }
@@ -47,6 +48,7 @@ impl Control {
             peers,
             key: gate.key,
             reach: gate.reach,
+            exits: gate.exits.clone(),
             changed: Condvar::new(),
             waker: Waker::new()?,
         });
@@ -204,7 +206,13 @@ impl Control {
             self.check_open(&self.state())?;
             patience.check(start, peer, || self.name(peer))
         };
-        match dial(&candidates, Some(door.id), &self.key, purpose, &proceed) {
+        match dial(
+            &self.exits.routes(door, &candidates),
+            Some(door.id),
+            &self.key,
+            purpose,
+            &proceed,
+        ) {
             Ok(socket) => Ok(Some(socket)),
             Err(DialError::Failed(error)) => Err(self.health.fail(error)),
             Err(DialError::Unreachable(why)) => {

@@ -17,25 +17,24 @@ impl Mesh {
     }
 
     pub fn connect(address: &str, rank: usize, size: usize, settings: &Settings) -> Result<Self> {
-        let secret = settings.secret.as_deref().unwrap_or_default();
-        Self::form(rank, rendezvous::by_address(address, secret, rank, size, settings)?, settings)
+        Self::form(rank, rendezvous::by_address(address, None, rank, size, settings)?, settings)
     }
 
     pub fn from_env(settings: &Settings) -> Result<Self> {
-        let Launcher { rank, size, address, job, .. } = Launcher::detect()?.ok_or_else(|| {
+        let Launcher { rank, size, address, .. } = Launcher::detect()?.ok_or_else(|| {
             Error::invalid(
                 "the environment names no rank: start with mpirun, srun or torchrun, or set RANK, \
                  WORLD_SIZE, MASTER_ADDR and MASTER_PORT",
             )
         })?;
+        rendezvous::check_rank(rank, size)?;
         let address = settings.rendezvous.as_ref().or(address.as_ref()).ok_or_else(|| {
             Error::invalid(
                 "the launcher does not say where rank 0 runs: set NCCL_COMM_ID=host:port, or \
                  MASTER_ADDR and MASTER_PORT",
             )
         })?;
-        let secret = settings.secret.as_ref().unwrap_or(&job);
-        Self::form(rank, rendezvous::by_address(address, secret, rank, size, settings)?, settings)
+        Self::connect(address, rank, size, settings)
     }
 
     /// Every rank of a communicator inside this process.

@@ -1,7 +1,8 @@
 //! Connecting to a listener through whichever of its addresses really reaches it.
 //!
 //! The addresses are tried in order, each with a head start over the next. The first at which the
-//! right listener greets wins, so the listener never lets in more than one.
+//! right listener greets wins, so the listener never lets in more than one. A fallback waits
+//! longer for its turn, so that it does not win by luck.
 
 use std::{
     net::SocketAddr,
@@ -11,13 +12,15 @@ use std::{
 use rustix::io::Errno;
 
 use super::{
-    Key, Poller, Purpose, Socket,
+    Key, Poller, Purpose, Route, Socket,
     handshake::{self, GREETING, MAC, Partial, Sender, other_version},
-    is_shortage, out_of_ports, system_error,
+    is_shortage, key_file, out_of_ports, system_error,
 };
 use crate::{Error, ErrorKind, Result, bootstrap::patience::SLICE};
 
 const HEAD_START: Duration = Duration::from_millis(100);
+/// Before a fallback: enough for one lost packet to be sent again.
+const LONG_HEAD_START: Duration = Duration::from_millis(1200);
 /// How long silent addresses get, and how long once another has refused.
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 const LIMIT_AFTER_REFUSAL: Duration = Duration::from_millis(1200);
@@ -27,6 +30,7 @@ const TURNS: usize = 50;
 pub enum DialError {
     /// What happened at each address.
     Unreachable(String),
+    /// Of kind `Mismatch` if the listener has another secret or version.
     Failed(Error),
 }
 
@@ -39,14 +43,15 @@ impl From<Error> for DialError {
 /// Returns an authenticated socket. `listener` is the id to expect, if known. `proceed` is asked
 /// regularly whether to go on.
 pub fn dial(
-    candidates: &[SocketAddr],
+    candidates: &[impl Clone + Into<Route>],
     listener: Option<u64>,
     key: &Key,
     purpose: Purpose,
     proceed: &dyn Fn() -> Result<()>,
 ) -> Result<Socket, DialError> {
+    let routes: Vec<Route> = candidates.iter().cloned().map(Into::into).collect();
     for _ in 0..TURNS {
-        let Attempt { address, socket, greeting } = race(candidates, listener, proceed)?;
+        let Attempt { route, socket, greeting } = race(&routes, listener, proceed)?;
         let request = key.request(&greeting.bytes, purpose)?;
         let (mut answer, mut poller) = (Partial::<MAC>::new(), Poller::default());
         let mut progress = socket.write(&request).map(|_| false);
@@ -59,25 +64,27 @@ pub fn dial(
         if progress.is_err() {
             continue;
         }
-        if handshake::equal(&answer.bytes, &key.answer(&greeting.bytes, &request)) {
+        if key.is_answer(&greeting.bytes, &request, &answer.bytes) {
+            route.warn_if_fallback();
             return Ok(socket);
         }
+        let (address, advice) = (route.address, key_file::advice());
         let message = format_args!(
-            "the listener at {address} has another secret: give every rank the same unique id or \
-             WCCL_SECRET, and each job a port of its own"
+            "the listener at {address} has another secret: {advice}, and give each job a port of \
+             its own"
         );
         return Err(Error::new(ErrorKind::Mismatch, message).into());
     }
     Err(DialError::Unreachable("it keeps dropping the connection".into()))
 }
 
-struct Attempt {
-    address: SocketAddr,
+struct Attempt<'a> {
+    route: &'a Route,
     socket: Socket,
     greeting: Partial<GREETING>,
 }
 
-impl Attempt {
+impl Attempt<'_> {
     /// Whether the listener has greeted. The inner error rules out this address alone.
     fn advance(&mut self, listener: Option<u64>) -> Result<Result<bool, Errno>> {
         let progress = self.greeting.read(&self.socket);
@@ -86,7 +93,8 @@ impl Attempt {
             // With a known id, the version was checked when the id was read.
             Sender::Version(version) if listener.is_none() => {
                 let _ = self.socket.write(&handshake::header().0);
-                return Err(other_version(&format!("the listener at {}", self.address), version));
+                let who = format!("the listener at {}", self.route.address);
+                return Err(other_version(&who, version));
             }
             Sender::Plausible if listener.zip(greeter).is_none_or(|(a, b)| a == b) => progress,
             _ => Err(Errno::PROTO),
@@ -94,34 +102,43 @@ impl Attempt {
     }
 }
 
-fn race(
-    candidates: &[SocketAddr],
+fn race<'a>(
+    routes: &'a [Route],
     listener: Option<u64>,
     proceed: &dyn Fn() -> Result<()>,
-) -> Result<Attempt, DialError> {
-    let mut untried = candidates.iter().copied().peekable();
-    let mut attempts: Vec<Attempt> = Vec::new();
+) -> Result<Attempt<'a>, DialError> {
+    let mut untried = routes.iter().peekable();
+    let mut attempts: Vec<Attempt<'_>> = Vec::new();
     let mut failures: Vec<(SocketAddr, Errno)> = Vec::new();
     let mut poller = Poller::default();
-    let mut latest = Instant::now();
+    let (mut latest, mut tier) = (Instant::now(), 0);
     loop {
         proceed()?;
-        while let Some(address) =
-            untried.next_if(|_| attempts.is_empty() || latest.elapsed() >= HEAD_START)
-        {
-            match connect(address)? {
+        // A stopped process is connected to, but does not greet until it runs again.
+        let is_silent =
+            |attempts: &[Attempt<'_>]| attempts.iter().all(|a| a.socket.remote().is_err());
+        while let Some(route) = untried.next_if(|route| {
+            let head_start = match route.tier == tier {
+                true => HEAD_START,
+                false if is_silent(&attempts) => LONG_HEAD_START,
+                false => SILENCE_LIMIT,
+            };
+            attempts.is_empty() || latest.elapsed() >= head_start
+        }) {
+            tier = route.tier;
+            match connect(route)? {
                 Ok(socket) => {
-                    attempts.push(Attempt { address, socket, greeting: Partial::new() });
+                    attempts.push(Attempt { route, socket, greeting: Partial::new() });
                     latest = Instant::now();
                 }
-                Err(error) => failures.push((address, error)),
+                Err(error) => failures.push((route.address, error)),
             }
         }
         let refused = failures.iter().any(|&(_, error)| error == Errno::CONNREFUSED);
         let overdue = latest.elapsed() > if refused { LIMIT_AFTER_REFUSAL } else { SILENCE_LIMIT };
-        // A stopped process is connected to, but does not greet until it runs again.
-        if attempts.is_empty() || overdue && attempts.iter().all(|a| a.socket.remote().is_err()) {
-            failures.extend(attempts.iter().map(|attempt| (attempt.address, Errno::TIMEDOUT)));
+        if attempts.is_empty() || overdue && untried.peek().is_none() && is_silent(&attempts) {
+            failures
+                .extend(attempts.iter().map(|attempt| (attempt.route.address, Errno::TIMEDOUT)));
             return Err(DialError::Unreachable(describe(&failures)));
         }
         attempts.iter().for_each(|attempt| poller.watch(&attempt.socket, false));
@@ -131,18 +148,21 @@ fn race(
             match attempt.advance(listener)? {
                 Ok(true) => return Ok(attempts.swap_remove(index)),
                 Ok(false) => index += 1,
-                Err(error) => failures.push((attempts.remove(index).address, error)),
+                Err(error) => failures.push((attempts.remove(index).route.address, error)),
             }
         }
     }
 }
 
 /// The inner error rules out this address alone.
-fn connect(address: SocketAddr) -> Result<Result<Socket, Errno>> {
-    match Socket::connect(address) {
+fn connect(route: &Route) -> Result<Result<Socket, Errno>> {
+    let address = route.address;
+    match Socket::connect(address, route.exit.as_ref()) {
         Err(error) if is_shortage(error) => Err(system_error("cannot open a socket", error)),
         // For IPv6 this also means that we have no address of that kind.
-        Err(Errno::ADDRNOTAVAIL) if address.is_ipv4() => Err(out_of_ports("cannot connect")),
+        Err(Errno::ADDRNOTAVAIL) if address.is_ipv4() && route.exit.is_none() => {
+            Err(out_of_ports("cannot connect"))
+        }
         // A port that nobody listens on yet can be picked as our own end, and connect to itself.
         Ok(socket) if socket.local() == Ok(address) => {
             socket.reset_on_close();

@@ -21,6 +21,8 @@ pub struct Door {
     /// See [`network_id`].
     pub network: u64,
     pub port: u16,
+    /// A port whose connections keep to the interfaces that `NCCL_SOCKET_IFNAME` allows, or zero.
+    pub bound_port: u16,
     /// The fastest first. Loopback goes without saying.
     pub addresses: Vec<IpAddr>,
 }
@@ -52,15 +54,17 @@ impl Door {
     }
 
     pub fn write(&self, writer: &mut Writer) {
-        writer.u64(self.id).u64(self.network).u16(self.port).u8(self.addresses.len() as u8);
+        writer.u64(self.id).u64(self.network).u16(self.port).u16(self.bound_port);
+        writer.u8(self.addresses.len() as u8);
         for &address in &self.addresses {
             writer.address(address);
         }
     }
 
     pub fn read(reader: &mut Reader<'_>) -> Result<Self> {
-        let (id, network, port) = (reader.u64()?, reader.u64()?, reader.u16()?);
+        let (id, network) = (reader.u64()?, reader.u64()?);
+        let (port, bound_port) = (reader.u16()?, reader.u16()?);
         let addresses = (0..reader.u8()?).map(|_| reader.address()).collect::<Result<_>>()?;
-        Ok(Self { id, network, port, addresses })
+        Ok(Self { id, network, port, bound_port, addresses })
     }
 }

@@ -9,7 +9,7 @@
 use hmac_sha256::{HMAC, Hash};
 use rustix::io;
 
-use super::{Socket, random};
+use super::{Socket, digest, random};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::wire::{Reader, VERSION, Writer, malformed},
@@ -31,13 +31,22 @@ impl Key {
         Self(Hash::hash(secret))
     }
 
+    /// Tells a listener that has many keys which one is meant.
+    pub fn label(&self) -> u64 {
+        digest(&[b"label", &self.0])
+    }
+
+    fn has_signed(&self, greeting: &[u8], request: &[u8], mac: &[u8; MAC]) -> bool {
+        HMAC::verify([greeting, request].concat(), self.0, mac)
+    }
+
     fn sign(&self, greeting: &[u8], request: &[u8]) -> [u8; MAC] {
         HMAC::mac([greeting, request].concat(), self.0)
     }
 
     pub(super) fn request(&self, greeting: &[u8], purpose: Purpose) -> Result<Vec<u8>> {
         let (kind, rank, tag) = match purpose {
-            Purpose::CheckIn => (0, 0, 0),
+            Purpose::CheckIn { label } => (0, label as u32 as usize, (label >> 32) as u32),
             Purpose::Control { rank } => (1, rank, 0),
             Purpose::Data { rank, tag } => (2, rank, tag),
         };
@@ -51,15 +60,9 @@ impl Key {
     pub(super) fn verify(&self, greeting: &[u8], request: &[u8]) -> Result<Purpose> {
         let mut reader = Reader(request);
         let signed = reader.raw(REQUEST - MAC)?;
-        if !equal(&self.sign(greeting, signed), &reader.array()?) {
-            return Err(malformed());
-        }
-        let mut reader = Reader(&signed[HEADER..]);
-        match (reader.u8()?, reader.u32()? as usize, reader.u32()?) {
-            (0, ..) => Ok(Purpose::CheckIn),
-            (1, rank, _) => Ok(Purpose::Control { rank }),
-            (2, rank, tag) => Ok(Purpose::Data { rank, tag }),
-            _ => Err(malformed()),
+        match self.has_signed(greeting, signed, &reader.array()?) {
+            true => claimed_purpose(signed),
+            false => Err(malformed()),
         }
     }
 
@@ -67,17 +70,28 @@ impl Key {
     pub(super) fn answer(&self, greeting: &[u8], request: &[u8]) -> [u8; MAC] {
         self.sign(greeting, request)
     }
+
+    pub(super) fn is_answer(&self, greeting: &[u8], request: &[u8], answer: &[u8; MAC]) -> bool {
+        self.has_signed(greeting, request, answer)
+    }
 }
 
-/// Takes the same time wherever the two differ.
-pub fn equal(a: &[u8; MAC], b: &[u8; MAC]) -> bool {
-    std::hint::black_box(a.iter().zip(b).fold(0, |differ, (a, b)| differ | (a ^ b))) == 0
+/// What a request says of itself, true or not.
+pub fn claimed_purpose(request: &[u8]) -> Result<Purpose> {
+    let mut reader = Reader(request);
+    reader.raw(HEADER)?;
+    match (reader.u8()?, reader.u32()?, reader.u32()?) {
+        (0, low, high) => Ok(Purpose::CheckIn { label: u64::from(high) << 32 | u64::from(low) }),
+        (1, rank, _) => Ok(Purpose::Control { rank: rank as usize }),
+        (2, rank, tag) => Ok(Purpose::Data { rank: rank as usize, tag }),
+        _ => Err(malformed()),
+    }
 }
 
 /// Why a connection is made, and by which rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    CheckIn,
+    CheckIn { label: u64 },
     Control { rank: usize },
     Data { rank: usize, tag: u32 },
 }

@@ -20,16 +20,16 @@ const MAX_OFFERED: usize = 24;
 
 /// One address of an interface that is up.
 pub struct Interface {
-    name: String,
-    address: IpAddr,
+    pub name: String,
+    pub address: IpAddr,
     mask: IpAddr,
     /// The interface's index, for a link-local IPv6 address.
-    scope: u32,
+    pub scope: u32,
     has_carrier: bool,
 }
 
 impl Interface {
-    fn is_on_link(&self, other: IpAddr) -> bool {
+    pub fn is_on_link(&self, other: IpAddr) -> bool {
         let bits = |address: IpAddr| match address {
             IpAddr::V4(v4) => u128::from(v4.to_bits()),
             IpAddr::V6(v6) => v6.to_bits(),
@@ -38,12 +38,16 @@ impl Interface {
             && (bits(self.address) ^ bits(other)) & bits(self.mask) == 0
     }
 
+    pub fn is_left_out(&self, settings: &Settings) -> bool {
+        settings.interfaces.as_ref().is_some_and(|list| !list.allows(&self.name, None))
+    }
+
     /// Why this address is not offered to other hosts.
-    fn objection(&self, settings: &Settings) -> Option<&'static str> {
+    pub fn objection(&self, settings: &Settings) -> Option<&'static str> {
         let family = if self.address.is_ipv4() { Family::V4 } else { Family::V6 };
         if self.address.is_loopback() {
             Some("used within this host")
-        } else if settings.interfaces.as_ref().is_some_and(|list| !list.allows(&self.name, None)) {
+        } else if self.is_left_out(settings) {
             Some("left out by NCCL_SOCKET_IFNAME")
         } else if settings.family.is_some_and(|wanted| wanted != family) {
             Some("left out by NCCL_SOCKET_FAMILY")
@@ -105,12 +109,12 @@ unsafe fn decode(address: *const libc::sockaddr) -> Option<(IpAddr, u32)> {
     }
 }
 
-fn needs_scope(address: IpAddr) -> bool {
+pub fn needs_scope(address: IpAddr) -> bool {
     matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local())
 }
 
 /// Every address that is up, the fastest first.
-fn ranked(settings: &Settings) -> Result<Vec<Interface>> {
+pub fn ranked(settings: &Settings) -> Result<Vec<Interface>> {
     let mut all = list()?;
     if let Some(filter) = settings.interfaces.as_ref().filter(|filter| !filter.excludes())
         && !all.iter().any(|interface| filter.allows(&interface.name, None))

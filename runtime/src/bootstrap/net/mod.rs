@@ -3,10 +3,12 @@
 mod connection;
 mod dial;
 mod door;
+mod exits;
 mod fork;
 mod gate;
 mod handshake;
 mod interfaces;
+pub(super) mod key_file;
 mod liveness;
 mod socket;
 #[cfg(test)]
@@ -16,12 +18,14 @@ use std::{fmt::Display, io};
 
 pub(super) use connection::Connection;
 pub(super) use dial::{DialError, dial};
-pub(super) use door::Door;
-use door::network_id;
+pub(super) use door::{Door, network_id};
+pub(super) use exits::Exits;
+use exits::{Exit, Route};
 pub(super) use fork::generation;
-pub(super) use gate::{Gate, Reach};
+pub(super) use gate::{Gate, Reach, Refusal};
 pub(super) use handshake::{Key, Purpose, other_version};
 pub use interfaces::describe_interfaces;
+pub(super) use interfaces::to_offer;
 use rustix::{
     io::{Errno, retry_on_intr},
     process::{Resource, getrlimit},

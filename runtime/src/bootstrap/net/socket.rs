@@ -12,7 +12,7 @@ use rustix::{
     net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt},
 };
 
-use super::{fork, system_error};
+use super::{Exit, fork, system_error};
 use crate::Result;
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
@@ -43,8 +43,21 @@ impl Socket {
         net::socket_with(family, SocketType::STREAM, FLAGS, None).map(Self::own)
     }
 
-    pub(super) fn listen(address: SocketAddr) -> io::Result<Self> {
+    /// Linux allows this to every user since 5.7, and to the privileged before that.
+    fn keep_to(&self, interface: &str) -> io::Result<()> {
+        let (name, length) = (interface.as_ptr().cast(), interface.len() as libc::socklen_t);
+        let (socket, option) = (self.descriptor.as_raw_fd(), libc::SO_BINDTODEVICE);
+        // SAFETY: the pointer and the length are those of the name.
+        match unsafe { libc::setsockopt(socket, libc::SOL_SOCKET, option, name, length) } {
+            0 => Ok(()),
+            _ => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::PERM)),
+        }
+    }
+
+    /// With an interface, only for connections that arrive by it, which then also answer by it.
+    pub(super) fn listen(address: SocketAddr, interface: Option<&str>) -> io::Result<Self> {
         let socket = Self::open(address)?;
+        interface.map_or(Ok(()), |name| socket.keep_to(name))?;
         sockopt::set_socket_reuseaddr(&socket, address.port() != 0)?;
         if address.is_ipv6() {
             sockopt::set_ipv6_v6only(&socket, false)?;
@@ -59,8 +72,12 @@ impl Socket {
     }
 
     /// Starts to connect. A failure shows in the first read.
-    pub(super) fn connect(address: SocketAddr) -> io::Result<Self> {
+    pub(super) fn connect(address: SocketAddr, exit: Option<&Exit>) -> io::Result<Self> {
         let socket = Self::open(address)?;
+        if let Some(exit) = exit {
+            socket.keep_to(&exit.device)?;
+            net::bind(&socket, &exit.source)?;
+        }
         match net::connect(&socket, &address) {
             Ok(()) | Err(Errno::INPROGRESS | Errno::INTR) => Ok(socket),
             Err(error) => Err(error),

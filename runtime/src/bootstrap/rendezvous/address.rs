@@ -10,7 +10,7 @@ use crate::{Error, Result, bootstrap::net::Reach};
 #[derive(Debug, PartialEq, Eq)]
 pub struct Address {
     host: String,
-    port: u16,
+    pub port: u16,
 }
 
 impl Address {

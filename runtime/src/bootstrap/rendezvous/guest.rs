@@ -1,116 +1,35 @@
 //! A rank's visit to the meeting point.
 
 use std::{
-    cell::RefCell,
-    thread,
+    net::SocketAddr,
     time::{Duration, Instant},
 };
 
-use super::{CheckIn, Reply, UniqueId, address::Address, desk::Desk, id::Venue};
+use super::{CheckIn, Claim, Reply};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         MAX_RANKS, Peer,
         net::{
-            Connection, DialError, Gate, Key, Poller, Purpose, Reach, Socket, dial, how_it_ended,
+            Connection, DialError, Door, Gate, Key, Poller, Purpose, Reach, Socket, dial,
+            how_it_ended,
         },
-        patience::{LATE, OVERTIME, Patience, SLICE},
+        patience::{Patience, SLICE},
         wire::malformed,
     },
     config::Settings,
     log,
 };
 
+/// How long a cancelled rank still tries to get through, so that the others hear of it.
+const PARTING: Duration = Duration::from_millis(300);
+/// How long a listener gets to answer before it is dialled anew.
+const MUTE: Duration = Duration::from_secs(5);
+
 /// What a rank takes away.
 pub struct Joined {
     pub gate: Gate,
     pub peers: Vec<Peer>,
-}
-
-pub fn by_id(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Result<Joined> {
-    let (door, key) = match (id.venue()?, &settings.rendezvous) {
-        (Venue::Door(door, key), _) => (door, key),
-        (Venue::Environment, Some(address)) => {
-            return by_address(
-                address,
-                settings.secret.as_deref().unwrap_or_default(),
-                rank,
-                size,
-                settings,
-            );
-        }
-        (Venue::Environment, None) => {
-            return Err(Error::invalid("id was made with NCCL_COMM_ID set, but it is unset here"));
-        }
-    };
-    let guest = Guest::new(rank, size, Reach::Anywhere, key, settings)?;
-    let host = "the process that made the unique id (usually rank 0)";
-    let proceed = || guest.patience.check(guest.start, 0, || host.into());
-    match dial(&door.candidates()?, Some(door.id), &key, Purpose::CheckIn, &proceed) {
-        Ok(socket) => guest.check_in(socket, host),
-        Err(DialError::Failed(error)) => Err(error),
-        Err(DialError::Unreachable(why)) => Err(Error::new(
-            ErrorKind::Remote,
-            format_args!(
-                "rank {rank} cannot reach {host}: {why}. It has ended, a firewall \
-                 is in the way, or the id is used up: each id joins one communicator"
-            ),
-        )),
-    }
-}
-
-pub fn by_address(
-    text: &str,
-    secret: &str,
-    rank: usize,
-    size: usize,
-    settings: &Settings,
-) -> Result<Joined> {
-    let address = Address::parse(text)?;
-    let key = Key::new(secret.as_bytes());
-    let host = format!("rank 0 (at {})", text.trim());
-    let mut desk = None;
-    let mut candidates = None;
-    check_rank(rank, size)?;
-    // Bound before any port of the system's choice, which could be this very one.
-    if rank == 0 {
-        let gate = Gate::at(&address.to_listen_on(), key).map_err(|error| {
-            let hint = "if the port is taken, rank 0 was started twice or another program has it";
-            Error::new(error.kind(), format_args!("{error}; {hint}"))
-        })?;
-        candidates = Some(match address.reach() {
-            Reach::Loopback => address.to_listen_on().to_vec(),
-            Reach::Anywhere => gate.door.candidates()?,
-        });
-        desk = Some(Desk::open(gate, settings.join_timeout() + OVERTIME)?);
-    }
-    let (start, patience) = (Instant::now(), Patience::new(settings));
-    let last_failure = RefCell::new(String::from("no answer"));
-    let awaited = || format!("{host} to join ({})", last_failure.borrow());
-    let proceed = || patience.check(start, 0, awaited);
-    let mut warned = false;
-    let socket = loop {
-        // A name may only come to exist when rank 0's container starts.
-        let outcome = match candidates.clone().map_or_else(|| address.resolve(), Ok) {
-            Ok(candidates) => dial(&candidates, None, &key, Purpose::CheckIn, &proceed),
-            Err(error) => Err(DialError::Unreachable(error.to_string())),
-        };
-        match outcome {
-            Ok(socket) => break socket,
-            Err(DialError::Unreachable(why)) => _ = last_failure.replace(why),
-            Err(DialError::Failed(error)) => return Err(error),
-        }
-        proceed()?;
-        if !warned && start.elapsed() >= LATE {
-            warned = true;
-            log::warn!("on rank {rank}: still waiting after {LATE:?} for {}", awaited());
-        }
-        thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(500), 4 * SLICE));
-    };
-    let guest = Guest { start, ..Guest::new(rank, size, address.reach(), key, settings)? };
-    let joined = guest.check_in(socket, &host);
-    drop(desk);
-    joined
 }
 
 pub fn check_rank(rank: usize, size: usize) -> Result<()> {
@@ -123,62 +42,123 @@ pub fn check_rank(rank: usize, size: usize) -> Result<()> {
     Ok(())
 }
 
-struct Guest {
-    rank: usize,
-    size: usize,
-    gate: Gate,
-    peer: Peer,
-    start: Instant,
-    patience: Patience,
+/// How a visit ends, unless with an error.
+pub enum Visit {
+    Joined(Box<Joined>),
+    /// What happened at each address.
+    Unreachable(String),
+    /// The listener has another secret or version.
+    Locked(Error),
+    /// Why the meeting is not ours.
+    Refused(String),
 }
 
-impl Guest {
-    fn new(rank: usize, size: usize, reach: Reach, key: Key, settings: &Settings) -> Result<Self> {
-        check_rank(rank, size)?;
-        let gate = Gate::open(reach, key, settings)?;
-        let peer = Peer::here(gate.door.clone(), settings)?;
-        Ok(Self {
-            rank,
-            size,
-            gate,
-            peer,
-            start: Instant::now(),
-            patience: Patience::new(settings),
-        })
+pub struct Guest<'a> {
+    pub rank: usize,
+    pub size: usize,
+    pub reach: Reach,
+    pub key: Key,
+    pub claim: Claim,
+    /// Who holds the meeting, for messages.
+    pub host: &'a str,
+    pub start: Instant,
+    pub settings: &'a Settings,
+}
+
+impl Guest<'_> {
+    /// `listener` is the id to expect, if known. `awaited` words a timeout.
+    pub fn visit(
+        &self,
+        candidates: &[SocketAddr],
+        listener: Option<u64>,
+        awaited: &dyn Fn() -> String,
+    ) -> Result<Visit> {
+        let (patience, began) = (Patience::new(self.settings), Instant::now());
+        let proceed = || match patience.check(self.start, 0, awaited) {
+            Err(error) if error.kind() == ErrorKind::Aborted && began.elapsed() < PARTING => Ok(()),
+            outcome => outcome,
+        };
+        // Whoever has an address that is open to all may be a stranger that never speaks.
+        let is_mute = || listener.is_none() && began.elapsed() >= MUTE;
+        let mute = || Error::new(ErrorKind::Remote, "no answer");
+        let proceed = || proceed().and_then(|()| if is_mute() { Err(mute()) } else { Ok(()) });
+        let purpose = Purpose::CheckIn { label: self.key.label() };
+        match dial(candidates, listener, &self.key, purpose, &proceed) {
+            Ok(socket) => self.check_in(socket, &patience),
+            Err(DialError::Unreachable(why)) => Ok(Visit::Unreachable(why)),
+            Err(DialError::Failed(error)) if error.kind() == ErrorKind::Mismatch => {
+                Ok(Visit::Locked(error))
+            }
+            Err(DialError::Failed(error)) if error.kind() == ErrorKind::Remote => {
+                Ok(Visit::Unreachable(error.to_string()))
+            }
+            Err(DialError::Failed(error)) => Err(error),
+        }
     }
 
-    fn check_in(self, socket: Socket, host: &str) -> Result<Joined> {
-        let Self { rank, size, gate, peer, start, patience } = self;
-        let (limit, remaining) = (patience.limit, patience.limit.saturating_sub(start.elapsed()));
+    /// If this rank fails from here on, the others hear why.
+    fn check_in(&self, socket: Socket, patience: &Patience) -> Result<Visit> {
         let mut connection = Connection::new(socket);
-        connection.send(&[&CheckIn { rank, size, limit, remaining, peer }.encode()]);
+        let say = |connection: &mut Connection, door: &Door, failure: String| {
+            let (limit, claim) = (patience.limit, self.claim.clone());
+            let remaining = limit.saturating_sub(self.start.elapsed());
+            let (rank, size, peer) =
+                (self.rank, self.size, Peer::here(door.clone(), self.settings)?);
+            connection
+                .send(&[&CheckIn { rank, size, limit, remaining, peer, claim, failure }.encode()]);
+            Ok(())
+        };
+        // Not opened before the meeting's port is taken, as the system could choose that very one.
+        let outcome = Gate::open(self.reach, self.key, self.settings).and_then(|gate| {
+            patience.extended().check(self.start, 0, || self.host.into())?;
+            say(&mut connection, &gate.door, String::new())?;
+            Ok((gate, self.await_answer(&mut connection, patience)?))
+        });
+        let (gate, answer) = outcome.inspect_err(|error| {
+            let _: Result<()> = say(&mut connection, &Door::default(), error.to_string());
+        })?;
+        connection.hang_up();
+        match answer {
+            Reply::Everyone(peers) if peers.len() == self.size => {
+                log::debug!(
+                    "rank {} met its {} ranks after {:?}",
+                    self.rank,
+                    self.size,
+                    self.start.elapsed()
+                );
+                Ok(Visit::Joined(Box::new(Joined { gate, peers })))
+            }
+            Reply::Refusal(why) => Ok(Visit::Refused(why)),
+            Reply::Failure(error) => Err(error),
+            _ => Err(malformed()),
+        }
+    }
+
+    fn await_answer(&self, connection: &mut Connection, patience: &Patience) -> Result<Reply> {
         let (mut poller, mut answer) = (Poller::default(), None);
-        let (mut host_rank, mut host) = (0, host.to_owned());
-        let peers = loop {
-            patience.extended().check(start, host_rank, || format!("an answer from {host}"))?;
+        let (mut host_rank, mut host) = (0, self.host.to_owned());
+        loop {
+            patience
+                .extended()
+                .check(self.start, host_rank, || format!("an answer from {host}"))?;
             connection.watch(&mut poller);
             poller.wait(SLICE);
             let outcome = connection.exchange(|message| {
                 match Reply::decode(message)? {
-                    Reply::Everyone(peers) if peers.len() != size => return Err(malformed()),
-                    Reply::Everyone(peers) => answer = Some(Ok(peers)),
-                    Reply::Failure(error) => answer = Some(Err(error)),
                     Reply::Host(rank, name) => (host_rank, host) = (rank, name),
-                    Reply::Warning(text) => log::warn!("on rank {rank}: {text}"),
+                    Reply::Warning(text) => log::warn!("on rank {}: {text}", self.rank),
+                    last => answer = Some(last),
                 }
                 Ok(())
             });
             if let Some(answer) = answer {
-                connection.hang_up();
-                break answer?;
+                return Ok(answer);
             }
             outcome.map_err(|error| {
                 let message =
                     format!("{host} {} while the ranks were joining", how_it_ended(error));
                 Error::new(ErrorKind::Remote, message).blaming(host_rank)
             })?;
-        };
-        log::debug!("rank {rank} met its {size} ranks after {:?}", start.elapsed());
-        Ok(Joined { gate, peers })
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::{fmt, time::Duration};
 
-use super::{address::Address, desk::Desk};
+use super::{address::Address, lobby};
 use crate::{
     Config, Error, Result,
     bootstrap::{
-        net::{Door, Gate, Key, Reach, other_version, random},
+        net::{Door, Key, Reach, network_id, other_version, random, to_offer},
+        peer::this_process,
         wire::{Reader, VERSION, Writer},
     },
     config::Settings,
@@ -25,27 +26,41 @@ pub struct UniqueId([u8; Self::BYTES]);
 pub(super) enum Venue {
     Door(Door, Key),
     /// At `NCCL_COMM_ID`, where rank 0 listens.
-    Environment,
+    Environment(Stamp),
+}
+
+/// What an id says of itself under `NCCL_COMM_ID`.
+pub struct Stamp {
+    /// See [`this_process`].
+    pub maker: u64,
+    pub serial: u64,
+    /// The maker's host, with no port.
+    pub home: Door,
 }
 
 impl UniqueId {
     /// The size of an id, as in NCCL.
     pub const BYTES: usize = 128;
 
-    /// Starts a thread here at which the ranks meet. This process need not be one of them, but must
-    /// live until they have joined. An id that no rank uses within an hour expires.
+    /// The ranks will meet at a thread of this process, which serves all of its ids. It need not be
+    /// one of them, but must live until they have joined. An id that no rank uses within an hour
+    /// expires.
     pub fn new() -> Result<Self> {
         let settings = Settings::resolve(&Config::default())?;
-        if let Some(address) = &settings.rendezvous {
-            Address::parse(address)
-                .map_err(|e| Error::invalid(format_args!("NCCL_COMM_ID: {e}")))?;
-            return Ok(Self::encode([0; 16], Door::default()));
-        }
-        let secret = random()?;
-        let gate = Gate::open(Reach::Anywhere, Key::new(&secret), &settings)?;
-        let id = Self::encode(secret, gate.door.clone());
-        Desk::open(gate, settings.join_timeout().max(SHELF_LIFE))?.detach();
-        Ok(id)
+        let mut secret = random()?;
+        let Some(address) = &settings.rendezvous else {
+            let addresses = to_offer(&settings)?;
+            let door = lobby::expect(Key::new(&secret), settings.join_timeout().max(SHELF_LIFE))?;
+            return Ok(Self::encode(secret, Door { addresses, ..door }));
+        };
+        let address = Address::parse(address)
+            .map_err(|e| Error::invalid(format_args!("NCCL_COMM_ID: {e}")))?;
+        let addresses = match address.reach() {
+            Reach::Loopback => Vec::new(),
+            Reach::Anywhere => to_offer(&settings)?,
+        };
+        secret[..8].copy_from_slice(&this_process()?.to_le_bytes());
+        Ok(Self::encode(secret, Door { network: network_id()?, addresses, ..Door::default() }))
     }
 
     /// The form in which an id travels.
@@ -81,11 +96,14 @@ impl UniqueId {
             VERSION => {}
             version => return Err(other_version("the unique id", version)),
         }
-        let key = Key::new(reader.raw(16)?);
+        let secret = reader.raw(16)?;
         match Door::read(&mut reader).map_err(|_| foreign())? {
-            door if door == Door::default() => Ok(Venue::Environment),
+            home if (home.id, home.port) == (0, 0) => {
+                let mut reader = Reader(secret);
+                Ok(Venue::Environment(Stamp { maker: reader.u64()?, serial: reader.u64()?, home }))
+            }
             door if door.port == 0 => Err(foreign()),
-            door => Ok(Venue::Door(door, key)),
+            door => Ok(Venue::Door(door, Key::new(secret))),
         }
     }
 }

@@ -1,20 +1,26 @@
 //! The meeting point, where each rank leaves its [`Peer`] record and gets everyone's.
 //!
-//! It is a thread in the process that made the unique id, or in rank 0 for `host:port`. It ends
-//! once it has answered, so no rank is special afterwards.
+//! A `meeting` is held in the `lobby` of the process that made the unique id, or at rank 0's `desk`
+//! for `host:port`. It ends once it has answered, so no rank is special afterwards.
 
 mod address;
+mod claim;
 mod desk;
 mod guest;
 mod id;
+mod lobby;
+mod meeting;
 mod roll;
+mod search;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-pub(super) use guest::{Joined, by_address, by_id, check_rank};
+use claim::Claim;
+pub(super) use guest::{Joined, check_rank};
 pub use id::UniqueId;
+pub(super) use search::{by_address, by_id};
 
 use super::{
     MAX_RANKS, Peer,
@@ -22,7 +28,7 @@ use super::{
 };
 use crate::{Error, Result};
 
-/// What a rank says on arrival.
+/// What a rank says on arrival, and again if it gives up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct CheckIn {
     rank: usize,
@@ -31,6 +37,9 @@ struct CheckIn {
     limit: Duration,
     remaining: Duration,
     peer: Peer,
+    claim: Claim,
+    /// Why it cannot join, or empty.
+    failure: String,
 }
 
 impl CheckIn {
@@ -39,7 +48,8 @@ impl CheckIn {
         writer.u32(self.size as u32).u32(self.rank as u32);
         writer.u64(self.limit.as_millis() as u64).u64(self.remaining.as_millis() as u64);
         self.peer.write(&mut writer);
-        writer.finish()
+        self.claim.write(&mut writer);
+        writer.text(&self.failure).finish()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
@@ -51,6 +61,8 @@ impl CheckIn {
             limit: Duration::from_millis(reader.u64()?),
             remaining: Duration::from_millis(reader.u64()?),
             peer: Peer::read(&mut reader)?,
+            claim: Claim::read(&mut reader)?,
+            failure: reader.text()?.to_owned(),
         })
     }
 }
@@ -63,6 +75,8 @@ pub(super) enum Reply {
     Warning(String),
     /// The rank whose process this is, and its name, in case it dies.
     Host(usize, String),
+    /// Why this meeting is not the rank's.
+    Refusal(String),
 }
 
 impl Reply {
@@ -76,6 +90,7 @@ impl Reply {
             Self::Failure(error) => _ = writer.u8(1).error(error),
             Self::Warning(text) => _ = writer.u8(2).text(text),
             Self::Host(rank, name) => _ = writer.u8(3).u32(*rank as u32).text(name),
+            Self::Refusal(why) => _ = writer.u8(4).text(why),
         }
         writer.finish()
     }
@@ -90,6 +105,7 @@ impl Reply {
             1 => reader.error().map(Self::Failure),
             2 => Ok(Self::Warning(reader.text()?.to_owned())),
             3 => Ok(Self::Host(reader.rank(MAX_RANKS)?, reader.text()?.to_owned())),
+            4 => Ok(Self::Refusal(reader.text()?.to_owned())),
             _ => Err(malformed()),
         }
     }

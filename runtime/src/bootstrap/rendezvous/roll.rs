@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::CheckIn;
+use super::{CheckIn, claim::SHARE_ID};
 use crate::{
     Error, ErrorKind,
     bootstrap::{Peer, list},
@@ -13,7 +13,7 @@ pub struct Roll {
     /// In order of arrival.
     arrivals: Vec<CheckIn>,
     /// Indices into `arrivals`, with how each left.
-    departures: Vec<(usize, &'static str)>,
+    departures: Vec<(usize, String)>,
 }
 
 impl Roll {
@@ -23,8 +23,15 @@ impl Roll {
         self.arrivals.len() - 1
     }
 
-    pub fn depart(&mut self, arrival: usize, how: &'static str) {
-        self.departures.push((arrival, how));
+    /// `how` follows the rank's name. The first account counts.
+    pub fn depart(&mut self, arrival: usize, how: String) {
+        if self.departures.iter().all(|departure| departure.0 != arrival) {
+            self.departures.push((arrival, how));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.arrivals.is_empty()
     }
 
     /// The size that most ranks gave. On a tie, the lowest rank's.
@@ -73,9 +80,9 @@ impl Roll {
     pub fn fault(&self) -> Option<Error> {
         let name = |arrival: &CheckIn| arrival.peer.name(arrival.rank);
         let mut faults = Vec::new();
-        for &(arrival, how) in &self.departures {
-            let arrival = &self.arrivals[arrival];
-            faults.push((arrival.rank, format!("{} {how} while joining", name(arrival))));
+        for (arrival, how) in &self.departures {
+            let arrival = &self.arrivals[*arrival];
+            faults.push((arrival.rank, format!("{} {how}", name(arrival))));
         }
         let (size, sorted) = (self.size(), self.by_rank());
         if let Some(witness) = sorted.iter().find(|arrival| arrival.size == size) {
@@ -89,6 +96,13 @@ impl Roll {
         for twins in sorted.chunk_by(|a, b| a.rank == b.rank).filter(|twins| twins.len() > 1) {
             let (rank, names) = (twins[0].rank, list(twins.iter().map(|twin| name(twin))));
             faults.push((rank, format!("rank {rank} joined twice, as {names}")));
+        }
+        if let Some(strict) = sorted.iter().find(|arrival| arrival.claim.needs_same_id())
+            && let Some(odd) = sorted.iter().find(|arrival| arrival.claim.id != strict.claim.id)
+        {
+            let text =
+                format!("{} and {} have different unique ids{SHARE_ID}", name(strict), name(odd));
+            faults.push((odd.rank, text));
         }
         let culprit = faults.first()?.0;
         let mut message = list(faults.into_iter().map(|(_, text)| text));

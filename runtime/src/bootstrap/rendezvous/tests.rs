@@ -1,21 +1,29 @@
 use std::time::Duration;
 
-use super::{CheckIn, Reply, UniqueId, address::Address, roll::Roll};
+use super::{CheckIn, Claim, Reply, UniqueId, address::Address, roll::Roll};
 use crate::{
     Error, ErrorKind,
-    bootstrap::{Peer, fuzz::mutants, net::Door},
+    bootstrap::{Peer, fuzz::mutants, launcher::Origin, net::Door},
 };
 
 fn peer() -> Peer {
     let addresses = vec!["10.0.0.1".parse().unwrap(), "fd00::1".parse().unwrap()];
-    let door = Door { id: 1, network: 2, port: 3, addresses };
+    let door = Door { id: 1, network: 2, port: 3, bound_port: 0, addresses };
     Peer { host: "box".into(), pid: 4, host_id: 5, process_id: 6, door }
 }
 
 #[test]
 fn a_check_in_is_refused_or_means_what_it_says() {
     let time = Duration::from_secs(9);
-    let sample = CheckIn { rank: 1, size: 2, limit: time, remaining: time, peer: peer() };
+    let sample = CheckIn {
+        rank: 1,
+        size: 2,
+        limit: time,
+        remaining: time,
+        peer: peer(),
+        claim: Claim::default(),
+        failure: String::new(),
+    };
     assert_eq!(CheckIn::decode(&sample.encode()).unwrap(), sample);
     mutants(&[sample.encode()], |bytes| {
         let Ok(check_in) = CheckIn::decode(bytes) else { return };
@@ -23,7 +31,8 @@ fn a_check_in_is_refused_or_means_what_it_says() {
         let mut roll = Roll::default();
         roll.arrive(sample.clone());
         roll.arrive(check_in.clone());
-        let agrees = (check_in.rank, check_in.size) == (0, 2);
+        let is_other_group = check_in.claim.needs_same_id() && check_in.claim.id != 0;
+        let agrees = (check_in.rank, check_in.size) == (0, 2) && !is_other_group;
         assert_eq!(roll.fault().is_none() && roll.is_full(), agrees);
     });
 }
@@ -51,6 +60,50 @@ fn an_id_keeps_the_addresses_that_fit_and_survives_damage() {
             Err(error) => assert!(error.to_string().contains("unique id"), "{error}"),
         }
     });
+}
+
+/// Whether ranks 0 and 1 of two meet. `a|b` in a variable is its value in each, and `-` is unset.
+fn meet(variables: &str, has_chosen_secret: bool) -> bool {
+    let [host, guest] = [0, 1].map(|rank| {
+        let lookup = |name: &str| {
+            let pairs = || variables.split(' ').filter_map(|pair| pair.split_once('='));
+            let values = pairs().find(|pair| pair.0 == name)?.1.split('|');
+            values.cycle().nth(rank).filter(|&value| value != "-").map(String::from)
+        };
+        Claim::new(Origin::from_variables(&lookup), has_chosen_secret, rank, 2)
+    });
+    host.objection(&guest).is_none()
+}
+
+#[test]
+fn ranks_of_one_job_meet_and_ranks_of_two_do_not() {
+    let hand = "RANK=0|1 WORLD_SIZE=2";
+    let torchrun = "RANK=0|1 WORLD_SIZE=2 TORCHELASTIC_RUN_ID";
+    let mpirun = "OMPI_COMM_WORLD_RANK=0|1 OMPI_COMM_WORLD_SIZE=2 PMIX_NAMESPACE";
+    let srun = "SLURM_PROCID=0|1 SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID=7 SLURM_STEP_ID";
+    let lone_steps = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_JOB_ID=7 SLURM_STEP_ID=0|1";
+    // With the key file, and with a chosen secret.
+    for (variables, expected) in [
+        (String::new(), [true, true]),
+        (format!("{hand} SLURM_JOB_ID=7|-"), [true, true]),
+        (format!("{hand} {lone_steps}"), [true, true]),
+        (format!("{torchrun}=a TORCHELASTIC_RESTART_COUNT=0|1 SLURM_JOB_ID=7|8"), [true, true]),
+        (format!("{torchrun}=none MASTER_PORT=1 MASTER_ADDR=localhost|box"), [true, true]),
+        (format!("{mpirun}=a SLURM_STEP_ID=-|3"), [true, true]),
+        (format!("{srun}=0"), [true, true]),
+        (lone_steps.into(), [false, true]),
+        ("PBS_JOBID=7|8".into(), [false, true]),
+        (format!("{hand} SLURM_JOB_ID=7|8"), [false, true]),
+        (format!("{torchrun}=none SLURM_JOB_ID=7|8"), [false, true]),
+        (format!("{torchrun}=a|-"), [false, true]),
+        (format!("{torchrun}=a|b"), [false, false]),
+        (format!("{torchrun}=none MASTER_PORT=1|2"), [false, false]),
+        (format!("{mpirun}=a|b"), [false, false]),
+        (format!("{srun}=0|1"), [false, false]),
+        (format!("{hand} {srun}=0|1"), [false, false]),
+    ] {
+        assert_eq!([false, true].map(|chosen| meet(&variables, chosen)), expected, "{variables}");
+    }
 }
 
 #[test]

@@ -1,0 +1,248 @@
+//! The ranks of one communicator, from the first arrival until all have the answer. Nothing here
+//! blocks, so one thread can hold many meetings.
+
+use std::time::{Duration, Instant};
+
+use super::{
+    CheckIn, Claim, Reply,
+    roll::{Roll, rank_list},
+};
+use crate::{
+    Error, ErrorKind, Result,
+    bootstrap::{
+        net::{Connection, Poller, Socket, how_it_ended},
+        patience::{self, LATE},
+    },
+    log,
+};
+
+/// How long ranks that are still starting get to arrive and hear of a fault, and of a death.
+pub const GRACE: Duration = Duration::from_secs(3);
+const GRACE_AFTER_DEATH: Duration = Duration::from_secs(1);
+/// How long the guests get to take the answer.
+const FAREWELL: Duration = Duration::from_secs(10);
+pub const TICK: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Unannounced,
+    /// With its number on the roll.
+    Arrived(usize),
+    /// It has had our last word.
+    Answered,
+}
+
+struct Guest {
+    connection: Connection,
+    standing: Standing,
+    knows_host: bool,
+}
+
+pub struct Meeting {
+    claim: Claim,
+    guests: Vec<Guest>,
+    roll: Roll,
+    /// When the least patient rank gives up, and its limit.
+    deadline: (Instant, Duration),
+    first_arrival: Option<Instant>,
+    /// What is wrong, and when to say so.
+    fault: Option<(Error, Instant)>,
+    /// The last caller that was turned away, who may be the rank that is missing.
+    turned_away: Option<String>,
+    warned_of_caller: bool,
+    warned_of_delay: bool,
+    verdict: Option<(Reply, Instant)>,
+}
+
+impl Meeting {
+    /// For ranks that fit `claim`. It fails if none comes within `limit`.
+    pub fn new(claim: Claim, limit: Duration) -> Self {
+        Self {
+            claim,
+            guests: Vec::new(),
+            roll: Roll::default(),
+            deadline: (Instant::now() + limit, limit),
+            first_arrival: None,
+            fault: None,
+            turned_away: None,
+            warned_of_caller: false,
+            warned_of_delay: false,
+            verdict: None,
+        }
+    }
+
+    /// Takes a connection that has proved the secret.
+    pub fn enter(&mut self, socket: Socket) {
+        let connection = Connection::new(socket);
+        self.guests.push(Guest { connection, standing: Standing::Unannounced, knows_host: false });
+    }
+
+    /// Returns how long the poller may wait.
+    pub fn watch(&self, poller: &mut Poller) -> Duration {
+        self.guests.iter().for_each(|guest| guest.connection.watch(poller));
+        let end = self.verdict.is_none().then(|| self.end());
+        end.map_or(TICK, |end| end.saturating_duration_since(Instant::now()).min(TICK))
+    }
+
+    /// `may_be_ours` also has it printed at once, the first time.
+    pub fn note_turned_away(&mut self, text: String, may_be_ours: bool) {
+        if may_be_ours && !std::mem::replace(&mut self.warned_of_caller, true) {
+            log::warn!("while waiting for ranks to join: {text}");
+        }
+        self.turned_away = Some(text);
+    }
+
+    /// Fails after `grace` at the latest, or as soon as all have come.
+    pub fn fail(&mut self, error: Error, grace: Duration) {
+        let latest = Instant::now() + grace;
+        let end = self.fault.take().map_or(latest, |(_, end)| end.min(latest));
+        self.fault = Some((self.roll.fault().unwrap_or(error), end));
+    }
+
+    /// Hears the guests. Returns the answer once there is one, for [`Self::conclude`].
+    pub fn advance(&mut self) -> Option<Reply> {
+        let changed = self.listen();
+        if self.verdict.is_some() {
+            return None;
+        }
+        if changed {
+            self.introduce_host();
+            match self.roll.fault() {
+                Some(error) if error.kind() == ErrorKind::Remote => {
+                    self.fail(error, GRACE_AFTER_DEATH)
+                }
+                Some(error) => self.fail(error, GRACE),
+                None => {}
+            }
+        }
+        let (is_full, is_over) = (self.roll.is_full(), Instant::now() >= self.end());
+        match &self.fault {
+            Some((error, _)) if is_over || is_full => return Some(Reply::Failure(error.clone())),
+            None if is_full => return Some(Reply::Everyone(self.roll.peers())),
+            None if is_over => return Some(Reply::Failure(self.timeout())),
+            _ => {}
+        }
+        if !self.warned_of_delay && self.first_arrival.is_some_and(|first| first.elapsed() >= LATE)
+        {
+            self.warned_of_delay = true;
+            let text = format!("still waiting after {LATE:?} for {}", self.awaited());
+            let message = Reply::Warning(text).encode();
+            self.arrived().for_each(|guest| guest.connection.send(&[&message]));
+        }
+        None
+    }
+
+    /// To be called once no more can enter, so that a rank that goes on to its next communicator
+    /// never finds this one.
+    pub fn conclude(&mut self, verdict: Reply) {
+        let message = verdict.encode();
+        for guest in self.arrived() {
+            guest.connection.send(&[&message]);
+            guest.standing = Standing::Answered;
+        }
+        self.verdict = Some((verdict, Instant::now()));
+    }
+
+    pub fn is_gathering(&self) -> bool {
+        self.verdict.is_none()
+    }
+
+    /// Whether nobody has come to stay.
+    pub fn is_deserted(&self) -> bool {
+        self.guests.is_empty() && self.roll.is_empty()
+    }
+
+    pub fn is_over(&self) -> bool {
+        let Some((_, since)) = &self.verdict else { return false };
+        self.guests.iter().all(|guest| match guest.standing {
+            Standing::Unannounced => since.elapsed() >= TICK,
+            _ => !guest.connection.is_backed_up() || since.elapsed() >= FAREWELL,
+        })
+    }
+
+    fn end(&self) -> Instant {
+        self.fault.as_ref().map_or(self.deadline.0, |&(_, end)| end.min(self.deadline.0))
+    }
+
+    fn arrived(&mut self) -> impl Iterator<Item = &mut Guest> {
+        self.guests.iter_mut().filter(|guest| matches!(guest.standing, Standing::Arrived(_)))
+    }
+
+    /// Whether the roll may have changed.
+    fn listen(&mut self) -> bool {
+        let (mut guests, mut changed) = (std::mem::take(&mut self.guests), false);
+        guests.retain_mut(|Guest { connection, standing, .. }| {
+            let mut reply = None;
+            let outcome = connection.exchange(|message| {
+                changed = true;
+                self.hear(message, standing).map(|answer| reply = reply.take().or(answer))
+            });
+            if let Some(reply) = reply {
+                connection.send(&[&reply]);
+            }
+            if let (Err(error), Standing::Arrived(arrival)) = (outcome, *standing) {
+                self.roll.depart(arrival, format!("{} while joining", how_it_ended(error)));
+                changed = true;
+            }
+            outcome.is_ok()
+        });
+        self.guests = guests;
+        changed
+    }
+
+    /// Returns what to answer at once.
+    fn hear(&mut self, message: &[u8], standing: &mut Standing) -> Result<Option<Vec<u8>>> {
+        let check_in = CheckIn::decode(message)?;
+        let failure = check_in.failure.clone();
+        if *standing == Standing::Unannounced {
+            if let Some(reply) = self.turn_away(&check_in) {
+                *standing = Standing::Answered;
+                return Ok(Some(reply));
+            }
+            let now = Instant::now();
+            let end = now.checked_add(check_in.remaining).unwrap_or(self.deadline.0);
+            if self.first_arrival.is_none() || end < self.deadline.0 {
+                self.deadline = (end, check_in.limit);
+            }
+            self.first_arrival.get_or_insert(now);
+            *standing = Standing::Arrived(self.roll.arrive(check_in));
+        }
+        if let Standing::Arrived(arrival) = *standing
+            && !failure.is_empty()
+        {
+            self.roll.depart(arrival, format!("gave up while joining: {failure}"));
+        }
+        Ok(None)
+    }
+
+    fn turn_away(&mut self, check_in: &CheckIn) -> Option<Vec<u8>> {
+        if let Some(why) = self.claim.objection(&check_in.claim) {
+            let name = check_in.peer.name(check_in.rank);
+            self.note_turned_away(format!("rank 0 turned away {name}: {why}"), true);
+            return Some(Reply::Refusal(why).encode());
+        }
+        Some(match &self.verdict.as_ref()?.0 {
+            failure @ Reply::Failure(_) => failure.encode(),
+            _ => Reply::Refusal("all ranks have joined already".into()).encode(),
+        })
+    }
+
+    fn introduce_host(&mut self) {
+        let Some((rank, name)) = self.roll.host() else { return };
+        let message = Reply::Host(rank, name).encode();
+        for guest in self.arrived().filter(|guest| !guest.knows_host) {
+            guest.connection.send(&[&message]);
+            guest.knows_host = true;
+        }
+    }
+
+    fn awaited(&self) -> String {
+        let note = self.turned_away.as_ref().map_or(String::new(), |text| format!(" ({text})"));
+        format!("{} to join{note}", rank_list(&self.roll.missing()))
+    }
+
+    fn timeout(&self) -> Error {
+        let error = patience::timeout(self.deadline.1, &self.awaited());
+        self.roll.missing().first().map_or(error.clone(), |&rank| error.blaming(rank))
+    }
+}

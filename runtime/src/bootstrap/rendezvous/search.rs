@@ -1,0 +1,172 @@
+//! How a rank finds its meeting: at the door in a unique id, or by trying an address until rank 0
+//! is there.
+
+use std::{
+    net::SocketAddr,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Claim, UniqueId,
+    address::Address,
+    desk::Desk,
+    guest::{Guest, Joined, Visit, check_rank},
+    id::{Stamp, Venue},
+    meeting::Meeting,
+};
+use crate::{
+    Error, ErrorKind, Result,
+    bootstrap::{
+        launcher::Origin,
+        net::{Door, Gate, Key, Reach, key_file, random},
+        patience::{LATE, OVERTIME, Patience, SLICE},
+    },
+    config::Settings,
+    log,
+};
+
+/// How long another job or group may hold the port before that is an error.
+const TURN: Duration = Duration::from_secs(5);
+
+pub fn by_id(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Result<Joined> {
+    check_rank(rank, size)?;
+    let (door, key) = match (id.venue()?, &settings.rendezvous) {
+        (Venue::Door(door, key), _) => (door, key),
+        (Venue::Environment(stamp), Some(address)) => {
+            return by_address(address, Some(stamp), rank, size, settings);
+        }
+        (Venue::Environment(_), None) => {
+            return Err(Error::invalid("id was made with NCCL_COMM_ID set, but it is unset here"));
+        }
+    };
+    let host = "the process that made the unique id (usually rank 0)";
+    let (reach, claim, start) = (Reach::Anywhere, Claim::default(), Instant::now());
+    let guest = Guest { rank, size, reach, key, claim, host, start, settings };
+    let why = match guest.visit(&door.candidates()?, Some(door.id), &|| host.into())? {
+        Visit::Joined(joined) => return Ok(*joined),
+        Visit::Unreachable(why) | Visit::Refused(why) => why,
+        Visit::Locked(_) => "it no longer knows this id".into(),
+    };
+    let message = format_args!(
+        "rank {rank} cannot reach {host}: {why}. It has ended, a firewall is in the way, another rank \
+         has failed, or the id is used up: each id joins one communicator"
+    );
+    Err(Error::new(ErrorKind::Remote, message))
+}
+
+pub fn by_address(
+    text: &str,
+    stamp: Option<Stamp>,
+    rank: usize,
+    size: usize,
+    settings: &Settings,
+) -> Result<Joined> {
+    check_rank(rank, size)?;
+    let address = Address::parse(text)?;
+    let chosen = settings.secret.as_deref().filter(|secret| !secret.is_empty());
+    let key = match chosen {
+        Some(secret) => Key::new(secret.as_bytes()),
+        None if size == 1 => Key::new(&random::<16>()?),
+        None => Key::new(&key_file::load()?),
+    };
+    let mut claim = Claim::new(Origin::detect(), chosen.is_some(), rank, size);
+    if let Some(stamp) = &stamp {
+        claim = claim.stamped(stamp)?;
+    }
+    let (host, reach) = (&format!("rank 0 (at {})", text.trim()), address.reach());
+    let guest = Guest { rank, size, reach, key, claim, host, start: Instant::now(), settings };
+    if rank == 0 {
+        return hold_meeting(&guest, &address);
+    }
+    // A group's rank 0 may not be on the host that `NCCL_COMM_ID` names, but it usually made the id.
+    let home = stamp.map(|stamp| Door { port: address.port, ..stamp.home });
+    let home = home.filter(|home| !home.addresses.is_empty() && guest.claim.was_handed_over);
+    // A name may only come to exist when rank 0's container starts.
+    seek(&guest, |round| match &home {
+        Some(home) if round % 2 == 0 => home.candidates().map_err(|error| error.to_string()),
+        _ => address.resolve().map_err(|error| error.to_string()),
+    })
+}
+
+fn hold_meeting(guest: &Guest<'_>, address: &Address) -> Result<Joined> {
+    let gate = take_port(guest, address)?;
+    let candidates = match address.reach() {
+        Reach::Loopback => address.to_listen_on().to_vec(),
+        Reach::Anywhere => gate.door.candidates()?,
+    };
+    let limit = guest.settings.join_timeout() + OVERTIME;
+    let desk = Desk::open(gate, Meeting::new(guest.claim.clone(), limit))?;
+    let joined = seek(guest, |_| Ok(candidates.clone()));
+    desk.close(joined.as_ref().err());
+    joined
+}
+
+fn take_port(guest: &Guest<'_>, address: &Address) -> Result<Gate> {
+    let patience = Patience::new(guest.settings);
+    loop {
+        let error = match Gate::at(&address.to_listen_on(), guest.key) {
+            Ok(gate) => return Ok(gate),
+            Err(error) => error,
+        };
+        match patience.check(guest.start, 0, String::new) {
+            Err(cancelled) if cancelled.kind() == ErrorKind::Aborted => return Err(cancelled),
+            Ok(()) if guest.start.elapsed() < TURN => thread::sleep(SLICE),
+            _ => {
+                let hint =
+                    "if the port is taken, rank 0 was started twice or another program has it";
+                return Err(Error::new(error.kind(), format_args!("{error}; {hint}")));
+            }
+        }
+    }
+}
+
+/// Visits the addresses of each round until rank 0 is at one.
+fn seek(
+    guest: &Guest<'_>,
+    addresses: impl Fn(usize) -> Result<Vec<SocketAddr>, String>,
+) -> Result<Joined> {
+    let Guest { rank, host, start, .. } = *guest;
+    let (mut round, mut warned, mut silence) = (0, false, String::from("no answer"));
+    // The latest, with the times of the first and the last of an unbroken series.
+    let mut refusal: Option<(Error, Instant, Instant)> = None;
+    loop {
+        let awaited = || match &refusal {
+            Some((error, ..)) => format!("{host} to join ({error})"),
+            None => format!("{host} to join ({silence})"),
+        };
+        if !warned && start.elapsed() >= LATE {
+            warned = true;
+            log::warn!("on rank {rank}: still waiting after {LATE:?} for {}", awaited());
+        }
+        let visit = match addresses(round) {
+            Ok(candidates) => guest.visit(&candidates, None, &awaited)?,
+            Err(why) => Visit::Unreachable(why),
+        };
+        let may_go_on = Patience::new(guest.settings).check(start, 0, awaited);
+        let objection = match visit {
+            Visit::Joined(joined) => return Ok(*joined),
+            Visit::Unreachable(why) => {
+                silence = why;
+                None
+            }
+            Visit::Locked(error) => Some(error.to_string()),
+            Visit::Refused(why) => Some(format!("{host} turned away rank {rank}: {why}")),
+        };
+        if let Some(text) = objection {
+            let (error, now) = (Error::new(ErrorKind::Mismatch, text), Instant::now());
+            let series = refusal.take().filter(|(.., last)| now - *last < TURN);
+            let first = series.map_or(now, |(_, first, _)| first);
+            if now - first >= TURN
+                || may_go_on.as_ref().is_err_and(|e| e.kind() == ErrorKind::Timeout)
+            {
+                return Err(error);
+            }
+            refusal = Some((error, first, now));
+        }
+        may_go_on?;
+        round += 1;
+        let shortest = if refusal.is_some() { SLICE } else { Duration::from_micros(500) };
+        thread::sleep((start.elapsed() / 8).clamp(shortest, 4 * SLICE));
+    }
+}
