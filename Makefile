@@ -1,4 +1,4 @@
-.PHONY: test test-full test-rdma deps lint fresh generate bundle dist
+.PHONY: test test-full test-rdma deps lint fresh generate bundle counts dist
 .NOTPARALLEL:
 
 export WCCL_TOOLS ?= $(HOME)/.cache/wccl
@@ -54,6 +54,11 @@ generate:
 
 bundle: deps
 	cargo run --quiet -p wccl-kernel-builder -- write
+
+# Rewrites the table in docs/hardware.md.
+counts:
+	WCCL_WRITE_COUNTS=1 cargo test $(EVERYTHING) --test hardware counts::waits -- \
+		--nocapture --test-threads=1
 
 dist:
 	scripts/dist

@@ -1,46 +1,33 @@
-// Loads real code objects, and answers a dispatch with the host build of the kernel it names.
+// Loads real code objects. A dispatch runs the host build of the kernel it names, or interprets it.
+#include "../amdgpu/interpreter.h"
 #include "runtime.h"
 
-#include <elf.h>
-#include <map>
+#include <dlfcn.h>
 #include <mutex>
-#include <span>
 
+using machine::CodeObject;
 using machine::fail;
 
 namespace {
 
-struct Symbol {
-  std::string name;
-  const char* address;
-  size_t bytes;
-};
-
-struct Executable {
-  std::vector<char> memory;
-  std::map<std::string, Symbol> symbols;
-};
-
-// The fields that matter here of the 64 bytes which describe a kernel to the hardware.
-struct KernelDescriptor {
-  uint32_t group_bytes, scratch_bytes, argument_bytes;
-  char other[44];
-  uint16_t properties;
-
-  unsigned wave() const { return properties >> 10 & 1 ? 32 : 64; }
-};
+using Symbol = CodeObject::Symbol;
+/// It holds one code object, which is never unloaded.
+using Executable = const CodeObject*;
 
 std::mutex mutex;
-auto& names = *new std::map<uint64_t, std::string>;
+/// By the address of its descriptor, each kernel's code object and name.
+auto& kernels = *new std::map<uint64_t, std::pair<const CodeObject*, std::string>>;
 
-template <class T> std::span<const T> table(const std::string& file, size_t offset, size_t count) {
-  return {reinterpret_cast<const T*>(&file.at(offset)), count};
-}
-
-std::string kernel_name(uint64_t descriptor) {
-  const std::lock_guard lock(mutex);
-  const std::string& symbol = names.at(descriptor);
-  return symbol.substr(0, symbol.rfind(".kd"));
+/// Null unless the rig is to interpret.
+auto* interpreter() {
+  static auto* const entry = []() -> decltype(&amdgpu::wccl_rig_interpret) {
+    const auto path = machine::setting("INTERPRETER", ':');
+    if (path.empty()) return nullptr;
+    void* library = dlopen(path[0].c_str(), RTLD_NOW);
+    if (!library) fail("%s", dlerror());
+    return reinterpret_cast<void (*)(amdgpu::Launch&)>(dlsym(library, "wccl_rig_interpret"));
+  }();
+  return entry;
 }
 
 // HIP fills and copies with kernels of its own.
@@ -76,17 +63,32 @@ std::vector<machine::Allocation> others_coarse_memory(hsa_agent_t agent) {
   return all;
 }
 
+std::vector<machine::Allocation> uncached_memory() {
+  std::vector<machine::Allocation> all = machine::all_allocations();
+  std::erase_if(all, [](const auto& it) { return Pool::of(it.pool).kind != Pool::Uncached; });
+  return all;
+}
+
 } // namespace
 
 void dispatch(hsa_agent_t agent, const hsa_kernel_dispatch_packet_t& packet) {
-  const std::string name = kernel_name(packet.kernel_object);
+  const auto [object, name] = [&] {
+    const std::lock_guard lock(mutex);
+    return kernels.at(packet.kernel_object);
+  }();
   if (serve_built_in(name, packet.kernarg_address)) return;
-  const unsigned wave = reinterpret_cast<const KernelDescriptor*>(packet.kernel_object)->wave();
+  const unsigned threads = packet.workgroup_size_x, blocks = packet.grid_size_x / threads;
+  if (interpreter()) {
+    amdgpu::Launch launch{object, name, packet.kernarg_address, gpu_of(agent), blocks, threads};
+    launch.incoherent = others_coarse_memory(agent);
+    launch.uncached = uncached_memory();
+    return interpreter()(launch);
+  }
+  const unsigned wave = object->descriptor(name).wave();
   if (wave != machine::gpus()[gpu_of(agent)].wave)
     fail("%s was built for wave%u", name.c_str(), wave);
   const machine::Kernel kernel = machine::find_kernel(name, wave);
   if (!kernel) fail("%s has no host build", name.c_str());
-  const unsigned threads = packet.workgroup_size_x, blocks = packet.grid_size_x / threads;
   machine::run(gpu_of(agent),
                {kernel, packet.kernarg_address, blocks, threads, others_coarse_memory(agent)});
 }
@@ -109,32 +111,20 @@ hsa_status_t hsa_executable_create_alt(hsa_profile_t, hsa_default_float_rounding
 hsa_status_t hsa_executable_load_agent_code_object(hsa_executable_t handle, hsa_agent_t,
                                                    hsa_code_object_reader_t reader, const char*,
                                                    hsa_loaded_code_object_t*) {
-  auto& [memory, symbols] = *reinterpret_cast<Executable*>(handle.handle);
-  const auto& file = *reinterpret_cast<const std::string*>(reader.handle);
-  const Elf64_Ehdr& header = table<Elf64_Ehdr>(file, 0, 1)[0];
-  for (const Elf64_Phdr& segment : table<Elf64_Phdr>(file, header.e_phoff, header.e_phnum)) {
-    if (segment.p_type != PT_LOAD) continue;
-    memory.resize(std::max(memory.size(), segment.p_vaddr + segment.p_memsz));
-    file.copy(&memory[segment.p_vaddr], segment.p_filesz, segment.p_offset);
-  }
+  const auto* object = new CodeObject(*reinterpret_cast<const std::string*>(reader.handle));
+  *reinterpret_cast<Executable*>(handle.handle) = object;
   const std::lock_guard lock(mutex);
-  const auto sections = table<Elf64_Shdr>(file, header.e_shoff, header.e_shnum);
-  for (const Elf64_Shdr& section : sections) {
-    if (section.sh_type != SHT_DYNSYM) continue;
-    const size_t count = section.sh_size / sizeof(Elf64_Sym);
-    for (const Elf64_Sym& entry : table<Elf64_Sym>(file, section.sh_offset, count)) {
-      const char* name = &file.at(sections[section.sh_link].sh_offset + entry.st_name);
-      symbols[name] = {name, memory.data() + entry.st_value, entry.st_size};
-      names[reinterpret_cast<uint64_t>(symbols[name].address)] = name;
-    }
-  }
+  for (const auto& [name, symbol] : object->symbols)
+    if (name.ends_with(".kd"))
+      kernels[reinterpret_cast<uint64_t>(symbol.address)] = {object,
+                                                             name.substr(0, name.size() - 3)};
   return kSuccess;
 }
 
 hsa_status_t hsa_executable_get_symbol_by_name(hsa_executable_t handle, const char* name,
                                                const hsa_agent_t*,
                                                hsa_executable_symbol_t* symbol) {
-  auto& symbols = reinterpret_cast<Executable*>(handle.handle)->symbols;
+  auto& symbols = (*reinterpret_cast<Executable*>(handle.handle))->symbols;
   const auto found = symbols.find(name);
   return found == symbols.end() ? HSA_STATUS_ERROR_INVALID_SYMBOL_NAME
                                 : put(symbol, &found->second);

@@ -1,20 +1,15 @@
 // Runs the blocks of a grid in turns on one thread, and sleeps while they all wait.
 #include "block.h"
+#include "room.h"
 
 #include <algorithm>
-#include <atomic>
-#include <chrono>
 #include <link.h>
 #include <list>
-#include <thread>
 
 extern "C" void* __tls_get_addr(size_t module_and_offset[2]);
 
 namespace machine {
 namespace {
-
-using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 // The `WCCL_SHARED` variables of a module are its thread-local storage. Blocks take turns in it.
 class SharedMemory {
@@ -56,38 +51,6 @@ private:
   std::string* owner_ = nullptr;
 };
 
-// A grid that only waits gets a shrinking share of its core.
-class Backoff {
-public:
-  void reset() { idle_since_ = awake_since_ = Clock::now(); }
-
-  void idle() {
-    const auto now = Clock::now();
-    if (now - idle_since_ < 200us) return std::this_thread::yield();
-    if (now - awake_since_ < 30us) return;
-    std::this_thread::sleep_for(std::min<Clock::duration>((now - idle_since_) / 8, kLongestSleep));
-    awake_since_ = Clock::now();
-  }
-
-private:
-  static constexpr auto kLongestSleep = 500us;
-  Clock::time_point idle_since_ = Clock::now(), awake_since_ = idle_since_;
-};
-
-// All the launches of a process compete for a GPU's room, so grids that cannot be resident
-// together hang here as they would on silicon.
-std::atomic<unsigned>& resident_threads(unsigned gpu) {
-  static auto* const counts = new std::atomic<unsigned>[gpus().size()]();
-  return counts[gpu];
-}
-
-bool take_room(unsigned gpu, unsigned threads) {
-  auto& resident = resident_threads(gpu);
-  for (unsigned seen = resident; seen + threads <= gpus()[gpu].compute_units * kThreadsPerUnit;)
-    if (resident.compare_exchange_weak(seen, seen + threads)) return true;
-  return false;
-}
-
 struct Resident {
   Resident(const Launch& launch, unsigned wave, unsigned id) : block(launch, wave, id) {}
   Block block;
@@ -116,7 +79,7 @@ void run(unsigned gpu, const Launch& launch) {
       }
       shared.abandon();
       turn = residents.erase(turn);
-      resident_threads(gpu) -= launch.threads;
+      give_room(gpu, launch.threads);
     }
     progress ? backoff.reset() : backoff.idle();
   }

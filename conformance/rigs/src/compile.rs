@@ -5,7 +5,9 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use wccl_kernel_builder::{COMMON_FLAGS, Cache, Hash, Result, Tree, in_parallel, run, tool};
+use wccl_kernel_builder::{
+    COMMON_FLAGS, Cache, Hash, Result, Target, Tree, in_parallel, run, tool,
+};
 
 use crate::tools;
 
@@ -55,6 +57,42 @@ impl Compiler {
         }
     }
 
+    /// The interpreter's library. Its files are slow to compile, so each is cached on its own.
+    pub fn interpreter(&self) -> Result<PathBuf> {
+        const NAME: &str = "libwccl_amdgpu.so";
+        let own = ["-O2", "-fno-unroll-loops", "-Wextra", "-fPIC", "-fvisibility=hidden"];
+        let flags = [COMMON_FLAGS, &own, vector_flags()].concat();
+        let objects = in_parallel(&sources_in("amdgpu")?, |source| {
+            let hash = flags.iter().fold(Hash::default(), Hash::and);
+            let hash = self.tree.hash(hash, source, &mut BTreeSet::new())?;
+            self.cache.entry(&format!("amdgpu-{hash}.o"), |object| {
+                run(tool("clang++-22")?.args(&flags).arg("-c").arg(source).arg("-o").arg(object))
+            })
+        })?;
+        let names = objects.iter().filter_map(|object| object.file_name());
+        let hash = names.map(|name| name.as_encoded_bytes()).fold(Hash::default(), Hash::and);
+        Ok(self.link_as(NAME, hash, &objects, &["-shared"], Some(&self.machine()?))?.join(NAME))
+    }
+
+    /// The folder in which the interpreter keeps the listings of code objects.
+    pub fn listings(&self) -> Result<PathBuf> {
+        self.cache.entry("listings", |folder| Ok(fs::create_dir_all(folder)?))
+    }
+
+    /// A code object for each of these sources, or else the shipped one of each module.
+    pub fn code_objects(&self, sources: Option<&[PathBuf]>, target: &str) -> Result<Vec<PathBuf>> {
+        if let Some(sources) = sources {
+            let target = Target::named(target)?;
+            return in_parallel(sources, |it| target.compile(&self.cache, &self.tree.module(it)?));
+        }
+        let images = wccl_kernels::all().iter().filter(|image| image.target == target);
+        let save = |bytes: Vec<u8>| {
+            let name = format!("shipped-{}", Hash::default().and(&bytes));
+            self.cache.entry(&name, |file| Ok(fs::write(file, &bytes)?))
+        };
+        images.map(|image| save(image.unpack())).collect()
+    }
+
     /// A shared library for each of these sources, or else for each of wccl's modules.
     pub fn modules(&self, sources: Option<&[PathBuf]>, wave: u32) -> Result<Vec<PathBuf>> {
         let own: Vec<PathBuf> = self.tree.modules()?.into_iter().map(|m| m.source).collect();
@@ -75,13 +113,7 @@ impl Compiler {
         flags: &[&str],
         machine: Option<&Path>,
     ) -> Result<PathBuf> {
-        let mut sources = Vec::new();
-        for entry in fs::read_dir(Path::new(RIGS).join(folder))? {
-            sources.push(entry?.path());
-        }
-        sources.retain(|path| path.extension().is_some_and(|extension| extension == "cc"));
-        sources.sort();
-        self.link(name, &sources, flags, machine)
+        self.link(name, &sources_in(folder)?, flags, machine)
     }
 
     /// Gives a folder that holds just the library, so that it can go on the search path.
@@ -100,10 +132,21 @@ impl Compiler {
         for source in sources {
             hash = self.tree.hash(hash, source, &mut seen)?;
         }
+        self.link_as(name, hash, sources, &flags, machine)
+    }
+
+    fn link_as(
+        &self,
+        name: &str,
+        hash: Hash,
+        sources: &[PathBuf],
+        flags: &[&str],
+        machine: Option<&Path>,
+    ) -> Result<PathBuf> {
         self.cache.entry(&format!("{name}-{hash}"), |folder| {
             fs::create_dir_all(folder)?;
             let mut clang = tool("clang++-22")?;
-            clang.args(&flags).arg("-I").arg(self.tree.include()).args(sources);
+            clang.args(flags).arg("-I").arg(self.tree.include()).args(sources);
             clang.arg(format!("-Wl,-z,defs,-z,nodelete,-soname,{name}"));
             if let Some(machine) = machine {
                 clang.arg("-L").arg(machine).arg("-lwccl_machine");
@@ -111,4 +154,23 @@ impl Compiler {
             run(clang.arg("-o").arg(folder.join(name)))
         })
     }
+}
+
+fn sources_in(folder: &str) -> Result<Vec<PathBuf>> {
+    let mut sources = Vec::new();
+    for entry in fs::read_dir(Path::new(RIGS).join(folder))? {
+        sources.push(entry?.path());
+    }
+    sources.retain(|path| path.extension().is_some_and(|extension| extension == "cc"));
+    sources.sort();
+    Ok(sources)
+}
+
+/// With these the interpreter works on eight lanes at a time.
+fn vector_flags() -> &'static [&'static str] {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        return &["-march=x86-64-v3"];
+    }
+    &[]
 }

@@ -1,4 +1,5 @@
-//! Made-up GPUs that run the host build of the kernels, with lanes as fibers.
+//! Made-up GPUs that run the host build of the kernels, with lanes as fibers, or that interpret
+//! the AMD machine code that wccl ships.
 //!
 //! A rig is a set of environment variables. A process that starts with them finds a stand-in
 //! `libcuda.so.1`, or AMD's own HIP runtime over a stand-in HSA layer. Whatever is missing is
@@ -11,13 +12,17 @@
 //! It also aborts after ten minutes, or as many seconds as `WCCL_RIG_SECONDS` says (0 for never).
 
 mod compile;
+mod interpreter;
 
-use std::ffi::{CString, OsString, c_char, c_void};
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, OsString, c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, thread};
 
 use compile::Compiler;
+use interpreter::Interpreter;
+pub use interpreter::{Counts, Coverage, count, coverage};
 use wccl_core::arch::{Architecture, Capabilities, Vendor};
 use wccl_kernel_builder::Result;
 
@@ -66,6 +71,7 @@ pub struct Rig {
     gpus: Vec<Gpu>,
     lacks: Vec<Feature>,
     sources: Option<Vec<PathBuf>>,
+    interpreter: Option<Interpreter>,
 }
 
 impl Rig {
@@ -73,7 +79,7 @@ impl Rig {
     pub fn cuda(waves: &[u32]) -> Self {
         let gpu = |&wave| Gpu { architecture: "sm_90".into(), wave, compute_units: 16 };
         let gpus = waves.iter().map(gpu).collect();
-        Self { vendor: Vendor::Nvidia, gpus, lacks: Vec::new(), sources: None }
+        Self { vendor: Vendor::Nvidia, gpus, lacks: Vec::new(), sources: None, interpreter: None }
     }
 
     /// AMD's HIP runtime, with a device of 16 compute units for each name. The first one's row of
@@ -95,6 +101,7 @@ impl Rig {
             gpus,
             lacks: lacks.into_iter().flatten().collect(),
             sources: None,
+            interpreter: None,
         }
     }
 
@@ -152,9 +159,13 @@ impl Rig {
             (GPUS.into(), gpus.join(",").into()),
             (SECONDS.into(), env::var_os(SECONDS).unwrap_or("600".into())),
         ];
-        for wave in [32, 64].into_iter().filter(|&wave| self.gpus.iter().any(|g| g.wave == wave)) {
-            let modules = compiler.modules(self.sources.as_deref(), wave)?;
-            variables.push((format!("WCCL_RIG_MODULES_{wave}"), env::join_paths(modules)?));
+        if let Some(interpreter) = &self.interpreter {
+            variables.extend(interpreter.environment(&compiler, self.sources.as_deref())?);
+        } else {
+            for wave in BTreeSet::from_iter(self.gpus.iter().map(|gpu| gpu.wave)) {
+                let modules = compiler.modules(self.sources.as_deref(), wave)?;
+                variables.push((format!("WCCL_RIG_MODULES_{wave}"), env::join_paths(modules)?));
+            }
         }
         variables.extend(self.lacks.iter().map(|feature| (feature.setting().into(), "0".into())));
         Ok(variables)
@@ -211,13 +222,24 @@ pub fn is_inside() -> bool {
 pub unsafe fn launch<T>(kernel: &str, argument: &T, gpu: u32, blocks: u32, threads: u32) {
     type Launch = unsafe extern "C" fn(*const c_char, *const c_void, u32, u32, u32) -> bool;
     let name = CString::new(kernel).expect("a kernel's name has no NUL");
-    // SAFETY: machine/grid.cc defines the symbol with this signature; the rest the caller promises.
+    // SAFETY: both grid.cc define the symbol with this signature; the rest the caller promises.
     let found = unsafe {
-        let machine = libc::dlopen(c"libwccl_machine.so".as_ptr(), libc::RTLD_NOW);
-        assert!(!machine.is_null(), "this process is not inside a rig");
-        let symbol = libc::dlsym(machine, c"wccl_rig_launch".as_ptr());
-        let launch = std::mem::transmute::<*mut c_void, Launch>(symbol);
+        let launch = std::mem::transmute::<*mut c_void, Launch>(symbol(c"wccl_rig_launch"));
         launch(name.as_ptr(), std::ptr::from_ref(argument).cast(), gpu, blocks, threads)
     };
     assert!(found, "no module has a kernel named {kernel}");
+}
+
+/// A function of the library that runs this rig's kernels.
+fn symbol(name: &CStr) -> *mut c_void {
+    let library = env::var(interpreter::LIBRARY).unwrap_or("libwccl_machine.so".into());
+    let library = CString::new(library).expect("a variable has no NUL");
+    // SAFETY: both names end in NUL, and the libraries' initialisers need nothing of the caller.
+    let symbol = unsafe {
+        let library = libc::dlopen(library.as_ptr(), libc::RTLD_NOW);
+        assert!(!library.is_null(), "this process is not inside a rig");
+        libc::dlsym(library, name.as_ptr())
+    };
+    assert!(!symbol.is_null(), "this rig has no {name:?}");
+    symbol
 }

@@ -2,6 +2,7 @@
 
 mod amd;
 mod coarse;
+mod counts;
 mod mixed;
 mod residency;
 mod workload;

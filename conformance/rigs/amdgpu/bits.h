@@ -1,0 +1,39 @@
+// Arithmetic that the scalar and the vector unit share.
+#pragma once
+
+#include "instruction.h"
+
+#include <bit>
+#include <limits>
+
+namespace amdgpu {
+
+/// `width` bits from `offset` on, extended as `T` says.
+template <class T> T bit_field(T value, unsigned offset, unsigned width) {
+  constexpr unsigned kBits = 8 * sizeof(T);
+  if (width == 0) return 0;
+  const unsigned unused = width < kBits ? kBits - width : 0;
+  return T(std::make_unsigned_t<T>(value >> offset) << unused) >> unused;
+}
+
+/// Both give -1 for 0.
+template <class T> u32 trailing_zeros(T value) { return value ? std::countr_zero(value) : -1; }
+template <class T> u32 leading_zeros(T value) { return value ? std::countl_zero(value) : -1; }
+
+/// Rounds towards zero and saturates. NaN gives 0.
+template <class Integer, class Float> Integer to_integer(Float value) {
+  using Limits = std::numeric_limits<Integer>;
+  if (value != value) return 0;
+  if (value >= Float(Limits::max())) return Limits::max();
+  return value <= Float(Limits::min()) ? Limits::min() : Integer(value);
+}
+
+/// The unit is good to one place, and this rounds correctly. It knows no denormals.
+inline f32 reciprocal(f32 value) {
+  const auto flushed = [](f32 x) {
+    return __builtin_fabsf(x) < std::numeric_limits<f32>::min() ? __builtin_copysignf(0, x) : x;
+  };
+  return flushed(1 / flushed(value));
+}
+
+} // namespace amdgpu
