@@ -116,6 +116,32 @@ static void split_grow_and_revoke(void) {
   prove_and_destroy(all, 3);
 }
 
+// Rank 2 of 3 goes before it has the id, or after that and before it has come to the meeting.
+static void growing_names_a_rank_that_has_gone(int has_the_id) {
+  Comm comms[3], grown[4];
+  Config config = CONFIG(0);
+  Id id;
+  OK(ncclGetUniqueId(&id) || ncclGroupStart());
+  EACH(r, 3) OK(ncclCommInitRankConfig(&comms[r], 3, id, r, &config));
+  CHECK(ncclGroupEnd() == IN_PROGRESS);
+  EACH(r, 3) OK(settled(comms[r]));
+  OK(ncclCommGetUniqueId(comms[0], &id));
+  EACH(r, 2) CHECK(ncclCommGrow(comms[r], 4, r ? NULL : &id, -1, &grown[r], NULL) == IN_PROGRESS);
+  CHECK(ncclCommGrow(NULL, 4, &id, 3, &grown[3], &config) == IN_PROGRESS);
+  if (has_the_id) {
+    CHECK(ncclCommGrow(comms[2], 0, NULL, -1, &grown[2], NULL) == IN_PROGRESS);
+    FAILS(settled(grown[2]), INVALID_ARGUMENT, "size");
+    OK(ncclCommDestroy(grown[2]));
+  }
+  OK(ncclCommAbort(comms[2]));
+  EACH(r, 4) {
+    if (r == 2) continue;
+    FAILS(settled(grown[r]), REMOTE_ERROR, "rank 2");
+    OK(ncclCommDestroy(grown[r]));
+  }
+  EACH(r, 2) OK(ncclCommDestroy(comms[r]));
+}
+
 static void* wait_for_rank_one(void* comm) {
   int value;
   CHECK(ncclRecv(&value, 1, INT32, 1, comm, NULL) != 0);
@@ -290,6 +316,7 @@ int main(void) {
   every_way_to_join_in_a_group();
   non_blocking();
   split_grow_and_revoke();
+  EACH(has_the_id, 2) growing_names_a_rank_that_has_gone(has_the_id);
   abort_and_shrink();
   return 0;
 }

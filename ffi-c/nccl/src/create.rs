@@ -2,7 +2,7 @@
 
 use std::{ffi::c_int, sync::Arc};
 
-use wccl::{Buffer, Communicator, Config, Device, Error, Operator, Result, Stream, UniqueId};
+use wccl::{Communicator, Config, Device, Error, Result, UniqueId};
 use wccl_boundary::argument::{output, ranks, reference, unsigned};
 
 use crate::{
@@ -98,11 +98,12 @@ export! {
             return unsafe { join(newcomm, reference("uniqueId", uniqueId)?, rank, nRanks, config) };
         }
         // SAFETY: the caller's pointer.
-        let id = unsafe { uniqueId.as_ref() }.copied();
+        let id = unsafe { uniqueId.as_ref() };
+        // A rank that was not given the id may pass a blank one.
+        let id = id.filter(|id| id.0 != [0; 128]).map(|id| UniqueId::from_bytes(&id.0)).transpose()?;
         let size = unsigned("nRanks", nRanks)?;
         let grow = move |parent: &Communicator, config: &Config| {
-            let id = share_id(parent, id)?;
-            Communicator::join(&id, parent.rank(), size, parent.device(), config).map(Some)
+            parent.grow(id.as_ref(), size, config).map(Some)
         };
         // SAFETY: the caller's pointers.
         unsafe { derive(&comm.get()?, true, newcomm, config, grow) }
@@ -214,15 +215,4 @@ unsafe fn derive(
         make(&source, &child.config).transpose().map_or(Ok(()), |made| child.set_joined(made))
     };
     if is_member { publish(out, &child, || schedule(parent, work)) } else { schedule(parent, work) }
-}
-
-/// Gives every rank the id that one of them has, without knowing which.
-fn share_id(parent: &Communicator, id: Option<RawId>) -> Result<UniqueId> {
-    let stream = Stream::new(parent.device())?;
-    let mut bytes = id.map_or([0; 128], |id| id.0);
-    let mut buffer = Buffer::from_slice(parent.device(), &bytes)?;
-    parent.on(&stream).all_reduce(&mut buffer, Operator::Max)?;
-    parent.synchronize()?;
-    buffer.slice(..).copy_to(&mut bytes)?;
-    UniqueId::from_bytes(&bytes)
 }

@@ -56,7 +56,8 @@ impl Patience {
         awaited: impl FnOnce() -> String,
     ) -> Result<()> {
         let aborted = self.parent.as_ref().is_some_and(|(health, seen)| health.aborts() != *seen);
-        if aborted || self.cancel.as_ref().is_some_and(Cancel::is_set) {
+        self.cancel.iter().try_for_each(Cancel::check)?;
+        if aborted {
             return Err(Error::new(ErrorKind::Aborted, "joining was cancelled"));
         }
         if self.start.unwrap_or(start).elapsed().saturating_sub(self.overtime) < self.limit {

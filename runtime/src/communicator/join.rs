@@ -91,7 +91,7 @@ impl Communicator {
         Self::over(mesh, self.device(), settings)
     }
 
-    fn over(mesh: Mesh, device: &Device, mut settings: Settings) -> Result<Self> {
+    pub(super) fn over(mesh: Mesh, device: &Device, mut settings: Settings) -> Result<Self> {
         let health = mesh.health().clone();
         let built = mesh.agree(&mut settings).and_then(|()| build(&mesh, device, &settings));
         let (engine, fabric, status, watchdog) = built.map_err(|error| health.fail(error))?;

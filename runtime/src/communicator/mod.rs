@@ -2,6 +2,7 @@
 
 mod drain;
 mod drop_in;
+mod grow;
 mod join;
 mod register;
 mod status;

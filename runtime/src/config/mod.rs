@@ -14,6 +14,7 @@ mod text;
 use std::{fmt, time::Duration};
 
 pub use cancel::Cancel;
+pub(crate) use cancel::Watch;
 pub use choices::{Algorithm, Backend, Channel, LogLevel, Transport};
 pub use settings::nccl_comm_blocking;
 pub(crate) use settings::{Family, Settings};
