@@ -36,7 +36,8 @@ const VARIABLES: &[(&str, &[&str])] = &[
 ];
 
 /// What follows `WCCL_` in the variables of the build and the tests.
-const NOT_SETTINGS: &[&str] = &["FUZZ_", "KERNEL_", "RIG_", "SOAK_", "TEST_", "TOOLS"];
+const NOT_SETTINGS: &[&str] =
+    &["FUZZ_", "KERNEL_", "RIG_", "SOAK_", "TEST_", "TOOLS", "WRITE_COUNTS"];
 
 /// `NCCL_SOCKET_FAMILY`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

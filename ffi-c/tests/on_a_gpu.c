@@ -1,10 +1,13 @@
-// A graph outlasts suspending, and the figures of GPU memory are the driver's. It needs CUDA.
+// What the drop-in does only where calls are queued. It needs CUDA.
+#define _POSIX_C_SOURCE 200809L
 #include <dlfcn.h>
 
 #include "check.h"
 #include "nccl_abi.h"
 
 static const char* last_message(void) { return ncclGetLastError(NULL); }
+
+static void *driver, *streams[2];
 
 #define DRIVER(name, ...) OK(((int (*)())(uintptr_t)dlsym(driver, #name))(__VA_ARGS__))
 
@@ -14,18 +17,13 @@ static uint64_t figure(Comm comm, int stat) {
   return value;
 }
 
-int main(void) {
-  void *driver, *context, *streams[2], *buffers[2], *graphs[2], *graph;
+static void graphs_outlast_suspending_and_the_figures_are_the_drivers(void) {
+  void *buffers[2], *graphs[2], *graph;
   Comm comms[2];
   size_t held, freed, all;
-  CHECK((driver = dlopen("libcuda.so.1", RTLD_NOW)));
-  DRIVER(cuInit, 0);
-  DRIVER(cuDevicePrimaryCtxRetain, &context, 0);
-  DRIVER(cuCtxSetCurrent, context);
   OK(ncclCommInitAll(comms, 2, (int[]){0, 0}));
   EACH(r, 2) {
     OK(ncclMemAlloc(&buffers[r], sizeof(int)));
-    DRIVER(cuStreamCreateWithPriority, &streams[r], 1, 0);
     DRIVER(cuMemcpyAsync, buffers[r], &(int){r + 1}, sizeof(int), streams[r]);
     DRIVER(cuStreamSynchronize, streams[r]);
     DRIVER(cuStreamBeginCapture_v2, streams[r], 1);
@@ -53,5 +51,30 @@ int main(void) {
   DRIVER(cuMemGetInfo_v2, &freed, &all);
   // A driver hands out pages of 2 MiB, and a rank has three allocations.
   CHECK(stated > 0 && llabs((long long)(freed - held - stated)) <= 2 * 3 * (2 << 20));
+}
+
+// The send is longer than the FIFOs, and nothing receives it.
+static void ending_fails_if_a_send_cannot_be_delivered(int (*end)(Comm)) {
+  enum { BYTES = 64 << 20 };
+  Comm comms[2];
+  void* buffer;
+  OK(ncclCommInitAll(comms, 2, (int[]){0, 0}) || ncclMemAlloc(&buffer, BYTES));
+  OK(ncclSend(buffer, BYTES, INT8, 1, comms[0], streams[0]));
+  FAILS(end(comms[0]), TIMEOUT, "rank 1");
+  if (end != ncclCommDestroy) OK(ncclCommDestroy(comms[0]));
+  OK(ncclCommAbort(comms[1]) || ncclMemFree(buffer));
+}
+
+int main(void) {
+  void* context;
+  CHECK((driver = dlopen("libcuda.so.1", RTLD_NOW)));
+  DRIVER(cuInit, 0);
+  DRIVER(cuDevicePrimaryCtxRetain, &context, 0);
+  DRIVER(cuCtxSetCurrent, context);
+  EACH(r, 2) DRIVER(cuStreamCreateWithPriority, &streams[r], 1, 0);
+  graphs_outlast_suspending_and_the_figures_are_the_drivers();
+  OK(setenv("WCCL_TIMEOUT", "4", 1));
+  ending_fails_if_a_send_cannot_be_delivered(ncclCommFinalize);
+  ending_fails_if_a_send_cannot_be_delivered(ncclCommDestroy);
   return 0;
 }
