@@ -40,7 +40,9 @@ private:
     module_ = module.dlpi_tls_modid;
     for (const auto* part = module.dlpi_phdr; part < module.dlpi_phdr + module.dlpi_phnum; part++) {
       if (part->p_type == PT_TLS) bytes_ = part->p_memsz;
-      has_kernel |= kernel_ - module.dlpi_addr - part->p_vaddr < part->p_memsz;
+      // Only these are mapped. The range of the thread-local storage can reach into a neighbour.
+      if (part->p_type == PT_LOAD)
+        has_kernel |= kernel_ - module.dlpi_addr - part->p_vaddr < part->p_memsz;
     }
     return has_kernel;
   }

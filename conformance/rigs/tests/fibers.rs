@@ -1,5 +1,7 @@
 //! The host build computes what a GPU would, and fails where an AMD GPU would go wrong.
 
+use std::{env, ffi::CString, ptr};
+
 use wccl_rigs::{Rig, is_inside, launch};
 
 #[repr(C)]
@@ -30,6 +32,26 @@ fn lanes_exchange_values_and_blocks_keep_their_own_shared_memory() {
                 let down = if lane + 3 < wave { id + 3 } else { id };
                 assert_eq!(seen, [first + 5, up, down, id ^ (wave / 2), first, wave / 4, id ^ 255]);
             }
+        }
+    });
+}
+
+#[test]
+fn blocks_keep_their_shared_memory_with_another_module_loaded_below() {
+    const HOLE_BYTES: usize = 512 << 10;
+    rig().module(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/neighbour.hip")).run(|| {
+        let modules = env::var("WCCL_RIG_MODULES_32").unwrap();
+        let neighbour = CString::new(modules.rsplit(':').next().unwrap()).unwrap();
+        // Mappings go as high as they fit, so this leaves room for the kernels above the neighbour.
+        // SAFETY: nothing uses the mapping, and the neighbour runs no code.
+        unsafe {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            let hole = libc::mmap(ptr::null_mut(), HOLE_BYTES, libc::PROT_NONE, flags, -1, 0);
+            assert!(!libc::dlopen(neighbour.as_ptr(), libc::RTLD_NOW).is_null());
+            assert_eq!(libc::munmap(hole, HOLE_BYTES), 0);
+        }
+        for (id, seen) in (0..).zip(run("exchange", 0, 32, 2, 256).chunks(7)) {
+            assert_eq!(seen[6], id ^ 255);
         }
     });
 }
