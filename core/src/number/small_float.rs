@@ -1,4 +1,5 @@
-//! The floats narrower than `f32`. Conversions use selects only, so that loops of them vectorise.
+//! The floats narrower than `f32`. Conversions use selects only, so that loops of them vectorise,
+//! and no arithmetic that rounds, so that the thread's rounding mode does not matter.
 
 use super::{Element, sealed::Sealed};
 use crate::DataType;
@@ -50,24 +51,30 @@ impl Format {
         (code << (F32_MANTISSA - self.mantissa)) + ((F32_BIAS - self.bias) << F32_MANTISSA)
     }
 
-    /// The `f32` whose last place is worth the smallest subnormal: adding it rounds to subnormals
-    /// and leaves the code in the low bits.
+    /// The exponent field in `f32` of the smallest subnormal.
     #[inline(always)]
-    const fn subnormal_anchor(self) -> f32 {
-        f32::from_bits((F32_BIAS + 1 + F32_MANTISSA - self.bias - self.mantissa) << F32_MANTISSA)
+    const fn least_exponent(self) -> u32 {
+        F32_BIAS + 1 - self.bias - self.mantissa
+    }
+
+    /// The code of a magnitude below the smallest normal value.
+    #[inline(always)]
+    const fn subnormal(self, magnitude: u32) -> u32 {
+        let significand = magnitude & ((1 << F32_MANTISSA) - 1) | 1 << F32_MANTISSA;
+        let shift = F32_MANTISSA + self.least_exponent() - (magnitude >> F32_MANTISSA);
+        shift_to_nearest_even(significand, if shift < 31 { shift } else { 31 })
     }
 
     #[inline(always)]
     const fn widen(self, bits: u32) -> f32 {
         let sign = 1 << (self.width - 1);
         let code = bits & (sign - 1);
-        let anchor = self.subnormal_anchor();
         let magnitude = if self.has_infinity & (code == self.largest + 1) {
             f32::INFINITY.to_bits()
         } else if (code > self.largest) | (self.unsigned_zero & (bits == sign)) {
             f32::NAN.to_bits()
         } else if code >> self.mantissa == 0 {
-            (f32::from_bits(anchor.to_bits() + code) - anchor).to_bits()
+            (code as i32 as f32 * f32::from_bits(self.least_exponent() << F32_MANTISSA)).to_bits()
         } else {
             self.normal(code)
         };
@@ -81,9 +88,8 @@ impl Format {
         let limit = self.normal(if saturates { self.largest } else { self.largest + 1 });
         let magnitude = value.to_bits() & !F32_SIGN;
         let magnitude = if magnitude < limit { magnitude } else { limit };
-        let anchor = self.subnormal_anchor();
         let code = if magnitude < self.normal(1 << self.mantissa) {
-            (f32::from_bits(magnitude) + anchor).to_bits() - anchor.to_bits()
+            self.subnormal(magnitude)
         } else {
             shift_to_nearest_even(magnitude - self.normal(0), F32_MANTISSA - self.mantissa)
         };

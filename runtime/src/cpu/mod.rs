@@ -1,10 +1,12 @@
 //! The loops of the CPU backend.
 
+mod float_state;
 mod fold;
 mod simd;
 #[cfg(target_arch = "x86_64")]
 mod stream;
 
+pub use float_state::StandardFloats;
 pub use fold::fold;
 pub use simd::Simd;
 

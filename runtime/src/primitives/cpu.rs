@@ -8,7 +8,7 @@ use wccl_core::primitives::{Axis, Direction};
 use wccl_core::{with_combine, with_element};
 
 use super::{Cumsum, Job, Shape, start_of};
-use crate::cpu::Simd;
+use crate::cpu::{Simd, StandardFloats};
 use crate::{Element, Operator};
 
 type Tile = wccl_core::primitives::Tile<32, 256>;
@@ -21,6 +21,7 @@ const TILE_LINES: usize = 512;
 /// # Safety
 /// The job's buffers are valid.
 pub unsafe fn reduce(job: Job, operator: Operator) {
+    let _floats = StandardFloats::enter();
     // SAFETY: the caller's promise.
     with_element!(job.data_type, T => unsafe { Matrix::of::<T>(job).reduce(operator) });
 }
@@ -28,6 +29,7 @@ pub unsafe fn reduce(job: Job, operator: Operator) {
 /// # Safety
 /// The job's buffers are valid.
 pub unsafe fn cumsum(job: Job, kind: Cumsum) {
+    let _floats = StandardFloats::enter();
     // SAFETY: the caller's promise.
     with_element!(job.data_type, T => unsafe { Matrix::of::<T>(job).cumsum(kind) });
 }

@@ -9,7 +9,7 @@ mod register;
 use wccl_core::fold::Fold;
 use wccl_core::with_element;
 
-use super::simd::Simd;
+use super::{StandardFloats, simd::Simd};
 
 /// Runs a fold whose addresses are pointers. With `streams`, the output may bypass the caches.
 ///
@@ -18,6 +18,7 @@ use super::simd::Simd;
 /// [`Fold`] allows, and not be written by anyone else meanwhile.
 #[inline]
 pub unsafe fn fold(fold: &Fold, streams: bool) {
+    let _floats = StandardFloats::enter();
     // SAFETY: the caller's promise.
     unsafe { fold_with(Simd::widest(), fold, streams) }
 }
