@@ -1,8 +1,8 @@
 //! The FIFO protocol.
 //!
 //! A *mailbox* is one direction of one pair of ranks. It starts zeroed and has one writer. It holds
-//! a bank of FIFOs for sends and receives, then one for collectives. A FIFO's steps are numbered
-//! from [`FIRST_STEP`], and each takes the next slot: a header, and a payload of either protocol.
+//! the banks of FIFOs of a [`Geometry`]. A FIFO's steps are numbered from [`FIRST_STEP`], and each
+//! takes the next slot: a header, and a payload of either protocol.
 //!
 //! - Headers and *lines* are 8-byte words with the step's [`flag`] above 4 bytes of data. They may
 //!   land in any order, and need no fence.
@@ -25,7 +25,7 @@ pub const ARENA_BYTES: usize = 64 << 20;
 pub const MAX_BULK_BYTES: u32 = 256 << 10;
 pub const MAX_LINE_BYTES: u32 = 8 << 10;
 
-const PAGE: u32 = 4096;
+pub(crate) const PAGE: u32 = 4096;
 
 /// The flag of this step.
 #[inline]
@@ -142,20 +142,31 @@ impl Bank {
 /// The shape of every mailbox of a communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
+    /// For sends and receives alone, since one may be taken before or after any collective.
     pub transfers: Bank,
+    /// For collectives that are made of transfers. It is `collectives`, if every pair has that.
+    pub exchanges: Bank,
     pub collectives: Bank,
 }
 
 impl Geometry {
-    /// Lays out two banks, whose offsets are ignored.
-    pub fn new(transfers: Bank, collectives: Bank) -> Self {
-        for bank in [transfers, collectives] {
+    /// Lays out the banks, whose offsets are ignored.
+    pub fn new(transfers: Bank, exchanges: Option<Bank>, collectives: Bank) -> Self {
+        for bank in [transfers, collectives].into_iter().chain(exchanges) {
             assert!(bank.slots >= 2 && bank.slots.is_power_of_two());
             assert!(bank.line_bytes <= MAX_LINE_BYTES && bank.line_bytes.is_multiple_of(16));
             assert!(bank.bulk_bytes <= MAX_BULK_BYTES && bank.bulk_bytes.is_multiple_of(16));
         }
         let transfers = transfers.after(&Bank::default());
-        Self { transfers, collectives: collectives.after(&transfers) }
+        let exchanges = exchanges.map(|bank| bank.after(&transfers));
+        let collectives = collectives.after(&exchanges.unwrap_or(transfers));
+        Self { transfers, exchanges: exchanges.unwrap_or(collectives), collectives }
+    }
+
+    /// Each bank once. A mailbox that is not `whole` lacks the last.
+    pub fn banks(&self, whole: bool) -> impl Iterator<Item = Bank> + use<> {
+        let exchanges = Some(self.exchanges).filter(|bank| *bank != self.collectives);
+        [Some(self.transfers), exchanges, whole.then_some(self.collectives)].into_iter().flatten()
     }
 
     /// The size of a mailbox, in whole pages.
@@ -163,10 +174,10 @@ impl Geometry {
         self.collectives.end() as usize
     }
 
-    /// The size of a mailbox between ranks that only send and receive: past 16 ranks, all but
-    /// neighbours on the ring.
+    /// The size of a mailbox between ranks that no plan joins: past 16 ranks, all but neighbours
+    /// on the ring.
     pub fn transfer_bytes(&self) -> usize {
-        self.transfers.end() as usize
+        self.collectives.control_offset as usize
     }
 
     /// The size of one link's tracks.

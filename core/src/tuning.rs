@@ -2,7 +2,7 @@
 
 use crate::{
     descriptor::{Bank, MAX_CHANNELS, MAX_PORTS, Task},
-    layout::{ARENA_BYTES, Geometry},
+    layout::{ARENA_BYTES, Geometry, PAGE},
 };
 
 const KIB: u32 = 1 << 10;
@@ -203,14 +203,20 @@ impl Agreement {
         tuning: Tuning,
     ) -> Self {
         let peers = (ranks - 1).max(1);
-        let neighbours = if ranks as usize > MAX_PORTS { 2 } else { peers };
+        let is_ring = ranks as usize > MAX_PORTS;
+        let neighbours = if is_ring { 2 } else { peers };
         // A sixteenth is left for tracks and page padding.
         let sixteenth = ARENA_BYTES as u32 / 16 / if reach >= Reach::Network { 2 } else { 1 };
         let channels = workers.clamp(1, tuning.channels);
         // A rank often sends and receives at once, with a worker for each.
-        let transfers = tuning.bank(channels.min(workers.div_ceil(2)), 5 * sixteenth / peers);
-        let collectives = tuning.bank(channels, 10 * sixteenth / neighbours);
-        Self { ranks, tuning, geometry: Geometry::new(transfers, collectives), algorithm }
+        let share = 5 * sixteenth / peers / if is_ring { 2 } else { 1 };
+        let transfers = tuning.bank(channels.min(workers.div_ceil(2)), share);
+        // A third bank costs each mailbox another page of headers.
+        let headers = if is_ring { peers * PAGE } else { 0 };
+        let collectives =
+            tuning.bank(channels, (10 * sixteenth).saturating_sub(headers) / neighbours);
+        let geometry = Geometry::new(transfers, is_ring.then_some(transfers), collectives);
+        Self { ranks, tuning, geometry, algorithm }
     }
 
     /// Whether plans can name every rank. If not, they use the ring.

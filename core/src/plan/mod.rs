@@ -10,9 +10,10 @@ use core::ops::Range;
 use crate::{
     DataType, Operation, Operator,
     descriptor::{
-        ChannelMask, SMALL_RANKS, STEP_BIAS, STEP_EACH, STEP_FINISH, STEP_PARTIAL, STEP_REDUCE,
-        Step, Task, Transfer, WHAT_LINES, Work,
+        Bank, ChannelMask, SMALL_RANKS, STEP_BIAS, STEP_EACH, STEP_FINISH, STEP_PARTIAL,
+        STEP_REDUCE, Step, Task, Transfer, WHAT_LINES, Work,
     },
+    layout::Geometry,
     signature::Signature,
     tuning::{Agreement, Algorithm, Tiling, Tuning, even_tile},
 };
@@ -207,7 +208,17 @@ impl Agreement {
     /// One message of `operation`, which is `Send` at both ends of a plain transfer.
     pub fn transfer(&self, operation: Operation, data_type: DataType, count: u64) -> Transfer {
         let bytes = count * data_type.size() as u64;
-        let bank = &self.geometry.transfers;
+        let Geometry { transfers, exchanges, .. } = self.geometry;
+        let bank = &match operation {
+            Operation::Send => transfers,
+            // Cut as a send is, but to fit the bank that it takes.
+            _ => Bank {
+                channels: transfers.channels.min(exchanges.channels),
+                line_bytes: transfers.line_bytes.min(exchanges.line_bytes),
+                bulk_bytes: transfers.bulk_bytes.min(exchanges.bulk_bytes),
+                ..transfers
+            },
+        };
         let tiling = self.tiling(bank, bytes, self.ranks, self.uses_lines(bank, bytes, 1, false));
         let signature = Signature {
             sequence: 0,

@@ -68,9 +68,8 @@ impl Mailboxes {
 
     /// In the order that numbers them on the wire.
     pub(super) fn fifos(&self) -> impl Iterator<Item = Fifo> {
-        let Geometry { transfers, collectives } = self.geometry;
-        let banks = [transfers].into_iter().chain(self.whole.then_some(collectives));
-        banks
+        self.geometry
+            .banks(self.whole)
             .flat_map(|bank| (0..bank.channels).map(move |channel| Fifo { bank, channel, done: 0 }))
     }
 }

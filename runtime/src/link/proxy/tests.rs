@@ -31,7 +31,7 @@ struct Mirror {
 
 impl Mirror {
     fn new() -> Self {
-        let geometry = Geometry::new(BANK, BANK);
+        let geometry = Geometry::new(BANK, None, BANK);
         let bytes = geometry.bytes();
         let memory = Arc::new(Device::cpu().allocate(MemoryKind::Pinned, 2 * bytes).unwrap());
         let boxes = Mailboxes::new(&memory, 0..bytes, bytes..2 * bytes, geometry, true);
