@@ -56,6 +56,21 @@ impl Error {
         Self { rank: Some(rank), ..self }
     }
 
+    /// The same error about the communicator in which rank `r` is `numbers[r]`.
+    pub(crate) fn renumbered(&self, numbers: &[usize]) -> Self {
+        let renumber = |rank: usize| numbers.get(rank).copied().unwrap_or(rank);
+        let mut pieces = self.message.split("rank ");
+        let mut message = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
+            message += &match piece[..piece.len() - rest.len()].parse() {
+                Ok(rank) => format!("rank {}{rest}", renumber(rank)),
+                Err(_) => format!("rank {piece}"),
+            };
+        }
+        Self { kind: self.kind, rank: self.rank.map(renumber), message: message.into() }
+    }
+
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
         self.kind

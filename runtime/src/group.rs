@@ -3,15 +3,18 @@
 use std::{marker::PhantomData, mem, sync::MutexGuard};
 
 use crate::{
-    Call, Communicator, Queue, Result, Stream,
-    engine::{Agenda, Engine, Executor, Waiting},
+    Call, Communicator, Error, Queue, Result, Stream,
+    engine::{Agenda, DETOUR_TURN, Engine, GpuEngine, Landings, Run, Waiting, closed},
+    sync::lock,
 };
 
 /// Collects calls, on any number of communicators, and makes them together.
 ///
 /// A rank's collectives run in the order given, and then all its sends and receives at once. So
-/// ranks can exchange messages of any size, and one thread can drive several ranks. A group may be
-/// filled again after it ran. Dropping it discards the calls that have not run.
+/// ranks can exchange messages of any size, and one thread can drive several ranks. A send's range
+/// may be the very range of a receive, and its old contents are sent; any other overlap of the two
+/// is refused. A group may be filled again after it ran. Dropping it discards the calls that have
+/// not run.
 #[derive(Default)]
 pub struct Group<'a> {
     /// By address, so that all groups lock them in one order.
@@ -20,8 +23,11 @@ pub struct Group<'a> {
     lanes: Vec<Lane>,
     /// For each stream in use, its device's index, its handle and the turn of its next launch.
     streams: Vec<(usize, usize, usize)>,
-    /// The memory of a list of locks, kept between runs.
-    spare_locks: Vec<[usize; 2]>,
+    landings: Landings,
+    /// Pairs of lanes, of which the second receives into what the first sends.
+    crossings: Vec<(usize, usize)>,
+    /// The memory of the two lists of [`Held`], kept between runs.
+    spare_lists: [Vec<[usize; 2]>; 2],
     buffers: PhantomData<&'a mut &'a ()>,
 }
 
@@ -34,7 +40,11 @@ struct Lane {
     launched: usize,
 }
 
-type Locked<'a> = MutexGuard<'a, Option<Engine>>;
+/// For each rank, its place in its engine, in the one list that suits its device.
+struct Held<'a> {
+    gpus: Vec<Option<MutexGuard<'a, Option<GpuEngine>>>>,
+    cpus: Vec<Option<Run<'a>>>,
+}
 
 impl<'a> Group<'a> {
     /// An empty group.
@@ -105,22 +115,57 @@ impl<'a> Group<'a> {
         }
         self.ranks.clear();
         self.streams.clear();
+        self.crossings.clear();
     }
 
     /// Makes the calls, and leaves the group empty. Those on the CPU are complete on return.
     pub fn run(&mut self) -> Result<()> {
-        let mut locks = recycle(mem::take(&mut self.spare_locks));
-        let lanes = &mut self.lanes[..self.ranks.len()];
-        let outcome = prepare(&self.ranks, lanes, &mut locks).and_then(|()| {
-            // SAFETY: each call's buffers are borrowed, or were vouched for when it was added.
-            unsafe {
-                let launched = launch_on_gpus(&self.ranks, lanes, &mut locks);
-                launched.and(run_on_cpu(&self.ranks, lanes, &mut locks))
-            }
+        let outcome = self.seal().and_then(|()| {
+            let [gpus, cpus] = mem::take(&mut self.spare_lists);
+            let mut held = Held { gpus: recycle(gpus), cpus: recycle(cpus) };
+            let (ranks, lanes) = (&self.ranks, &mut self.lanes[..self.ranks.len()]);
+            let outcome = prepare(ranks, lanes, &mut held).and_then(|()| {
+                // SAFETY: each call's buffers are borrowed, or were vouched for when it was added.
+                unsafe {
+                    let launched = launch_on_gpus(ranks, lanes, &mut held);
+                    held.gpus.clear();
+                    let crossed = !self.crossings.is_empty();
+                    launched.and(run_on_cpu(ranks, lanes, &mut held.cpus, crossed))
+                }
+            });
+            self.spare_lists = [recycle(held.gpus), recycle(held.cpus)];
+            outcome
         });
-        self.spare_locks = recycle(locks);
         self.clear();
         outcome
+    }
+
+    /// Finds the sends that need a detour, and ends each agenda.
+    fn seal(&mut self) -> Result<()> {
+        let (ranks, lanes) = (&self.ranks, &mut self.lanes[..self.ranks.len()]);
+        for (rank, lane) in ranks.iter().zip(&mut *lanes) {
+            lane.agenda.sort_transfers(rank.rank())?;
+        }
+        self.landings.survey(lanes.iter().enumerate().flat_map(|(index, lane)| {
+            lane.agenda.transfers.iter().map(move |message| (index, message))
+        }));
+        for (sender, lane) in lanes.iter_mut().enumerate() {
+            for message in &mut lane.agenda.transfers {
+                self.landings.check(message, |receiver| {
+                    self.crossings.extend((receiver != sender).then_some((sender, receiver)))
+                })?;
+            }
+        }
+        for &(sender, receiver) in &self.crossings {
+            if ranks[sender].device() != ranks[receiver].device() {
+                let message = "a group sends from and receives into one range on two devices";
+                return Err(Error::invalid(message));
+            }
+            let stream = lanes[sender].agenda.transfer_stream();
+            stream.into_iter().for_each(|stream| lanes[receiver].agenda.await_detours_on(stream));
+        }
+        ranks.iter().zip(lanes).for_each(|(rank, lane)| lane.agenda.seal(rank.rank()));
+        Ok(())
     }
 }
 
@@ -130,15 +175,18 @@ fn recycle<T, U>(list: Vec<T>) -> Vec<U> {
 }
 
 /// Does all that can refuse the group before any of it is launched.
-fn prepare<'r>(
-    ranks: &'r [Communicator],
-    lanes: &mut [Lane],
-    locks: &mut Vec<Locked<'r>>,
-) -> Result<()> {
-    for (rank, lane) in ranks.iter().zip(lanes) {
+fn prepare<'r>(ranks: &'r [Communicator], lanes: &mut [Lane], held: &mut Held<'r>) -> Result<()> {
+    for (rank, Lane { agenda, .. }) in ranks.iter().zip(lanes) {
         rank.status()?;
-        lane.agenda.seal(rank.rank())?;
-        locks.push(rank.engine()?);
+        let (mut gpu, mut cpu) = (None, None);
+        match rank.engine() {
+            Engine::Cpu(engine) => cpu.insert(engine.enter()?).prepare(agenda)?,
+            Engine::Gpu(engine) => {
+                gpu.insert(lock(engine)).as_mut().ok_or_else(closed)?.executor.prepare(agenda)?
+            }
+        }
+        held.gpus.push(gpu);
+        held.cpus.push(cpu);
     }
     Ok(())
 }
@@ -148,19 +196,21 @@ fn prepare<'r>(
 unsafe fn launch_on_gpus(
     ranks: &[Communicator],
     lanes: &mut [Lane],
-    locks: &mut [Locked],
+    held: &mut Held,
 ) -> Result<()> {
     let mut outcome = Ok(());
     loop {
-        let due = lanes.iter().enumerate().filter(|(index, _)| !ranks[*index].device().is_cpu());
+        let due = lanes.iter().enumerate().filter(|(index, _)| held.gpus[*index].is_some());
         let due = due.filter_map(|(index, lane)| {
             Some((lane.agenda.launches.get(lane.launched)?.turn, lane.arrival, index))
         });
         let Some((.., index)) = due.min() else { return outcome };
         let lane = &mut lanes[index];
-        if let Some(Engine { descriptors, executor: Executor::Gpu(gpu), .. }) = &mut *locks[index] {
+        if let Some(Some(GpuEngine { descriptors, executor, .. })) = held.gpus[index].as_deref_mut()
+        {
             // SAFETY: the caller's promise.
-            if let Err(error) = unsafe { gpu.launch(descriptors, &lane.agenda, lane.launched) } {
+            if let Err(error) = unsafe { executor.launch(descriptors, &lane.agenda, lane.launched) }
+            {
                 outcome = outcome.and(Err(ranks[index].launch_failed(error)));
                 lane.launched = lane.agenda.launches.len();
             }
@@ -169,32 +219,37 @@ unsafe fn launch_on_gpus(
     }
 }
 
+/// If lanes are `crossed`, none begins its sends and receives before all have made their detours.
+///
 /// # Safety
 /// The agendas' buffers are valid.
-unsafe fn run_on_cpu(ranks: &[Communicator], lanes: &[Lane], locks: &mut [Locked]) -> Result<()> {
+unsafe fn run_on_cpu(
+    ranks: &[Communicator],
+    lanes: &[Lane],
+    runs: &mut [Option<Run>],
+    crossed: bool,
+) -> Result<()> {
     let (mut outcome, mut waiting) = (Ok(()), Waiting::default());
-    for lock in locks.iter_mut() {
-        if let Some(Engine { executor: Executor::Cpu(cpu), .. }) = &mut **lock {
-            cpu.begin();
-        }
+    for (lane, run) in lanes.iter().zip(&mut *runs) {
+        run.iter_mut().for_each(|run| run.begin(&lane.agenda));
     }
+    let is_early =
+        |run: &Run, lane: &Lane| run.turn(&lane.agenda).is_some_and(|t| t <= DETOUR_TURN);
     loop {
-        let (mut moved, mut unfinished) = (false, None);
-        for ((rank, lane), lock) in ranks.iter().zip(lanes).zip(locks.iter_mut()) {
-            let Some(Engine { descriptors, executor: Executor::Cpu(cpu), .. }) = &mut **lock else {
-                continue;
-            };
-            // SAFETY: the caller's promise.
-            match unsafe { cpu.poll(descriptors, &lane.agenda, rank.health(), &waiting) } {
-                Ok(step) => moved |= step,
-                Err(error) => outcome = outcome.and(Err(error)),
-            }
-            if !cpu.is_done(&lane.agenda) {
-                unfinished = Some(&*descriptors);
+        let mut all = lanes.iter().zip(&*runs);
+        let holds = crossed && all.any(|(lane, run)| run.iter().any(|run| is_early(run, lane)));
+        let mut moved = false;
+        for ((rank, lane), run) in ranks.iter().zip(lanes).zip(&mut *runs) {
+            if let Some(run) = run.as_mut().filter(|run| !holds || is_early(run, lane)) {
+                // SAFETY: the caller's promise.
+                match unsafe { run.poll(&lane.agenda, rank.health()) } {
+                    Ok(step) => moved |= step,
+                    Err(error) => outcome = outcome.and(Err(error)),
+                }
             }
         }
-        match unfinished {
-            Some(descriptors) => waiting.after_round(moved, descriptors),
+        match runs.iter().flatten().find_map(Run::awaited) {
+            Some(fabric) => waiting.after_round(moved, fabric),
             None => return outcome,
         }
     }

@@ -18,6 +18,7 @@ mod log;
 mod primitives;
 mod queue;
 mod sync;
+mod threads;
 mod watchdog;
 
 #[doc(hidden)]

@@ -139,8 +139,7 @@ impl<'a> Queue<'_, 'a> {
         self.typed(call.root(root), buffers.into())
     }
 
-    /// Part `p` of rank `r`'s input becomes part `r` of rank `p`'s output. In place, it works
-    /// for up to 16 ranks.
+    /// Part `p` of rank `r`'s input becomes part `r` of rank `p`'s output.
     pub fn all_to_all<T: Element>(self, buffers: impl Into<Buffers<'a, T>>) -> Result<()> {
         self.typed(plain::<T>(Operation::AllToAll), buffers.into())
     }

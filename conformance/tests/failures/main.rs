@@ -30,6 +30,8 @@ macro_rules! on_every_device {
 }
 
 mod aborts;
+mod deadlocks;
+mod delivery;
 mod departures;
 mod exercise;
 mod guest;
@@ -37,6 +39,8 @@ mod joining;
 mod lateness;
 mod limits;
 mod mismatches;
+mod outages;
+mod regrouping;
 mod resources;
 mod soak;
 mod strangers;

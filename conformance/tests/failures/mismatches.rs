@@ -17,6 +17,9 @@ const CASES: &[[&str; 4]] = &[
     // The first call is skipped by rank 1, and needs no answer from it.
     ["broadcast 5; barrier", "barrier", "call 1: broadcast(5 x", "call 1: barrier"],
     ["recv 10 peer 1", "send 20 peer 0; barrier", "recv(10 x", "send(20 x"],
+    // A call with nothing to move counts too.
+    ["all_reduce 4", "all_reduce 0; barrier", "call 1: all_reduce(4 x", "call 1: all_reduce(0 x"],
+    ["all_gather 4", "all_gather 0; barrier", "call 1: all_gather(4 x", "call 1: all_gather(0 x"],
 ];
 
 on_every_device!(crate::subject::obey => both_calls_are_shown);

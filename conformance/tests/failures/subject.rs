@@ -48,6 +48,9 @@ fn serve(me: &Rank, joined: Result<Communicator>) {
         let outcome = match verb {
             "" => return,
             "exit" => std::process::exit(0),
+            // SAFETY: ends the process, as a Go program's return from `main` does.
+            "vanish" => unsafe { libc::_exit(0) },
+            "synchronize" => communicator.synchronize(),
             "status" => communicator.status(),
             "close" => communicator.close(),
             "abort" => {

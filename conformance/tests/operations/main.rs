@@ -8,6 +8,8 @@ mod bad_input;
 mod graphs;
 mod groups;
 mod order;
+mod overlap;
+mod threads;
 mod typed;
 
 use std::io::{Write, stderr};
@@ -104,6 +106,11 @@ scenarios! {
         typed::every_operation_takes_its_count_from_the_slices,
         groups::one_thread_drives_all_ranks,
         groups::a_thousand_transfers_are_grouped_differently_on_each_side,
+        overlap::a_group_sends_what_its_receives_overwrite,
+        overlap::all_to_all_v_works_in_place,
+        overlap::a_range_may_be_sent_on_one_rank_and_received_on_another,
+        overlap::any_other_overlap_is_refused_unless_allowed,
+        overlap::a_send_may_be_received_after_all_to_all_v,
         order::a_barrier_holds_everyone_for_the_last_rank,
         order::a_root_runs_ten_thousand_broadcasts_ahead,
         bad_input::a_bad_call_names_its_argument_and_changes_nothing;

@@ -55,7 +55,7 @@ unsafe fn submit<'a>(
         };
         let call = comm.operators.apply(op, data_type, Call::new(operation, data_type, count))?;
         // SAFETY: the C caller's buffers and stream.
-        unsafe { group::submit(communicator, stream, &complete(call, communicator)?) }
+        unsafe { group::submit(communicator, stream, &complete(call.overlapping(), communicator)?) }
     });
     submitted.inspect_err(group::spoil)
 }

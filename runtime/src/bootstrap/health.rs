@@ -2,7 +2,7 @@
 
 use std::sync::{
     Mutex, OnceLock,
-    atomic::{AtomicU32, Ordering},
+    atomic::{AtomicBool, AtomicU32, Ordering},
 };
 
 use super::net::generation;
@@ -16,14 +16,27 @@ pub(crate) struct Health {
     rank: usize,
     generation: u64,
     aborts: AtomicU32,
+    hushed: AtomicBool,
     error: OnceLock<Error>,
     hooks: Mutex<Vec<Hook>>,
 }
 
 impl Health {
     pub fn new(rank: usize) -> Self {
-        let (generation, aborts) = (generation(), AtomicU32::new(0));
-        Self { rank, generation, aborts, error: OnceLock::new(), hooks: Mutex::default() }
+        let (aborts, hushed, error, hooks) = Default::default();
+        Self { rank, generation: generation(), aborts, hushed, error, hooks }
+    }
+
+    /// While hushed it prints no error, since the program knows the ranks by other numbers.
+    pub fn hush(&self, hushed: bool) {
+        self.hushed.store(hushed, Ordering::SeqCst);
+        self.error.get().into_iter().for_each(|error| self.print(error));
+    }
+
+    pub fn print(&self, error: &Error) {
+        if error.kind() != ErrorKind::Aborted && !self.hushed.load(Ordering::SeqCst) {
+            log::error!("on rank {}: {error}", self.rank);
+        }
     }
 
     /// Whether this is the copy in a forked child, which has neither the threads nor the sockets,
@@ -54,9 +67,7 @@ impl Health {
         });
         if first {
             // Printed before the hooks let callers go on, and perhaps end the process.
-            if error.kind() != ErrorKind::Aborted {
-                log::error!("on rank {}: {error}", self.rank);
-            }
+            self.print(error);
             lock(&self.hooks).drain(..).for_each(|hook| hook());
         }
         error.clone()

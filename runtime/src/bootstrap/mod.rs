@@ -18,16 +18,16 @@ pub(crate) mod wire;
 
 pub(crate) use health::Health;
 pub use launcher::Launcher;
-pub(crate) use mesh::{Control, Departure, Mesh, News};
+pub(crate) use mesh::{Control, Departure, Lookout, Mesh, News};
 pub use net::describe_interfaces;
-pub(crate) use net::{Waker, random, system_error};
+pub(crate) use net::{DROPPED_OFF, DataSocket, Waker, random, system_error};
 pub(crate) use patience::{LATE, SLICE, timeout};
 pub(crate) use peer::Peer;
 pub use rendezvous::UniqueId;
 
 use std::fmt::Write;
 
-pub(crate) use crate::limits::spawn;
+pub(crate) use crate::threads::spawn;
 
 /// The most ranks in one communicator.
 pub const MAX_RANKS: usize = 1024;

@@ -84,9 +84,9 @@ fn messages_and_data_connections_reach_a_distant_rank() {
     meshes[0].send(10, 7, b"request").unwrap();
     assert_eq!(served.recv().unwrap(), (0, b"request".to_vec()));
     assert!(meshes[10].receive(0, 1).unwrap() == long);
-    meshes[3].dial(12, 5).unwrap().write_all(b"data").unwrap();
+    (&*meshes[3].dial(12, 5).unwrap()).write_all(b"data").unwrap();
     let mut text = String::new();
-    meshes[12].accept(3, 5).unwrap().read_to_string(&mut text).unwrap();
+    (&*meshes[12].accept(3, 5).unwrap()).read_to_string(&mut text).unwrap();
     assert_eq!(text, "data");
 }
 
@@ -260,7 +260,7 @@ fn split_orders_by_key_and_outlives_its_parent() {
     each(local(5), |parent| {
         let rank = parent.rank();
         let color = (rank < 4).then_some(rank as u32 % 2);
-        let child = parent.split(color, -(rank as i32), &settings(30.0)).unwrap();
+        let child = parent.split(color, -(rank as i32), &settings(30.0), Ok).unwrap();
         drop(parent);
         let members = child.map(|child| roll_call(&child, rank));
         assert_eq!(members, color.map(|_| vec![rank % 2 + 2, rank % 2]));
@@ -274,9 +274,10 @@ fn shrink_can_be_retried_after_a_second_loss() {
         meshes.retain(|mesh| ![0, 3].contains(&mesh.rank()));
         each(&meshes, |mesh| {
             mesh.health().abort();
-            let error = assert_fails(mesh.shrink(&[0], &settings(30.0)), ErrorKind::Remote, &[]);
+            let error =
+                assert_fails(mesh.shrink(&[0], &settings(30.0), Ok), ErrorKind::Remote, &[]);
             assert_eq!(error.rank(), Some(3));
-            let child = mesh.shrink(&[3, 0], &settings(30.0)).unwrap();
+            let child = mesh.shrink(&[3, 0], &settings(30.0), Ok).unwrap();
             assert_eq!(
                 roll_call(&child, mesh.rank()),
                 Vec::from_iter([1, 2].into_iter().chain(4..size))

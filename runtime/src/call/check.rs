@@ -131,7 +131,7 @@ impl Call<'_> {
         let own_part = || (rank * self.count * self.data_type.size()) as u64;
         let fine = match self.operation {
             _ if !overlap(input, output) => true,
-            // Its parts may interleave.
+            // Its parts may interleave, and are checked as transfers.
             Operation::AllToAllV => true,
             Operation::AllGather | Operation::Gather => input.start == output.start + own_part(),
             Operation::ReduceScatter | Operation::Scatter => {

@@ -44,6 +44,7 @@ pub struct Call<'a> {
     scalar: Option<Scalar>,
     pub(crate) sent: Parts<'a>,
     pub(crate) received: Parts<'a>,
+    pub(crate) may_overlap: bool,
 }
 
 impl<'a> Call<'a> {
@@ -62,6 +63,7 @@ impl<'a> Call<'a> {
             scalar: None,
             sent: Parts::default(),
             received: Parts::default(),
+            may_overlap: false,
         }
     }
 
@@ -108,5 +110,11 @@ impl<'a> Call<'a> {
     /// The parts of [`Operation::AllToAllV`], which has no `count`.
     pub fn parts(self, sent: Parts<'a>, received: Parts<'a>) -> Self {
         Self { sent, received, ..self }
+    }
+
+    /// Lets what it sends overlap a receive in part, as NCCL does. It is sent as it was before.
+    #[doc(hidden)]
+    pub fn overlapping(self) -> Self {
+        Self { may_overlap: true, ..self }
     }
 }

@@ -1,7 +1,7 @@
 //! The ways to become a rank.
 
 use std::{
-    sync::{Arc, Mutex, RwLock},
+    sync::{Arc, RwLock},
     thread,
 };
 
@@ -13,7 +13,7 @@ use crate::{
     bootstrap::Mesh,
     config::Settings,
     device_log::Tracer,
-    engine::{Agenda, CpuExecutor, Descriptors, Engine, Executor, GpuExecutor, Kernels, Limits},
+    engine::{Descriptors, Engine, GpuExecutor, Kernels, Limits},
     limits::spawn_in,
     link::Fabric,
     log,
@@ -79,16 +79,17 @@ impl Communicator {
     pub fn split(&self, color: Option<u32>, key: i32, config: &Config) -> Result<Option<Self>> {
         self.status()?;
         let settings = Settings::resolve(config)?;
-        let mesh = self.connected(|links| links.mesh.split(color, key, &settings))?;
-        mesh.map(|mesh| Self::over(mesh, self.device(), settings)).transpose()
+        let build = |mesh| Self::over(mesh, self.device(), settings.clone());
+        self.connected(|links| links.mesh.split(color, key, &settings, build))
     }
 
     /// Every rank that is not in `exclude` calls this, and they form a communicator in their old
-    /// order. It works after a failure or an abort too.
+    /// order. It works after a failure or an abort too. It succeeds on all of them or on none, and
+    /// an error names ranks by their numbers in this communicator.
     pub fn shrink(&self, exclude: &[usize], config: &Config) -> Result<Self> {
         let settings = Settings::resolve(config)?;
-        let mesh = self.connected(|links| links.mesh.shrink(exclude, &settings))?;
-        Self::over(mesh, self.device(), settings)
+        let build = |mesh| Self::over(mesh, self.device(), settings.clone());
+        self.connected(|links| links.mesh.shrink(exclude, &settings, build))
     }
 
     pub(super) fn over(mesh: Mesh, device: &Device, mut settings: Settings) -> Result<Self> {
@@ -97,18 +98,14 @@ impl Communicator {
         let (engine, fabric, status, watchdog) = built.map_err(|error| health.fail(error))?;
         let (rank, size) = (mesh.rank(), mesh.size());
         log::info!("rank {rank} of {size} joined on {device}");
-        let launches = match &engine.executor {
-            Executor::Gpu(gpu) => Some(gpu.launches()),
-            Executor::Cpu(_) => None,
-        };
         Ok(Self(Arc::new(Rank {
             rank,
             device: device.clone(),
             agreed: *fabric.agreement(),
             health,
             status,
-            launches,
-            engine: Mutex::new(Some(engine)),
+            launches: engine.launches(),
+            engine,
             connections: RwLock::new(Some(Connections { watchdog, fabric, mesh })),
         })))
     }
@@ -135,15 +132,19 @@ fn build(
     let fabric = Arc::new(Fabric::connect(mesh, device, settings, &agree)?);
     log::debug!("rank {}: {:?}", mesh.rank(), fabric.agreement());
     let descriptors = Descriptors::new(fabric.clone(), mesh.rank(), status.address())?;
-    let watchdog = Watchdog::start(mesh.handle(), status.clone(), settings)?;
-    Ok((Engine { descriptors, executor, agenda: Agenda::default() }, fabric, status, watchdog))
+    let watchdog = Watchdog::start(mesh.handle(), status.clone(), device, settings)?;
+    Ok((Engine::new(descriptors, executor), fabric, status, watchdog))
 }
 
-/// The rank's executor, and how many channels it can drive at once. The CPU takes any number: 0.
-fn executor(mesh: &Mesh, device: &Device, settings: &Settings) -> Result<(Executor, u32)> {
+/// A GPU rank's executor, and how many channels it can drive at once. The CPU takes any number: 0.
+fn executor(
+    mesh: &Mesh,
+    device: &Device,
+    settings: &Settings,
+) -> Result<(Option<GpuExecutor>, u32)> {
     let identity = device.info().map(|gpu| [gpu.bus_id.as_bytes(), &gpu.uuid].concat());
     let identities = mesh.all_gather(identity.as_deref().unwrap_or_default())?;
-    let Some(identity) = identity else { return Ok((Executor::Cpu(CpuExecutor::new()), 0)) };
+    let Some(identity) = identity else { return Ok((None, 0)) };
     let sharers =
         (0..mesh.size()).filter(|&peer| mesh.same_host(peer) && identities[peer] == identity);
     let kernels = Kernels::load(device)?;
@@ -151,5 +152,5 @@ fn executor(mesh: &Mesh, device: &Device, settings: &Settings) -> Result<(Execut
     let limits = Limits::new(device, &kernels, settings, sharers.count() as u32)?;
     log::debug!("rank {}: {limits:?}", mesh.rank());
     let tracer = Tracer::start(device, mesh.rank(), limits.warps(), settings)?;
-    Ok((Executor::Gpu(GpuExecutor::new(device, kernels, limits, tracer)?), limits.workers()))
+    Ok((Some(GpuExecutor::new(device, kernels, limits, tracer)?), limits.workers()))
 }

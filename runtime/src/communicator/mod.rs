@@ -9,7 +9,7 @@ mod status;
 
 use std::{
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock},
+    sync::{Arc, PoisonError, RwLock},
 };
 
 use status::StatusMemory;
@@ -18,7 +18,7 @@ use wccl_core::{status::StatusView, tuning::Agreement};
 use crate::{
     Call, Device, Error, ErrorKind, Queue, Result, Stream, Transport,
     bootstrap::{Health, Mesh},
-    engine::{Engine, Executor, Waiting},
+    engine::{Agenda, Engine, GpuEngine, closed},
     gpu::Launches,
     link::Fabric,
     sync::lock,
@@ -27,7 +27,10 @@ use crate::{
 
 /// One rank. Clones are the same rank, which closes when the last one is dropped.
 ///
-/// Its calls run one after another, in the order in which they are made, on whatever streams.
+/// On a GPU its calls run one after another, in the order in which they are made, on whatever
+/// streams. On the CPU, calls from several threads progress together: only the collectives keep
+/// their order, and the sends to one peer, and the receives from one.
+///
 /// After the first failure every call returns that error; [`Self::shrink`] makes a fresh one.
 #[derive(Clone)]
 pub struct Communicator(Arc<Rank>);
@@ -39,8 +42,8 @@ struct Rank {
     health: Arc<Health>,
     status: Arc<StatusMemory>,
     launches: Option<Launches>,
-    /// Both are `None` once closed.
-    engine: Mutex<Option<Engine>>,
+    engine: Engine,
+    /// `None` once closed.
     connections: RwLock<Option<Connections>>,
 }
 
@@ -126,11 +129,8 @@ impl Communicator {
         self.status()
     }
 
-    /// Holds an engine, or is an error.
-    #[inline]
-    pub(crate) fn engine(&self) -> Result<MutexGuard<'_, Option<Engine>>> {
-        let engine = lock(&self.0.engine);
-        if engine.is_some() { Ok(engine) } else { Err(closed()) }
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.engine
     }
 
     /// Peers would wait for ever for a launch that the GPU refused, so that fails the rank.
@@ -145,28 +145,22 @@ impl Communicator {
     /// As for [`Queue::call`].
     pub(crate) unsafe fn call(&self, stream: &Stream, call: &Call) -> Result<()> {
         self.admit(stream)?;
-        let mut engine = self.engine()?;
-        let Engine { descriptors, executor, agenda } = engine.as_mut().ok_or_else(closed)?;
-        agenda.clear();
-        agenda.add(self.agreement(), self.rank(), call, stream.as_raw() as usize, 0)?;
-        agenda.seal(self.rank())?;
-        match executor {
-            Executor::Gpu(gpu) => (0..agenda.launches.len()).try_for_each(|index| {
-                // SAFETY: the caller's promise.
-                let launched = unsafe { gpu.launch(descriptors, agenda, index) };
-                launched.map_err(|error| self.launch_failed(error))
-            }),
-            Executor::Cpu(cpu) => {
-                let mut waiting = Waiting::default();
-                cpu.begin();
-                while !cpu.is_done(agenda) {
-                    // SAFETY: the caller's promise.
-                    let moved = unsafe { cpu.poll(descriptors, agenda, self.health(), &waiting) }?;
-                    waiting.after_round(moved, descriptors);
-                }
-                Ok(())
-            }
-        }
+        let describe = |agenda: &mut Agenda| {
+            agenda.set(self.agreement(), self.rank(), call, stream.as_raw() as usize)
+        };
+        let mut engine = match self.engine() {
+            // SAFETY: the caller's promise.
+            Engine::Cpu(engine) => return unsafe { engine.enter()?.call(self.health(), describe) },
+            Engine::Gpu(engine) => lock(engine),
+        };
+        let GpuEngine { descriptors, executor, agenda } = engine.as_mut().ok_or_else(closed)?;
+        describe(agenda)?;
+        executor.prepare(agenda)?;
+        (0..agenda.launches.len()).try_for_each(|index| {
+            // SAFETY: the caller's promise.
+            let launched = unsafe { executor.launch(descriptors, agenda, index) };
+            launched.map_err(|error| self.launch_failed(error))
+        })
     }
 }
 
@@ -189,25 +183,41 @@ impl Rank {
         if self.health.is_inherited() {
             return self.health.check();
         }
-        let waited = self.launches.as_ref().map_or(Ok(()), Launches::wait);
-        waited.map_err(|error| self.health.fail(error))?;
+        if self.launches.is_some() {
+            self.await_launches()?;
+            self.status()?;
+            // Once it is closed, all has been delivered.
+            let left = self.connected(|links| Ok(links.fabric.see_off())).unwrap_or(Ok(()));
+            left.map_err(|error| self.health.fail(error))?;
+        }
         self.status()
+    }
+
+    fn await_launches(&self) -> Result<()> {
+        let waited = self.launches.as_ref().map_or(Ok(()), Launches::wait);
+        waited.map_err(|error| self.health.fail(error))
     }
 
     fn close(&self) -> Result<()> {
         if self.health.is_inherited() {
             return Ok(());
         }
-        let Some(engine) = lock(&self.engine).take() else {
-            return Ok(());
+        let (was_open, engine) = match &self.engine {
+            Engine::Cpu(engine) => (engine.close(), None),
+            Engine::Gpu(engine) => {
+                lock(engine).take().map_or((false, None), |gpu| (true, Some(gpu)))
+            }
         };
+        if !was_open {
+            return Ok(());
+        }
         let take = || self.connections.write().unwrap_or_else(PoisonError::into_inner).take();
         let held_up = |launches: &&Launches| self.status().is_err() && !drain::end_soon(launches);
         if let Some(launches) = self.launches.as_ref().filter(held_up) {
             drain::drop_after(launches.clone(), (engine, take()));
             return self.health.check();
         }
-        let finished = self.synchronize();
+        let finished = self.await_launches().and_then(|()| self.status());
         let connections = take();
         let delivered = connections
             .as_ref()
@@ -221,14 +231,9 @@ impl Drop for Rank {
     fn drop(&mut self) {
         if self.health.is_inherited() {
             // Taking them down would tell the peers that the parent has left.
-            let engine = self.engine.get_mut().map(Option::take);
+            self.engine.forget();
             let connections = self.connections.get_mut().map(Option::take);
-            return std::mem::forget((
-                engine,
-                connections,
-                self.status.clone(),
-                self.launches.take(),
-            ));
+            return std::mem::forget((connections, self.status.clone(), self.launches.take()));
         }
         // The calls that peers have yet to see will not come.
         if std::thread::panicking() {
@@ -236,10 +241,6 @@ impl Drop for Rank {
         }
         let _ = self.close();
     }
-}
-
-fn closed() -> Error {
-    Error::new(ErrorKind::InvalidUsage, "the communicator is closed")
 }
 
 impl PartialEq for Communicator {

@@ -9,7 +9,15 @@ use wccl_core::{
     tuning::Agreement,
 };
 
+use super::Landings;
 use crate::{Call, Error, ErrorKind, Operation, Result};
+
+/// The turns of the launches that end an agenda.
+const TIE_TURN: usize = usize::MAX - 3;
+pub(crate) const DETOUR_TURN: usize = usize::MAX - 2;
+const FOREIGN_TIE_TURN: usize = usize::MAX - 1;
+const TRANSFER_TURN: usize = usize::MAX;
+const DETOUR_ALIGNMENT: u64 = 256;
 
 /// A transfer with its route.
 #[derive(Clone, Copy)]
@@ -18,12 +26,28 @@ pub(crate) struct Message {
     pub direction: u32,
     order: usize,
     pub transfer: Transfer,
+    /// As [`Call::overlapping`] says.
+    pub may_overlap: bool,
+    /// Its data is copied to spare memory, and sent from there.
+    pub detours: bool,
+}
+
+impl Message {
+    pub fn has_route_of(&self, other: &Self) -> bool {
+        (self.peer, self.direction) == (other.peer, other.direction)
+    }
 }
 
 pub(crate) enum Content {
     Plan(Collective),
     /// A range of [`Agenda::messages`], sorted by route, and the collective it carries out, if any.
     Messages(Range<usize>, Option<Signature>),
+}
+
+impl Content {
+    pub fn is_collective(&self) -> bool {
+        !matches!(self, Self::Messages(_, None))
+    }
 }
 
 pub(crate) struct Launch {
@@ -39,8 +63,17 @@ pub(crate) struct Launch {
 pub(crate) struct Agenda {
     pub launches: Vec<Launch>,
     pub messages: Vec<Message>,
-    transfers: Vec<Message>,
+    /// The sends and receives, until it is sealed.
+    pub transfers: Vec<Message>,
+    /// Where they then are among the messages.
+    sealed: Range<usize>,
     transfer_streams: Vec<usize>,
+    /// The streams on which other ranks make the detours of sends that our receives overwrite.
+    foreign_streams: Vec<usize>,
+    landings: Landings,
+    /// The indices among the messages of each copy to spare memory and of its send.
+    detours: Vec<(usize, usize)>,
+    spare_bytes: u64,
 }
 
 impl Agenda {
@@ -50,6 +83,27 @@ impl Agenda {
         self.messages.clear();
         self.transfers.clear();
         self.transfer_streams.clear();
+        self.foreign_streams.clear();
+        self.detours.clear();
+        (self.sealed, self.spare_bytes) = (0..0, 0);
+    }
+
+    /// Makes it the sealed agenda of one call.
+    #[inline]
+    pub fn set(
+        &mut self,
+        agreed: &Agreement,
+        rank: usize,
+        call: &Call,
+        stream: usize,
+    ) -> Result<()> {
+        self.clear();
+        self.add(agreed, rank, call, stream, 0)?;
+        if !self.transfers.is_empty() {
+            self.sort_transfers(rank)?;
+            self.seal(rank);
+        }
+        Ok(())
     }
 
     /// Adds a call, or on an error nothing.
@@ -62,7 +116,7 @@ impl Agenda {
         turn: usize,
     ) -> Result<()> {
         let collective = call.check(rank, agreed.ranks as usize)?;
-        let Signature { operation, count, .. } = collective.signature;
+        let operation = collective.signature.operation;
         let content = match operation {
             Operation::Send | Operation::Recv => {
                 let direction =
@@ -73,14 +127,15 @@ impl Agenda {
                 }
                 return Ok(());
             }
-            _ if count == 0 && !matches!(operation, Operation::Barrier | Operation::AllToAllV) => {
-                return Ok(());
-            }
             _ if agreed.plans(operation) => Content::Plan(collective),
             _ => {
                 let first = self.messages.len();
                 self.expand(agreed, rank, call);
-                Content::Messages(self.sort(first, rank)?, Some(collective.signature))
+                let checked = self.check_exchange(first, rank);
+                checked.inspect_err(|_| self.messages.truncate(first))?;
+                let range = first..self.messages.len();
+                self.add_detours(range.clone(), rank, stream, turn);
+                Content::Messages(range, Some(collective.signature))
             }
         };
         self.launches.push(Launch { stream, turn, content });
@@ -113,39 +168,105 @@ impl Agenda {
         }
     }
 
-    /// Ends the agenda with the launch of its sends and receives.
-    #[inline]
-    pub fn seal(&mut self, rank: usize) -> Result<()> {
-        let Some((&main, others)) = self.transfer_streams.split_first() else { return Ok(()) };
-        // An empty launch before and after ties each other stream to the one that does the work.
-        let launch = |stream, range| Launch {
-            stream,
-            turn: usize::MAX,
-            content: Content::Messages(range, None),
-        };
-        self.launches.extend(others.iter().map(|&stream| launch(stream, 0..0)));
-        let first = self.messages.len();
-        self.messages.append(&mut self.transfers);
-        let range = self.sort(first, rank)?;
-        self.launches.push(launch(main, range));
-        self.launches
-            .extend(self.transfer_streams.drain(..).skip(1).map(|stream| launch(stream, 0..0)));
-        Ok(())
+    fn check_exchange(&mut self, first: usize, rank: usize) -> Result<()> {
+        sort(&mut self.messages, first, rank)?;
+        let messages = &mut self.messages[first..];
+        self.landings.survey(messages.iter().map(|message| (0, message)));
+        messages.iter_mut().try_for_each(|message| self.landings.check(message, |_| {}))
     }
 
-    /// Sorts the messages from `first` on by route, and joins each of the rank's sends to itself
-    /// with its receive. On an error they are dropped.
-    fn sort(&mut self, first: usize, rank: usize) -> Result<Range<usize>> {
-        let is_own = |message: &Message| message.peer as usize == rank;
-        let messages = &mut self.messages[first..];
-        messages.sort_unstable_by_key(|m| (is_own(m), m.peer, m.direction, m.order));
-        let others = messages.partition_point(|message| !is_own(message));
-        let own = &mut messages[others..];
-        let paired =
-            pair(own.split_at_mut(own.partition_point(|m| m.direction == ROUTE_SEND)), rank);
-        self.messages.truncate(paired.as_ref().map_or(first, |pairs| first + others + pairs));
-        paired.map(|_| first..self.messages.len())
+    /// Adds the launch that copies these messages' data to spare memory, if any of them detours.
+    fn add_detours(&mut self, range: Range<usize>, rank: usize, stream: usize, turn: usize) {
+        let (first, mut offset) = (self.messages.len(), 0);
+        for index in range {
+            let send = self.messages[index];
+            if send.detours {
+                let transfer = Transfer { output: offset, ..send.transfer };
+                self.detours.push((self.messages.len(), index));
+                let (peer, direction) = (rank as u32, ROUTE_LOCAL);
+                self.messages.push(Message { peer, direction, transfer, ..send });
+                offset += transfer.bytes.next_multiple_of(DETOUR_ALIGNMENT);
+            }
+        }
+        if offset > 0 {
+            self.spare_bytes = self.spare_bytes.max(offset);
+            let content = Content::Messages(first..self.messages.len(), None);
+            self.launches.push(Launch { stream, turn, content });
+        }
     }
+
+    /// The first step of sealing. A group then marks the detours.
+    pub fn sort_transfers(&mut self, rank: usize) -> Result<()> {
+        sort(&mut self.transfers, 0, rank)
+    }
+
+    /// The stream on which the sends and receives run.
+    pub fn transfer_stream(&self) -> Option<usize> {
+        self.transfer_streams.first().copied()
+    }
+
+    /// Holds the sends and receives back until the detours on this stream are made.
+    pub fn await_detours_on(&mut self, stream: usize) {
+        if self.transfer_stream() != Some(stream) && !self.foreign_streams.contains(&stream) {
+            self.foreign_streams.push(stream);
+        }
+    }
+
+    /// Ends the agenda with the launch of its sends and receives.
+    pub fn seal(&mut self, rank: usize) {
+        let Some(main) = self.transfer_stream() else { return };
+        let first = self.messages.len();
+        self.messages.append(&mut self.transfers);
+        self.sealed = first..self.messages.len();
+        // An empty launch before and after ties each other stream to the one that does the work.
+        self.launches.extend(ties(&self.transfer_streams[1..], TIE_TURN));
+        self.add_detours(self.sealed.clone(), rank, main, DETOUR_TURN);
+        self.launches.extend(ties(&self.foreign_streams, FOREIGN_TIE_TURN));
+        let content = Content::Messages(self.sealed.clone(), None);
+        self.launches.push(Launch { stream: main, turn: TRANSFER_TURN, content });
+        self.launches.extend(ties(&self.transfer_streams[1..], TRANSFER_TURN));
+    }
+
+    /// The peer and the direction of each route of a sealed agenda's sends and receives.
+    #[inline]
+    pub fn routes_of_transfers(&self) -> impl Iterator<Item = (u32, u32)> {
+        let routes = self.messages[self.sealed.clone()].chunk_by(Message::has_route_of);
+        routes.map(|route| (route[0].peer, route[0].direction))
+    }
+
+    /// Gives the detours their memory, whose address `reserve` finds for a size.
+    #[inline]
+    pub fn place_detours(&mut self, reserve: impl FnOnce(usize) -> Result<u64>) -> Result<()> {
+        if self.spare_bytes > 0 {
+            let start = reserve(self.spare_bytes as usize)?;
+            for &(copy, send) in &self.detours {
+                self.messages[copy].transfer.output += start;
+                self.messages[send].transfer.input = self.messages[copy].transfer.output;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn ties(streams: &[usize], turn: usize) -> impl Iterator<Item = Launch> {
+    streams.iter().map(move |&stream| Launch {
+        stream,
+        turn,
+        content: Content::Messages(0..0, None),
+    })
+}
+
+/// Sorts the messages from `first` on by route, and joins each of the rank's sends to itself with
+/// its receive.
+fn sort(list: &mut Vec<Message>, first: usize, rank: usize) -> Result<()> {
+    let is_own = |message: &Message| message.peer as usize == rank;
+    let messages = &mut list[first..];
+    messages.sort_unstable_by_key(|m| (is_own(m), m.peer, m.direction, m.order));
+    let others = messages.partition_point(|message| !is_own(message));
+    let own = &mut messages[others..];
+    let pairs = pair(own.split_at_mut(own.partition_point(|m| m.direction == ROUTE_SEND)), rank)?;
+    list.truncate(first + others + pairs);
+    Ok(())
 }
 
 /// Adds `count` elements at `offset` in the call's input or output.
@@ -165,7 +286,8 @@ fn push(
         ROUTE_SEND => transfer.input = call.input + offset,
         _ => transfer.output = call.output + offset,
     }
-    list.push(Message { peer: peer as u32, direction, order: list.len(), transfer });
+    let (peer, order, may_overlap) = (peer as u32, list.len(), call.may_overlap);
+    list.push(Message { peer, direction, order, transfer, may_overlap, detours: false });
 }
 
 /// Turns the sends into local copies, and returns how many there are.

@@ -7,17 +7,31 @@ use wccl_core::{
     signature::Signature,
 };
 
-use super::{Agenda, Content, Descriptors, Kernels, Limits, shape::Shape};
+use super::{Agenda, Content, Descriptors, Kernels, Limits, overlap::Spare, shape::Shape};
 use crate::{
     Device, Result, Stream,
     device_log::Tracer,
     gpu::{Launches, Memory, MemoryKind, Order, Turn},
 };
 
+pub(crate) struct GpuEngine {
+    pub descriptors: Descriptors,
+    pub executor: GpuExecutor,
+    /// For calls outside groups.
+    pub agenda: Agenda,
+}
+
+impl GpuEngine {
+    pub fn new(descriptors: Descriptors, executor: GpuExecutor) -> Self {
+        Self { descriptors, executor, agenda: Agenda::default() }
+    }
+}
+
 pub(crate) struct GpuExecutor {
     device: Device,
     order: Order,
     launcher: Launcher,
+    spare: Spare,
 }
 
 struct Launcher {
@@ -38,7 +52,14 @@ impl GpuExecutor {
     ) -> Result<Self> {
         let marks = device.allocate(MemoryKind::Device, Self::MARK_BYTES)?;
         let launcher = Launcher { kernels, limits, marks, tracer };
-        Ok(Self { device: device.clone(), order: Order::new(device)?, launcher })
+        let (order, spare) = (Order::new(device)?, Spare::default());
+        Ok(Self { device: device.clone(), order, launcher, spare })
+    }
+
+    /// To be called once for a sealed agenda, before its launches.
+    #[inline]
+    pub fn prepare(&mut self, agenda: &mut Agenda) -> Result<()> {
+        agenda.place_detours(|bytes| self.spare.reserve(&self.device, bytes))
     }
 
     pub fn launches(&self) -> Launches {

@@ -3,41 +3,71 @@
 mod agenda;
 mod cpu;
 mod gpu;
-mod host;
 mod kernels;
+mod overlap;
 mod shape;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-pub(crate) use agenda::Agenda;
+pub(crate) use agenda::{Agenda, DETOUR_TURN};
 use agenda::{Content, Message};
-pub(crate) use cpu::{CpuExecutor, Waiting};
-pub(crate) use gpu::GpuExecutor;
+pub(crate) use cpu::{CpuEngine, Run, Waiting, idle_rounds};
+pub(crate) use gpu::{GpuEngine, GpuExecutor};
 pub(crate) use kernels::Kernels;
+pub(crate) use overlap::Landings;
 pub(crate) use shape::Limits;
 use wccl_core::{
-    descriptor::{Route, Transfer, Work},
+    descriptor::{Bank, Link, ROUTE_LOCAL, Route, Track, Transfer, Work},
     executor::Transfers,
     plan::Collective,
     tuning::Agreement,
 };
 
-use crate::{Result, gpu::Capture, link::Fabric};
+use crate::{
+    Error, ErrorKind, Result,
+    gpu::{Capture, Launches},
+    link::Fabric,
+    sync::lock,
+};
 
-/// All that one rank needs to make a launch. One caller has it at a time.
-pub(crate) struct Engine {
-    pub descriptors: Descriptors,
-    pub executor: Executor,
-    pub agenda: Agenda,
+/// All that one rank needs to make launches.
+#[allow(clippy::large_enum_variant, reason = "a communicator has one, and every call uses it")]
+pub(crate) enum Engine {
+    Cpu(CpuEngine),
+    /// One caller has it at a time. `None` once closed.
+    Gpu(Mutex<Option<GpuEngine>>),
 }
 
-#[allow(clippy::large_enum_variant, reason = "a communicator has one, and every call uses it")]
-pub(crate) enum Executor {
-    Cpu(CpuExecutor),
-    Gpu(GpuExecutor),
+impl Engine {
+    /// For the CPU, if there is no `executor`.
+    pub fn new(descriptors: Descriptors, executor: Option<GpuExecutor>) -> Self {
+        match executor {
+            Some(executor) => Self::Gpu(Mutex::new(Some(GpuEngine::new(descriptors, executor)))),
+            None => Self::Cpu(CpuEngine::new(descriptors)),
+        }
+    }
+
+    /// `None` on the CPU.
+    pub fn launches(&self) -> Option<Launches> {
+        let Self::Gpu(engine) = self else { return None };
+        lock(engine).as_ref().map(|engine| engine.executor.launches())
+    }
+
+    /// For a forked child, which must leave what it shares with its parent alone.
+    pub fn forget(&mut self) {
+        match self {
+            Self::Cpu(engine) => engine.forget(),
+            Self::Gpu(engine) => std::mem::forget(engine.get_mut().map(Option::take)),
+        }
+    }
+}
+
+pub(crate) fn closed() -> Error {
+    Error::new(ErrorKind::InvalidUsage, "the communicator is closed")
 }
 
 /// The descriptors of the launch at hand.
+#[derive(Clone)]
 pub(crate) struct Descriptors {
     fabric: Arc<Fabric>,
     agreed: Agreement,
@@ -45,6 +75,9 @@ pub(crate) struct Descriptors {
     work: Work,
     /// Whether the plan could go in place, and so depends on what was registered when it was made.
     may_offer: bool,
+    bank: Bank,
+    /// The tracks of the rank's sends to itself.
+    local_tracks: u64,
     routes: Vec<Route>,
     transfers: Vec<Transfer>,
 }
@@ -57,8 +90,10 @@ impl Descriptors {
         for (link, peer) in work.links.iter_mut().zip(agreed.ports(rank)) {
             *link = fabric.link(peer as usize)?;
         }
-        let (routes, transfers) = Default::default();
-        Ok(Self { fabric, agreed, rank, work, may_offer: false, routes, transfers })
+        // Its outgoing tracks count collectives, so these are the incoming ones.
+        let local_tracks = fabric.link(rank as usize)?.tracks + size_of::<Track>() as u64;
+        let (may_offer, bank, routes, transfers) = Default::default();
+        Ok(Self { fabric, agreed, rank, work, may_offer, bank, local_tracks, routes, transfers })
     }
 
     fn load(
@@ -69,7 +104,11 @@ impl Descriptors {
     ) -> Result<()> {
         match content {
             Content::Plan(collective) => self.load_plan(collective, capture),
-            Content::Messages(range, _) => self.load_messages(&messages[range.clone()])?,
+            Content::Messages(range, call) => {
+                let geometry = &self.agreed.geometry;
+                self.bank = if call.is_some() { geometry.exchanges } else { geometry.transfers };
+                self.load_messages(&messages[range.clone()])?
+            }
         }
         Ok(())
     }
@@ -88,11 +127,13 @@ impl Descriptors {
     fn load_messages(&mut self, messages: &[Message]) -> Result<()> {
         self.routes.clear();
         self.transfers.clear();
-        for route in messages.chunk_by(|a, b| (a.peer, a.direction) == (b.peer, b.direction)) {
+        for route in messages.chunk_by(Message::has_route_of) {
             let first = self.transfers.len() as u32;
             self.transfers.extend(route.iter().map(|message| message.transfer));
+            let link = self.fabric.link(route[0].peer as usize)?;
+            let is_local = route[0].direction == ROUTE_LOCAL;
             self.routes.push(Route {
-                link: self.fabric.link(route[0].peer as usize)?,
+                link: if is_local { Link { tracks: self.local_tracks, ..link } } else { link },
                 direction: route[0].direction,
                 first,
                 end: self.transfers.len() as u32,
@@ -104,8 +145,7 @@ impl Descriptors {
 
     fn batch(&self) -> Transfers<'_> {
         let channels = self.routes.iter().map(|route| route.channels).max().unwrap_or(0);
-        let bank = &self.agreed.geometry.transfers;
-        Transfers { bank, routes: &self.routes, transfers: &self.transfers, channels }
+        Transfers { bank: &self.bank, routes: &self.routes, transfers: &self.transfers, channels }
     }
 
     /// The address of the track that numbers collectives.

@@ -11,14 +11,18 @@ mod registration;
 mod routes;
 mod shared;
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use wccl_core::{
     descriptor::{Link, MAX_PORTS, Offer},
     tuning::{Agreement, Reach},
 };
 
-use self::{arena::Arena, join::Joining, network::Network, registration::Registry};
+use self::{arena::Arena, join::Joining, network::Network, proxy::Way, registration::Registry};
 pub use self::{rdma::describe_rdma, registration::Registration};
 use crate::{Device, Result, Transport, bootstrap::Mesh, config::Settings, gpu::Capture, log};
 
@@ -167,6 +171,16 @@ impl Fabric {
     pub fn register(&self, range: Range<u64>, owner: Option<Arc<dyn Send + Sync>>) -> Registration {
         let registry = self.registry.as_ref().filter(|_| !range.is_empty());
         registry.map_or_else(Registration::unused, |registry| registry.add(range, owner))
+    }
+
+    /// Whether what was written for `peer` before `since` has left this host.
+    pub fn has_left(&self, peer: usize, since: Instant) -> bool {
+        self.network.as_ref().is_none_or(|network| network.proxy().has_left(peer, since))
+    }
+
+    /// Waits until what finished calls sent has left this host.
+    pub fn see_off(&self) -> Result<()> {
+        self.network.as_ref().map_or(Ok(()), |network| network.proxy().deliver(Way::Left))
     }
 
     /// Waits until the peers have all that finished calls sent. After a failure it waits briefly.

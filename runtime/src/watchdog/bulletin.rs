@@ -2,7 +2,7 @@
 
 use wccl_core::{signature::Signature, status::StatusView};
 
-use super::waits::Wait;
+use super::{deadlock::Probe, waits::Wait};
 use crate::bootstrap::wire::{Reader, Writer};
 
 const WAITS: usize = 16;
@@ -10,19 +10,26 @@ const CALLS: u32 = 64;
 const SIGNATURE: usize = 16;
 const WAIT: usize = 4 + SIGNATURE;
 /// The most bytes in a bulletin.
-pub const ROOM: usize = 1 + WAITS * WAIT + CALLS as usize * SIGNATURE;
+pub const ROOM: usize = Probe::BYTES + 1 + WAITS * WAIT + CALLS as usize * SIGNATURE;
 
 /// A view of the bytes. What is malformed reads as absent.
 #[derive(Clone, Copy)]
 pub struct Bulletin<'a> {
+    pub probe: Option<Probe>,
     waits: &'a [u8],
     calls: &'a [u8],
 }
 
 impl<'a> Bulletin<'a> {
-    pub fn write(writer: &mut Writer, status: StatusView<'_>, waits: impl Iterator<Item = Wait>) {
+    pub fn write(
+        writer: &mut Writer,
+        status: StatusView<'_>,
+        probe: Option<Probe>,
+        waits: impl Iterator<Item = Wait>,
+    ) {
         writer.0.clear();
         writer.u8(0);
+        Probe::write(probe, writer);
         for wait in waits.take(WAITS) {
             writer.0[0] += 1;
             write_signature(writer.u32(wait.obstacle.peer as u32), wait.obstacle.ours);
@@ -36,9 +43,10 @@ impl<'a> Bulletin<'a> {
 
     /// `None` if the rank has not spoken.
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
-        let (&count, rest) = bytes.split_first()?;
-        let (waits, calls) = rest.split_at_checked(usize::from(count) * WAIT)?;
-        Some(Self { waits, calls })
+        let mut reader = Reader(bytes);
+        let (count, probe) = (reader.u8().ok()?, Probe::read(&mut reader).ok()?);
+        let (waits, calls) = reader.0.split_at_checked(usize::from(count) * WAIT)?;
+        Some(Self { probe, waits, calls })
     }
 
     /// The peers that the rank waits for, and in which call.

@@ -69,7 +69,7 @@ impl Scene<'_> {
     }
 
     /// Where every rank that we hear from is, with equals put together.
-    fn last_calls(&self) -> String {
+    pub fn last_calls(&self) -> String {
         let mut groups: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for rank in (0..self.news.len()).filter(|&rank| rank != self.control.rank()) {
             let stopped = if self.is_stopped(rank) { "not responding (stopped?), " } else { "" };

@@ -5,6 +5,7 @@
 //! while all is well.
 
 mod bulletin;
+mod deadlock;
 mod lateness;
 mod verdict;
 mod waits;
@@ -19,13 +20,14 @@ use std::{
 };
 
 use bulletin::Bulletin;
+use deadlock::{Deadlocks, Probe};
 use verdict::Scene;
 use waits::Waits;
 use wccl_core::status::{STATUS_WORDS, StatusView};
 
 use crate::{
-    Error, ErrorKind, Result,
-    bootstrap::{Control, LATE, spawn, wire::Writer},
+    Device, Error, ErrorKind, Result,
+    bootstrap::{Control, DROPPED_OFF, LATE, spawn, wire::Writer},
     config::Settings,
     log,
     sync::lock,
@@ -51,7 +53,12 @@ pub(crate) struct Watchdog {
 
 impl Watchdog {
     /// The last step of joining. From now on any failure ends the executors' waits.
-    pub fn start(control: Arc<Control>, status: Status, settings: &Settings) -> Result<Self> {
+    pub fn start(
+        control: Arc<Control>,
+        status: Status,
+        device: &Device,
+        settings: &Settings,
+    ) -> Result<Self> {
         control.finish_joining(settings.timeout);
         let weak = Arc::downgrade(&status);
         control.health().on_failure(move || {
@@ -62,6 +69,7 @@ impl Watchdog {
         let mut rounds = Rounds {
             waits: Waits::new(control.size()),
             writer: Writer(Vec::with_capacity(bulletin::ROOM)),
+            deadlocks: Deadlocks::new(device.is_cpu())?,
             timeout: settings.timeout,
             warned: false,
         };
@@ -121,8 +129,10 @@ impl Shared {
         control.with_news(|news| judge(&Scene { control, status, news }))
     }
 
-    fn post(&self, writer: &mut Writer, waits: Option<&Waits>) {
-        Bulletin::write(writer, self.status(), waits.into_iter().flat_map(Waits::stuck));
+    fn post(&self, writer: &mut Writer, stalls: Option<(&Waits, Option<Probe>)>) {
+        let (waits, probe) = stalls.unzip();
+        let waits = waits.into_iter().flat_map(Waits::stuck);
+        Bulletin::write(writer, self.status(), probe.flatten(), waits);
         self.control.post_bulletin(&writer.0);
     }
 
@@ -149,6 +159,7 @@ impl Shared {
 struct Rounds {
     waits: Waits,
     writer: Writer,
+    deadlocks: Deadlocks,
     timeout: Option<Duration>,
     /// Of the present stall.
     warned: bool,
@@ -165,21 +176,34 @@ impl Rounds {
             }
             // Time during which this process was stopped is not held against its peers.
             let passed = std::mem::replace(&mut last, Instant::now()).elapsed().min(3 * TICK);
-            self.round(shared, passed);
+            if let Err(error) = self.round(shared, passed) {
+                shared.control.health().fail(error);
+            }
         }
     }
 
-    fn round(&mut self, shared: &Shared, passed: Duration) {
+    fn round(&mut self, shared: &Shared, passed: Duration) -> Result<()> {
         self.waits.update(shared.status(), passed);
-        shared.post(&mut self.writer, Some(&self.waits));
-        let error = shared.survey(|scene| {
-            self.waits.note_departures(scene.news, passed);
-            let timed_out = || scene.timed_out(&self.waits, self.timeout?);
-            scene.other_calls().or_else(|| scene.departed(&self.waits)).or_else(timed_out)
+        let probe = shared.survey(|scene| {
+            self.waits.note(scene.news, passed);
+            self.deadlocks.round(scene, &self.waits)
         });
-        if let Some(error) = error {
-            shared.control.health().fail(error);
-            return;
+        shared.post(&mut self.writer, Some((&self.waits, probe.clone().unwrap_or_default())));
+        let in_vain = self.waits.in_vain(&shared.control).map(|wait| wait.obstacle);
+        let error = shared.survey(|scene| {
+            let dropped_off = || {
+                in_vain.map(|wait| scene.needs(wait.peer, DROPPED_OFF, scene.current(wait.ours)))
+            };
+            let timed_out = || scene.timed_out(&self.waits, self.timeout?);
+            scene
+                .other_calls()
+                .or_else(|| scene.departed(&self.waits))
+                .or_else(dropped_off)
+                .or_else(timed_out)
+        });
+        error.map_or(probe, Err)?;
+        for wait in self.waits.stuck().filter(|wait| wait.duration >= TICK) {
+            shared.control.keep_in_touch(wait.obstacle.peer)?;
         }
         let late = self.waits.longest().filter(|wait| wait.duration >= LATE);
         if let Some(wait) = late.filter(|_| !self.warned) {
@@ -190,5 +214,6 @@ impl Rounds {
             );
         }
         self.warned = late.is_some();
+        Ok(())
     }
 }

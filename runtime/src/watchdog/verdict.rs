@@ -24,8 +24,14 @@ pub struct Scene<'a> {
     pub news: &'a [News],
 }
 
-fn is_transfer(call: Signature) -> bool {
+pub fn is_transfer(call: Signature) -> bool {
     matches!(call.operation, Operation::Send | Operation::Recv)
+}
+
+/// Whether no rank can finish it before all have begun.
+fn waits_for_all(call: Signature) -> bool {
+    !call.operation.is_rooted()
+        && !matches!(call.operation, Operation::Scan | Operation::ExclusiveScan)
 }
 
 /// How many collectives `call` comes after `other`, across the wrap.
@@ -86,33 +92,47 @@ impl Scene<'_> {
         });
         let (rank, departure, call) =
             needed.min_by_key(|&(_, how, _)| !matches!(how, Departure::Lost(_)))?;
-        let (name, ours) = (self.control.name(rank), self.control.rank());
-        let message = format!("{name} {}, and rank {ours} needs it for {call}", departure.phrase());
-        Some(Error::new(ErrorKind::Remote, message).blaming(rank))
+        Some(self.needs(rank, departure.phrase(), call))
     }
 
+    pub fn needs(&self, rank: usize, phrase: &str, call: Signature) -> Error {
+        let (name, ours) = (self.control.name(rank), self.control.rank());
+        let message = format_args!("{name} {phrase}, and rank {ours} needs it for {call}");
+        Error::new(ErrorKind::Remote, message).blaming(rank)
+    }
+
+    /// A rank may leave as soon as it has done its part. So it is missed only by a wait for it, or
+    /// in a collective that it is known not to have finished.
     fn call_needing(&self, rank: usize, departure: &Departure, waits: &Waits) -> Option<Signature> {
-        let closed = *departure == Departure::Closed;
+        let (closed, lost) =
+            (*departure == Departure::Closed, matches!(departure, Departure::Lost(_)));
         waits.stuck().find_map(|wait| {
-            let (direct, mut call) = (wait.obstacle.peer == rank, wait.obstacle.ours);
+            let (awaited, call) = (wait.obstacle.peer, self.current(wait.obstacle.ours));
             let delivery = if is_transfer(call) {
-                direct.then_some(if closed { DELIVERY_AFTER_CLOSE } else { DELIVERY })
+                (awaited == rank).then_some(if closed { DELIVERY_AFTER_CLOSE } else { DELIVERY })
+            } else if awaited == rank {
+                let finished = closed && !self.is_before(rank, call);
+                Some(if finished { DELIVERY_OF_FINISHED_CALL } else { DELIVERY })
             } else {
-                call = self.current(call);
-                let theirs = self.bulletin(rank).and_then(|bulletin| bulletin.calls().next());
-                // A rank that closed has finished its last call. Any other may have been inside it.
-                match theirs.is_some_and(|theirs| lead(theirs, call) >= i32::from(!closed)) {
-                    true if closed => direct.then_some(DELIVERY_OF_FINISHED_CALL),
-                    true => direct.then_some(DELIVERY),
-                    false => Some(DELIVERY),
-                }
+                // The last word of a lost rank may be stale, and so may that of a stopped one.
+                let is_current = self.news[awaited].unanswered_since.is_none();
+                let unfinished = !lost && self.is_before(rank, call)
+                    || waits_for_all(call) && is_current && self.is_before(awaited, call);
+                unfinished.then_some(DELIVERY)
             };
             (wait.duration.min(waits.absence(rank)) >= delivery?).then_some(call)
         })
     }
 
+    /// Whether `rank` has said that it has yet to begin this collective.
+    pub fn is_before(&self, rank: usize, call: Signature) -> bool {
+        let latest = self.bulletin(rank).map(|bulletin| bulletin.calls().next());
+        latest.is_some_and(|latest| latest.is_none_or(|latest| lead(latest, call) < 0))
+    }
+
     /// A worker's call, numbered as in the journal.
     pub fn current(&self, call: Signature) -> Signature {
+        // No journal entry equals a send or a receive.
         let same = |last: &Signature| Signature { sequence: call.sequence, ..*last } == call;
         self.status.last_collective().filter(same).unwrap_or(call)
     }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use wccl_core::status::{Obstacle, StatusView};
 
-use crate::bootstrap::News;
+use crate::bootstrap::{Control, Lookout, News};
 
-/// One worker's wait, unbroken since it was first seen.
+/// One worker's wait, unbroken since it was first seen and since bytes last moved to or from its
+/// peer.
 #[derive(Clone, Copy)]
 pub struct Wait {
     pub obstacle: Obstacle,
@@ -18,8 +19,10 @@ struct Record {
     wait: Option<Wait>,
     /// The wait as the present round finds it.
     found: Option<Wait>,
-    /// How long the peer has been known to have left.
+    /// How long the peer has been known to have left, with nothing of it on the way.
     absence: Duration,
+    traffic: (u64, usize),
+    lookout: Lookout,
 }
 
 pub struct Waits(Vec<Record>);
@@ -42,10 +45,29 @@ impl Waits {
         self.0.iter_mut().for_each(|record| record.wait = record.found.take());
     }
 
-    pub fn note_departures(&mut self, news: &[News], passed: Duration) {
-        for (record, _) in self.0.iter_mut().zip(news).filter(|(_, n)| n.departure().is_some()) {
-            record.absence += passed;
+    pub fn note(&mut self, news: &[News], passed: Duration) {
+        for (record, news) in self.0.iter_mut().zip(news) {
+            if news.is_over() {
+                record.absence += passed;
+            }
+            if let Some(wait) = &mut record.wait
+                && let Some(traffic) = news.data().map(|data| data.traffic())
+                && std::mem::replace(&mut record.traffic, traffic) != traffic
+            {
+                wait.duration = Duration::ZERO;
+            }
         }
+    }
+
+    /// A wait for a peer whose host does not answer.
+    pub fn in_vain(&mut self, control: &Control) -> Option<Wait> {
+        self.0.iter_mut().enumerate().find_map(|(peer, record)| {
+            let wait = record.wait.filter(|wait| !wait.duration.is_zero());
+            if wait.is_none() {
+                record.lookout = Lookout::default();
+            }
+            wait.filter(|_| control.has_dropped_off(peer, &mut record.lookout))
+        })
     }
 
     pub fn absence(&self, peer: usize) -> Duration {

@@ -1,7 +1,6 @@
 //! What any thread can do with a mesh without waiting for a peer's program.
 
 use std::{
-    net::TcpStream,
     sync::{Arc, Condvar, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
@@ -11,7 +10,7 @@ use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         Health, Peer,
-        net::{DialError, Exits, Gate, Key, Purpose, Reach, Socket, Waker, dial},
+        net::{DataSocket, DialError, Exits, Gate, Key, Purpose, Reach, Socket, Waker, dial},
         patience::Patience,
         wire::{MESSAGE_LIMIT, Writer},
     },
@@ -94,11 +93,11 @@ impl Control {
     }
 
     /// A new connection for data, which the peer gets from [`Self::accept`].
-    pub fn dial(&self, peer: usize, tag: u32) -> Result<TcpStream> {
+    pub fn dial(&self, peer: usize, tag: u32) -> Result<DataSocket> {
         let (patience, purpose) = (self.patience(), Purpose::Data { rank: self.rank, tag });
         self.ensure_link(peer, &patience)?;
         let socket = self.reach_out(peer, purpose, &patience, || self.health.check())?;
-        socket.ok_or_else(|| self.give_up_on(peer))?.into_stream()
+        socket.ok_or_else(|| self.give_up_on(peer))?.into_stream().map(DataSocket::new)
     }
 
     /// Reports that a data connection has ended. Calls that then wait for `peer` fail.
@@ -234,7 +233,10 @@ impl Control {
     }
 
     pub(super) fn departure_error(&self, peer: usize, news: &News) -> Error {
-        let phrase = news.departure().map_or("was lost", Departure::phrase);
+        self.left_early(peer, news.departure().map_or("was lost", Departure::phrase))
+    }
+
+    pub fn left_early(&self, peer: usize, phrase: &str) -> Error {
         let message = format_args!("{} {phrase} while the ranks were connecting", self.name(peer));
         Error::new(ErrorKind::Remote, message).blaming(peer)
     }
@@ -247,20 +249,24 @@ impl Control {
         self.health.fail(error)
     }
 
+    /// What the error that `rank` met is to the others.
+    pub(super) fn as_others_see(&self, rank: usize, error: Error) -> Error {
+        match error.kind() {
+            ErrorKind::Remote | ErrorKind::Mismatch | ErrorKind::Timeout => error,
+            _ => {
+                let message = format_args!("{} failed: {error}", self.name(rank));
+                Error::new(ErrorKind::Remote, message).blaming(rank)
+            }
+        }
+    }
+
     /// Tells the peers of the first error, once.
     fn announce_failure(&self) {
         let Err(error) = self.health.check() else { return };
         let mut notice = Writer::default();
         match error.kind() {
             ErrorKind::Aborted => notice.u8(kind::ABORTED).u32(self.rank as u32),
-            ErrorKind::Remote | ErrorKind::Mismatch | ErrorKind::Timeout => {
-                notice.u8(kind::FAILURE).error(&error)
-            }
-            _ => {
-                let message = format!("{} failed: {error}", self.name(self.rank));
-                let error = Error::new(ErrorKind::Remote, message).blaming(self.rank);
-                notice.u8(kind::FAILURE).error(&error)
-            }
+            _ => notice.u8(kind::FAILURE).error(&self.as_others_see(self.rank, error)),
         };
         self.write(|state| {
             if state.notice.is_none() {

@@ -1,13 +1,15 @@
 //! The control connections of one rank, and the thread that serves them.
 //!
 //! Up to 16 ranks all pairs are connected. Beyond that a rank has four neighbours, and connects to
-//! another rank only when it first writes to it.
+//! another rank only when it first writes to it or waits for it.
 
 mod control;
 mod entry;
+mod lookout;
 mod regroup;
 mod service;
 mod state;
+mod vote;
 mod waiting;
 
 use std::{
@@ -17,6 +19,7 @@ use std::{
 };
 
 pub(crate) use control::Control;
+pub(crate) use lookout::Lookout;
 pub(crate) use state::{Departure, News};
 
 use super::{rendezvous::Joined, spawn};

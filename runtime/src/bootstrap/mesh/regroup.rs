@@ -1,15 +1,16 @@
-//! New meshes from the ranks of an old one.
+//! New meshes from the ranks of an old one. Errors name ranks by their numbers in the old one.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use super::{
-    Mesh,
+    Departure, Mesh,
+    vote::{Vote, tag_of},
     waiting::{Phase, SHRINK},
 };
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
-        Peer,
+        Health, Peer,
         net::Gate,
         patience::Patience,
         rendezvous::{Joined, Reply},
@@ -19,8 +20,15 @@ use crate::{
 };
 
 impl Mesh {
-    /// Every rank calls this. Those of one colour form a mesh, ordered by key and then by rank.
-    pub fn split(&self, color: Option<u32>, key: i32, settings: &Settings) -> Result<Option<Self>> {
+    /// Every rank calls this. Those of one colour form a mesh, ordered by key and then by rank,
+    /// and `build` on it.
+    pub fn split<T>(
+        &self,
+        color: Option<u32>,
+        key: i32,
+        settings: &Settings,
+        build: impl FnOnce(Self) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.health().check()?;
         let mut message = Writer::default();
         let mut gate = None;
@@ -41,13 +49,19 @@ impl Mesh {
         members.sort_by_key(|&(key, rank, _)| (key, rank));
         let rank =
             members.iter().position(|member| member.1 == self.rank()).ok_or_else(malformed)?;
-        let peers = members.into_iter().map(|(.., peer)| peer).collect();
-        Self::form(rank, Joined { gate, peers }, settings).map(Some)
+        let (members, peers): (Vec<_>, _) = members.into_iter().map(|m| (m.1, m.2)).unzip();
+        let built = Self::descend(&members, rank, Joined { gate, peers }, settings, build);
+        self.conclude(built.map_err(|error| self.first_cause(&members, error))).map(Some)
     }
 
     /// The ranks that are not in `exclude` call this, also after a failure or an abort. The lowest
     /// of them leads. If another rank is lost meanwhile they all get an error and can try again.
-    pub fn shrink(&self, exclude: &[usize], settings: &Settings) -> Result<Self> {
+    pub fn shrink<T>(
+        &self,
+        exclude: &[usize],
+        settings: &Settings,
+        build: impl FnOnce(Self) -> Result<T>,
+    ) -> Result<T> {
         if self.health().is_inherited() {
             self.health().check()?;
         }
@@ -68,21 +82,63 @@ impl Mesh {
         let roster: Vec<u8> =
             members.iter().flat_map(|&rank| (rank as u32).to_le_bytes()).collect();
         let patience = Patience::new(settings).until_abort(self.health());
+        let (tag, patience) = (tag_of(&peer), &patience);
+        let vote = Vote { control: self, members: &members, place: rank, tag, patience };
         let peers = if rank == 0 {
-            self.lead(&members[1..], &roster, peer, &patience)?
+            self.lead(&members[1..], &roster, peer, patience)?
         } else {
             let mut message = Writer::default();
             peer.write(message.bytes(&roster));
-            self.post(members[0], SHRINK, &message.0, &patience)?;
+            self.post(members[0], SHRINK, &message.0, patience)?;
             let reply =
-                self.collect(&members[..1], SHRINK, &patience.extended(), Phase::Recovering)?;
+                self.collect(&members[..1], SHRINK, &patience.extended(), Phase::Recovering);
+            let reply = reply.inspect_err(|error| vote.abstain(&Err(error.clone())))?;
             match Reply::decode(&reply[0])? {
                 Reply::Everyone(peers) if peers.len() == members.len() => peers,
                 Reply::Failure(error) => return Err(error),
                 _ => return Err(malformed()),
             }
         };
-        Self::form(rank, Joined { gate, peers }, settings)
+        let tags: Vec<u64> = peers.iter().map(tag_of).collect();
+        let built = Self::descend(&members, rank, Joined { gate, peers }, settings, build);
+        let verdict = vote.hold(&tags, built.as_ref().map(drop).map_err(Error::clone));
+        self.conclude(match built {
+            // What went wrong in this very rank is told as it is.
+            Err(error) if error.kind() != ErrorKind::Remote => Err(error),
+            built => verdict.and(built),
+        })
+    }
+
+    /// Forms the mesh of `members`, of which this is number `rank`, and builds on it.
+    fn descend<T>(
+        members: &[usize],
+        rank: usize,
+        joined: Joined,
+        settings: &Settings,
+        build: impl FnOnce(Self) -> Result<T>,
+    ) -> Result<(T, Arc<Health>)> {
+        let mesh = Self::start(rank, joined, settings)?;
+        let health = Arc::clone(mesh.health());
+        health.hush(true);
+        let built = mesh.meet_neighbours().and_then(|()| build(mesh));
+        built.map(|built| (built, health)).map_err(|error| error.renumbered(members))
+    }
+
+    fn conclude<T>(&self, built: Result<(T, Arc<Health>)>) -> Result<T> {
+        let (built, health) = built.inspect_err(|error| self.health().print(error))?;
+        health.hush(false);
+        Ok(built)
+    }
+
+    /// A member that has given up looks lost in the new mesh. One that is lost has left this too.
+    fn first_cause(&self, members: &[usize], error: Error) -> Error {
+        let state = self.state();
+        let is_lost = |rank: usize| matches!(state.news[rank].departure, Some(Departure::Lost(_)));
+        let is_hearsay = error.kind() == ErrorKind::Remote && !error.rank().is_some_and(is_lost);
+        match members.iter().find(|&&rank| is_hearsay && is_lost(rank)) {
+            Some(&lost) => self.departure_error(lost, &state.news[lost]),
+            None => error,
+        }
     }
 
     /// Takes one message from each follower that is left and gives one back, whatever the outcome,

@@ -1,12 +1,16 @@
 //! What a rank has heard from the others, and the messages that say it.
 
-use std::{collections::VecDeque, time::Instant};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Weak},
+    time::Instant,
+};
 
 use super::ALL_PAIRS;
 use crate::{
     Error, Result,
     bootstrap::{
-        net::{Connection, Socket, how_it_ended},
+        net::{Connection, DataSocket, Socket, how_it_ended},
         wire::{Reader, Writer, malformed},
     },
 };
@@ -65,11 +69,32 @@ pub(crate) struct News {
     outdated: bool,
     /// It can send nothing more.
     pub(super) gone: bool,
+    /// A thread is dialling it, so that we hear from it.
+    pub(super) dialling: bool,
+    pub(super) data: Weak<DataSocket>,
 }
 
 impl News {
     pub fn departure(&self) -> Option<&Departure> {
         self.departure.as_ref().or(self.suspicion.as_ref())
+    }
+
+    /// Whether it has left, and all that it sent before has arrived. A rank that aborts keeps its
+    /// connections, and promises nothing.
+    pub fn is_over(&self) -> bool {
+        self.departure().is_some_and(|departure| {
+            *departure == Departure::Aborted || self.data().is_none_or(|data| data.has_ended())
+        })
+    }
+
+    /// Whether more than its data connection has gone.
+    pub fn has_left(&self) -> bool {
+        self.departure.is_some()
+    }
+
+    /// The data connection to it, if it is reached over a network.
+    pub fn data(&self) -> Option<Arc<DataSocket>> {
+        self.data.upgrade()
     }
 }
 
@@ -118,6 +143,7 @@ impl State {
     }
 
     pub fn add_link(&mut self, peer: usize, socket: Socket) {
+        socket.watch_host(false);
         let mut connection = Connection::new(socket);
         if let Some(notice) = &self.notice {
             connection.send(&[notice]);

@@ -1,16 +1,16 @@
 //! What has to wait for a peer. A wait ends when the peer leaves, or time is up.
 
 use std::{
-    net::TcpStream,
     sync::PoisonError,
     time::{Duration, Instant},
 };
 
-use super::{ALL_PAIRS, Control, state::State};
+use super::{ALL_PAIRS, Control, Lookout, state::State};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         list,
+        net::{DROPPED_OFF, DataSocket},
         patience::{LATE, Patience, SLICE},
     },
     config::Settings,
@@ -38,14 +38,14 @@ impl Control {
     }
 
     /// The connection that `peer` made with [`Self::dial`].
-    pub fn accept(&self, peer: usize, tag: u32) -> Result<TcpStream> {
+    pub fn accept(&self, peer: usize, tag: u32) -> Result<DataSocket> {
         let mut socket = None;
         self.wait_for(&[peer], &self.patience(), Phase::Working, |state, _| {
             let at = state.callers.iter().position(|caller| (caller.0, caller.1) == (peer, tag));
             socket = at.map(|at| state.callers.remove(at).2);
             socket.is_some()
         })?;
-        socket.expect("the wait ended with a socket").into_stream()
+        socket.expect("the wait ended with a socket").into_stream().map(DataSocket::new)
     }
 
     /// Every rank's bytes, by rank. All ranks call this in the same order.
@@ -146,6 +146,7 @@ impl Control {
     ) -> Result<()> {
         let mut pending: Vec<usize> = (0..peers.len()).collect();
         let (start, mut warned) = (Instant::now(), false);
+        let mut lookouts = vec![Lookout::default(); peers.len()];
         let mut state = self.state();
         let error = loop {
             pending.retain(|&index| !arrived(&mut state, index));
@@ -155,6 +156,10 @@ impl Control {
             let hope = self.check_hope(&state, awaited(), phase, start);
             if let Err(error) = hope.and_then(|()| patience.check(start, first, names)) {
                 break error;
+            }
+            let mut watched = pending.iter().filter(|_| start.elapsed() >= TURN);
+            if let Some(&index) = watched.find(|&&at| lookouts[at].look(&state, peers[at])) {
+                break self.left_early(peers[index], DROPPED_OFF);
             }
             if !warned && start.elapsed() >= LATE {
                 warned = true;

@@ -1,6 +1,7 @@
 //! Authenticated TCP connections that carry messages.
 
 mod connection;
+mod data;
 mod dial;
 mod door;
 mod exits;
@@ -17,6 +18,7 @@ mod tests;
 use std::{fmt::Display, io};
 
 pub(super) use connection::Connection;
+pub(crate) use data::DataSocket;
 pub(super) use dial::{DialError, dial};
 pub(super) use door::{Door, network_id};
 pub(super) use exits::Exits;
@@ -26,6 +28,7 @@ pub(super) use gate::{Gate, Reach, Refusal};
 pub(super) use handshake::{Key, Purpose, other_version};
 pub use interfaces::describe_interfaces;
 pub(super) use interfaces::to_offer;
+pub(super) use liveness::Vigil;
 use rustix::{
     io::{Errno, retry_on_intr},
     process::{Resource, getrlimit},
@@ -75,11 +78,13 @@ pub(super) fn digest(parts: &[&[u8]]) -> u64 {
     u64::from_le_bytes(hash.as_chunks().0[0])
 }
 
+pub(crate) const DROPPED_OFF: &str = "dropped off the network";
+
 /// What the end of a connection says about the rank at its other end.
 pub(super) fn how_it_ended(error: Errno) -> &'static str {
     match error {
         Errno::PIPE | Errno::CONNRESET => "died or exited",
         Errno::BADMSG | Errno::MSGSIZE => "sent a malformed message",
-        _ => "dropped off the network",
+        _ => DROPPED_OFF,
     }
 }

@@ -1,6 +1,7 @@
 //! What the two ends of a new data socket say to each other before the proxy takes it over.
 
 use std::{
+    cell::Cell,
     io::{self, ErrorKind::*, Read, Write},
     net::TcpStream,
     time::Instant,
@@ -9,7 +10,7 @@ use std::{
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
-        Control, SLICE, system_error,
+        Control, DROPPED_OFF, Lookout, SLICE, system_error,
         wire::{Reader, Writer, malformed},
     },
     config::Settings,
@@ -26,6 +27,7 @@ pub(in crate::link) struct Greeting<'a> {
     pub peer: usize,
     pub socket: &'a TcpStream,
     start: Instant,
+    lookout: Cell<Lookout>,
 }
 
 impl<'a> Greeting<'a> {
@@ -38,7 +40,14 @@ impl<'a> Greeting<'a> {
         let timeouts = socket.set_read_timeout(Some(SLICE));
         let timeouts = timeouts.and(socket.set_write_timeout(Some(SLICE)));
         timeouts.map_err(|error| system_error("cannot set up a socket", error))?;
-        Ok(Self { control, settings, peer, socket, start: Instant::now() })
+        Ok(Self {
+            control,
+            settings,
+            peer,
+            socket,
+            start: Instant::now(),
+            lookout: Cell::default(),
+        })
     }
 
     pub fn prove(&self) -> Result<()> {
@@ -117,6 +126,11 @@ impl<'a> Greeting<'a> {
         if self.settings.cancel.as_ref().is_some_and(|cancel| cancel.is_set()) {
             return Err(Error::new(ErrorKind::Aborted, "joining was cancelled"));
         }
+        let mut lookout = self.lookout.get();
+        if self.control.has_dropped_off(self.peer, &mut lookout) {
+            return Err(self.control.left_early(self.peer, DROPPED_OFF));
+        }
+        self.lookout.set(lookout);
         if self.start.elapsed() > self.settings.join_timeout() {
             let what = "did not answer a test transfer in time (WCCL_TIMEOUT); check the MTU";
             return Err(self.blame(ErrorKind::Timeout, what));

@@ -6,7 +6,6 @@ mod greeting;
 use std::{
     sync::{Arc, Mutex, OnceLock},
     thread::JoinHandle,
-    time::Duration,
 };
 
 pub(super) use self::greeting::Greeting;
@@ -25,8 +24,6 @@ use crate::{
 
 /// The mesh's tag for the data sockets, and for requests to open one.
 const NETWORK_TAG: u32 = u32::from_le_bytes(*b"link");
-/// How long closing waits for a peer that takes nothing, unless `WCCL_TIMEOUT` is shorter.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(30);
 
 struct Remote {
     mailboxes: Mailboxes,
@@ -60,7 +57,12 @@ impl Network {
         mirrored: Vec<(usize, Mailboxes)>,
     ) -> Result<Self> {
         let (rank, control) = (mesh.rank(), mesh.handle());
-        let proxy = Arc::new(Proxy::new(control.clone(), mirrored.len(), device.is_cpu())?);
+        let proxy = Arc::new(Proxy::new(
+            control.clone(),
+            mirrored.len(),
+            device.is_cpu(),
+            settings.timeout,
+        )?);
         let at_once: Vec<_> = mirrored.iter().filter(|(_, m)| m.whole).map(|(p, _)| *p).collect();
         let on_demand = at_once.len() < mirrored.len();
         let mut remotes: Vec<_> = (0..mesh.size()).map(|_| None).collect();
@@ -87,6 +89,7 @@ impl Network {
             })?;
         }
         let threads = Mutex::new(links.proxy.start()?);
+        links.proxy.deliver_at_exit();
         Ok(Self { links, threads })
     }
 
@@ -126,7 +129,7 @@ impl Network {
             return Ok(());
         }
         self.proxy().stop(std::mem::take(&mut threads));
-        self.proxy().deliver(self.links.settings.join_timeout().min(CLOSE_PATIENCE))
+        self.proxy().close()
     }
 }
 

@@ -91,6 +91,10 @@ impl Batch {
         lends
     }
 
+    pub(super) fn has_loans(&self) -> bool {
+        !self.loans.is_empty()
+    }
+
     /// Copies the loans that have not left to their slots.
     pub(super) fn reclaim(&mut self) {
         for Loan { slot, source } in self.loans.drain(..) {

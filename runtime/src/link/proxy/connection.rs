@@ -2,53 +2,81 @@
 
 use std::{
     io,
-    net::{Shutdown, TcpStream},
     ops::Range,
     sync::{
-        Mutex,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::{Incoming, Mailboxes, Wire, outgoing::Outgoing};
-use crate::{bootstrap::Control, sync::lock};
+use super::{Incoming, Mailboxes, Way, Wire, outgoing::Outgoing};
+use crate::{
+    bootstrap::{Control, DataSocket},
+    sync::lock,
+};
+
+struct Sending {
+    outgoing: Outgoing,
+    /// The bytes that the wire has taken since those of the last step.
+    trailing: usize,
+    /// When every step was last found to have left.
+    left_at: Option<Instant>,
+    said_goodbye: bool,
+}
 
 pub(super) struct Connection {
     pub peer: usize,
+    control: Arc<Control>,
     wire: Box<dyn Wire>,
     /// Its end tells that the peer has gone, whichever wire carries the data.
-    socket: TcpStream,
-    outgoing: Mutex<Outgoing>,
+    pub socket: Arc<DataSocket>,
+    sending: Mutex<Sending>,
     incoming: Mutex<Incoming>,
     /// The addresses of the outbox, if the wire can send its bulk payloads from elsewhere.
     lendable: Range<u64>,
-    has_loans: AtomicBool,
     /// The wire took less than there was to send.
     backlog: AtomicBool,
     /// The wire takes no more. What the peer sent before is still to be received.
     broken: AtomicBool,
-    ended: AtomicBool,
+    /// The peer has closed, and wants nothing more.
+    dismissed: AtomicBool,
 }
 
 impl Connection {
     pub fn new(
+        control: Arc<Control>,
         peer: usize,
-        socket: TcpStream,
+        socket: DataSocket,
         wire: Box<dyn Wire>,
         mailboxes: &Mailboxes,
         lingers: bool,
     ) -> Self {
-        let outgoing = Mutex::new(Outgoing::new(mailboxes, wire.is_stream(), lingers));
-        let incoming = Mutex::new(Incoming::new(mailboxes));
+        let outgoing = Outgoing::new(mailboxes, wire.is_stream(), lingers);
+        let sending =
+            Sending { outgoing, trailing: usize::MAX, left_at: None, said_goodbye: false };
+        let (sending, incoming) = (Mutex::new(sending), Mutex::new(Incoming::new(mailboxes)));
         let lendable = if wire.is_stream() { mailboxes.outbox.addresses() } else { 0..0 };
-        let (has_loans, backlog, broken, ended) = Default::default();
-        Self { peer, wire, socket, outgoing, incoming, lendable, has_loans, backlog, broken, ended }
+        let (socket, (backlog, broken, dismissed)) = (Arc::new(socket), Default::default());
+        control.watch_data(peer, &socket);
+        Self {
+            peer,
+            control,
+            wire,
+            socket,
+            sending,
+            incoming,
+            lendable,
+            backlog,
+            broken,
+            dismissed,
+        }
     }
 
     pub fn has_ended(&self) -> bool {
-        self.ended.load(Relaxed)
+        self.socket.has_ended()
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -57,19 +85,45 @@ impl Connection {
 
     /// Sends at most one batch, and returns how many bytes left.
     pub fn send(&self) -> usize {
-        let mut outgoing = lock(&self.outgoing);
+        let Sending { outgoing, trailing, .. } = &mut *lock(&self.sending);
         if self.broken.load(Relaxed) || !outgoing.gather() {
             return 0;
         }
-        let sent = self.wire.send(&self.socket, &mut outgoing.batch);
-        self.backlog.store(sent.is_ok() && !outgoing.batch.parts.is_empty(), Relaxed);
-        self.broken.store(sent.is_err(), Relaxed);
-        sent.unwrap_or(0)
+        match self.wire.send(&self.socket, &mut outgoing.batch) {
+            Ok(sent) => {
+                self.backlog.store(!outgoing.batch.parts.is_empty(), Relaxed);
+                *trailing = if outgoing.has_steps { 0 } else { trailing.saturating_add(sent) };
+                self.socket.count(sent);
+                sent
+            }
+            Err(error) => {
+                self.backlog.store(false, Relaxed);
+                self.broken.store(true, Relaxed);
+                self.report(&error);
+                // The peer then hangs up too, and each end fails the calls that need the other.
+                self.socket.hang_up();
+                0
+            }
+        }
     }
 
     /// Sends until nothing is left or the wire is full.
     pub fn flush(&self) -> usize {
         std::iter::repeat_with(|| self.send()).take_while(|&sent| sent > 0).sum()
+    }
+
+    /// Whether the steps that were written before `since` have come this far.
+    pub fn has_delivered(&self, way: Way, since: Instant) -> bool {
+        let mut sending = lock(&self.sending);
+        // Another thread may never stop sending for long enough to be caught at it.
+        if self.dismissed.load(Relaxed) || way == Way::Left && sending.left_at > Some(since) {
+            return true;
+        }
+        let now = Instant::now();
+        let has_come = !sending.outgoing.holds_steps()
+            && self.wire.short_of(way, &self.socket) <= sending.trailing;
+        sending.left_at = sending.left_at.max(has_come.then_some(now));
+        has_come
     }
 
     /// # Safety
@@ -78,53 +132,57 @@ impl Connection {
         if !self.lendable.contains(&to) {
             return false;
         }
-        self.has_loans.store(true, Relaxed);
         let slot = (to - self.lendable.start) as usize;
         // SAFETY: the caller's promise.
-        unsafe { lock(&self.outgoing).batch.lend(from, slot..slot + bytes) }
+        unsafe { lock(&self.sending).outgoing.batch.lend(from, slot..slot + bytes) }
     }
 
     pub fn reclaim(&self) {
-        if self.has_loans.swap(false, Relaxed) {
+        if lock(&self.sending).outgoing.batch.has_loans() {
             self.flush();
-            lock(&self.outgoing).batch.reclaim();
+            lock(&self.sending).outgoing.batch.reclaim();
         }
     }
 
-    /// To be called when all is flushed.
+    /// Says it once, after all else.
     pub fn say_goodbye(&self) {
-        lock(&self.outgoing).say_goodbye();
+        let Sending { outgoing, said_goodbye, .. } = &mut *lock(&self.sending);
+        if !*said_goodbye && !outgoing.gather() {
+            outgoing.say_goodbye();
+            *said_goodbye = true;
+        }
     }
 
     /// Returns how many bytes arrived.
-    pub fn receive(&self, control: &Control) -> usize {
+    pub fn receive(&self) -> usize {
         let Ok(mut incoming) = self.incoming.try_lock() else { return 0 };
         let received = self.wire.receive(&self.socket, &mut incoming);
         if incoming.said_goodbye() {
-            self.end();
+            self.dismissed.store(true, Relaxed);
+            // This tells the peer that all it sent has arrived.
+            self.socket.end();
         } else if let Err(error) = &received {
-            let why = match error.kind() {
-                io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
-                    "its data connection ended"
-                }
-                io::ErrorKind::InvalidData => "it sent a malformed message",
-                _ => &error.to_string(),
-            };
-            control.lost(self.peer, why);
-            self.end();
+            self.report(error);
+            self.socket.end();
         }
-        received.unwrap_or(0)
+        let received = received.unwrap_or(0);
+        self.socket.count(received);
+        received
     }
 
-    /// After a goodbye, this tells the peer that all it sent has arrived.
-    pub fn end(&self) {
-        self.ended.store(true, Relaxed);
-        _ = self.socket.shutdown(Shutdown::Write);
+    fn report(&self, error: &io::Error) {
+        use io::ErrorKind::*;
+        let why = match error.kind() {
+            UnexpectedEof | ConnectionReset | BrokenPipe => "its data connection ended",
+            InvalidData => "it sent a malformed message",
+            _ => &error.to_string(),
+        };
+        self.control.lost(self.peer, why);
     }
 
     pub fn interest(&self) -> PollFd<'_> {
         let writable = self.has_backlog() && self.wire.is_stream();
         let events = if writable { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
-        PollFd::new(&self.socket, events)
+        PollFd::new(&**self.socket, events)
     }
 }

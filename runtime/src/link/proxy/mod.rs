@@ -5,6 +5,7 @@
 
 mod batch;
 mod connection;
+mod delivery;
 mod frame;
 mod incoming;
 mod lines;
@@ -22,7 +23,7 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::*},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -30,19 +31,18 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use self::connection::Connection;
 pub(super) use self::{
     batch::{Batch, Part},
+    delivery::Way,
     incoming::Incoming,
     mailbox::{Mailbox, Mailboxes},
     tcp::Tcp,
 };
 use crate::{
-    Error, ErrorKind, Result,
-    bootstrap::{Control, Waker},
+    Result,
+    bootstrap::{Control, DataSocket, Waker},
 };
 
 /// Sockets past this many are noticed when a sleep runs out.
 const MAX_WATCHED: usize = 64;
-/// How long a failed rank goes on delivering. Its peers wait no longer than that for it.
-const LAST_DELIVERY: Duration = Duration::from_millis(400);
 
 /// What carries a link's frames. No call blocks, and each returns how many bytes it moved.
 pub(super) trait Wire: Send + Sync {
@@ -51,10 +51,14 @@ pub(super) trait Wire: Send + Sync {
     fn is_stream(&self) -> bool;
     fn send(&self, socket: &TcpStream, batch: &mut Batch) -> io::Result<usize>;
     fn receive(&self, socket: &TcpStream, incoming: &mut Incoming) -> io::Result<usize>;
+    /// How many of the last bytes that it took have not come this far.
+    fn short_of(&self, way: Way, socket: &DataSocket) -> usize;
 }
 
 pub(super) struct Proxy {
     control: Arc<Control>,
+    /// How long delivering waits for a live peer.
+    limit: Option<Duration>,
     /// Filled from the start, and read without a lock.
     connections: Box<[OnceLock<Connection>]>,
     added: AtomicUsize,
@@ -70,16 +74,34 @@ pub(super) struct Proxy {
 }
 
 impl Proxy {
-    pub fn new(control: Arc<Control>, peers: usize, inline: bool) -> Result<Self> {
+    pub fn new(
+        control: Arc<Control>,
+        peers: usize,
+        inline: bool,
+        limit: Option<Duration>,
+    ) -> Result<Self> {
         let alarm = Waker::new()?;
         let connections = (0..peers).map(|_| OnceLock::new()).collect();
         let (added, called, asleep, relieved, stopping) = Default::default();
-        Ok(Self { control, connections, added, inline, called, asleep, alarm, relieved, stopping })
+        Ok(Self {
+            control,
+            limit,
+            connections,
+            added,
+            inline,
+            called,
+            asleep,
+            alarm,
+            relieved,
+            stopping,
+        })
     }
 
-    pub fn add(&self, peer: usize, socket: TcpStream, wire: Box<dyn Wire>, mailboxes: &Mailboxes) {
+    pub fn add(&self, peer: usize, socket: DataSocket, wire: Box<dyn Wire>, mailboxes: &Mailboxes) {
         let place = &self.connections[self.added.fetch_add(1, Relaxed)];
-        place.get_or_init(|| Connection::new(peer, socket, wire, mailboxes, !self.inline));
+        place.get_or_init(|| {
+            Connection::new(self.control.clone(), peer, socket, wire, mailboxes, !self.inline)
+        });
         self.alarm.wake();
     }
 
@@ -96,7 +118,7 @@ impl Proxy {
     }
 
     fn receive(&self) -> usize {
-        self.live().map(|connection| connection.receive(&self.control)).sum()
+        self.live().map(Connection::receive).sum()
     }
 
     pub fn pump(&self) -> bool {
@@ -147,33 +169,6 @@ impl Proxy {
         _ = poll(&mut watched[usize::from(!alarm)..count], timeout.as_ref());
         if !watched[0].revents().is_empty() {
             self.alarm.take();
-        }
-    }
-
-    /// Sends what is left, says goodbye, and waits for each peer to hang up. Closing a socket any
-    /// sooner could reset it, and lose data on the way. The threads must have stopped.
-    pub fn deliver(&self, patience: Duration) -> Result<()> {
-        let mut unflushed: Vec<_> = self.live().collect();
-        let (start, failed) = (Instant::now(), || self.control.health().check().is_err());
-        let mut last_progress = start;
-        while self.live().next().is_some() && !(failed() && start.elapsed() > LAST_DELIVERY) {
-            let sent: usize = self.live().map(Connection::flush).sum();
-            let flushed = unflushed.extract_if(.., |c| c.has_ended() || !c.has_backlog());
-            if sent + flushed.map(Connection::say_goodbye).count() + self.receive() > 0 {
-                last_progress = Instant::now();
-            } else if last_progress.elapsed() < patience {
-                self.nap(Duration::from_millis(1));
-            } else {
-                break;
-            }
-        }
-        match unflushed.first().filter(|_| !failed()) {
-            None => Ok(()),
-            Some(&&Connection { peer, .. }) => {
-                let name = self.control.name(peer);
-                let message = format_args!("closed with data that {name} did not take in time");
-                Err(Error::new(ErrorKind::Timeout, message).blaming(peer))
-            }
         }
     }
 }

@@ -39,6 +39,8 @@ pub(super) struct Outgoing {
     lingers: bool,
     /// The size of the call that the latest step is part of.
     call_bytes: usize,
+    /// Whether the batch has more than credits.
+    pub has_steps: bool,
 }
 
 impl Outgoing {
@@ -46,13 +48,23 @@ impl Outgoing {
         let fifos: Vec<_> = mailboxes.fifos().collect();
         let batch = Batch::new(mailboxes.outbox.clone(), fifos.len() * CREDIT_FRAME_BYTES);
         let credits = vec![0; fifos.len()];
-        Self { batch, fifos, credits, turn: 0, streams_bulk, lingers, call_bytes: 0 }
+        Self {
+            batch,
+            fifos,
+            credits,
+            turn: 0,
+            streams_bulk,
+            lingers,
+            call_bytes: 0,
+            has_steps: false,
+        }
     }
 
     /// Starts a new batch if the last one has left. Returns whether there is anything to send.
     pub fn gather(&mut self) -> bool {
         if self.batch.parts.is_empty() {
             self.batch.restart();
+            self.has_steps = false;
             let mut bytes = self.add_steps(0);
             if self.lingers
                 && bytes > 0
@@ -85,6 +97,16 @@ impl Outgoing {
             self.turn = if self.turn + 1 == self.fifos.len() { 0 } else { self.turn + 1 };
         }
         bytes
+    }
+
+    /// Whether the wire has yet to take some of the steps that the executor has written.
+    pub fn holds_steps(&self) -> bool {
+        let has_next = |&Fifo { bank, channel, done }: &Fifo| {
+            let step = step_after(done);
+            unflagged(step, self.batch.outbox.word(bank.header(channel, step)).load(Relaxed))
+        };
+        self.has_steps && !self.batch.parts.is_empty()
+            || self.fifos.iter().find_map(has_next).is_some()
     }
 
     /// To be called when [`Self::gather`] has found nothing.
@@ -124,7 +146,7 @@ impl Outgoing {
             batch.frames.truncate(frame);
             return None;
         }
-        *done = done.wrapping_add(1);
+        (*done, self.has_steps) = (done.wrapping_add(1), true);
         let call = Signature::from_words(std::array::from_fn(|word| header[word] as u32));
         self.call_bytes = call.map_or(0, |call| call.count as usize * call.data_type.size());
         Some(bytes)

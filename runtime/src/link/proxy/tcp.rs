@@ -10,7 +10,8 @@ use rustix::{
     net::{self, RecvAncillaryBuffer, RecvFlags, SendAncillaryBuffer, SendFlags, sockopt},
 };
 
-use super::{Batch, Incoming, Wire, batch::MAX_PARTS};
+use super::{Batch, Incoming, Way, Wire, batch::MAX_PARTS};
+use crate::bootstrap::DataSocket;
 
 pub(in crate::link) struct Tcp(());
 
@@ -52,6 +53,13 @@ impl Wire for Tcp {
         })?;
         batch.advance(sent);
         Ok(sent)
+    }
+
+    fn short_of(&self, way: Way, socket: &DataSocket) -> usize {
+        match way {
+            Way::Left => socket.unsent(),
+            Way::Arrived => socket.unconfirmed(),
+        }
     }
 
     fn receive(&self, socket: &TcpStream, incoming: &mut Incoming) -> io::Result<usize> {

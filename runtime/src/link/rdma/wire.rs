@@ -21,7 +21,8 @@ use super::{
     queue_pair::{MESSAGE_BYTES, QueuePair, SENDS, Side},
 };
 use crate::{
-    link::proxy::{Batch, Incoming, Part, Wire},
+    bootstrap::DataSocket,
+    link::proxy::{Batch, Incoming, Part, Way, Wire},
     log,
     sync::lock,
 };
@@ -31,16 +32,21 @@ const CHAIN: usize = 16;
 /// How often an idle receiver looks at the socket and at the sends.
 const CHECK_PERIOD: Duration = Duration::from_millis(1);
 
-#[derive(Default)]
 struct Sending {
     /// Counts of requests.
     posted: usize,
     completed: usize,
+    /// The bytes that had been posted with each of the latest counts.
+    totals: [usize; SENDS + 1],
     /// Stays: the peer may have part of a chain, and nothing can follow that.
     failure: Option<String>,
 }
 
 impl Sending {
+    fn total(&self, requests: usize) -> usize {
+        self.totals[requests % self.totals.len()]
+    }
+
     fn check(&self) -> io::Result<()> {
         self.failure.as_deref().map_or(Ok(()), |why| Err(io::Error::other(why)))
     }
@@ -72,7 +78,8 @@ pub(super) struct Rdma {
 impl Rdma {
     pub fn new(pair: QueuePair) -> Self {
         let checked = Mutex::new(Instant::now());
-        Self { pair, sending: Mutex::default(), checked, warned: Once::new() }
+        let sending = Sending { posted: 0, completed: 0, totals: [0; SENDS + 1], failure: None };
+        Self { pair, sending: Mutex::new(sending), checked, warned: Once::new() }
     }
 
     /// Posts what there is room for of `parts`, and returns how many bytes that was.
@@ -92,7 +99,10 @@ impl Rdma {
         let (mut count, mut bytes) = (0, 0);
         for part in parts.flat_map(cut_into_requests).take(room) {
             (requests[count], pieces[count]) = self.request(sending.posted, frames, part);
+            let total = sending.total(sending.posted) + pieces[count].length as usize;
             sending.posted += 1;
+            let latest = sending.posted % sending.totals.len();
+            sending.totals[latest] = total;
             bytes += pieces[count].length as usize;
             count += 1;
         }
@@ -106,6 +116,7 @@ impl Rdma {
                     if index + 1 < count { first.add(index + 1) as _ } else { 0 };
             }
             if count > 0 {
+                (*first.add(count - 1)).send_flags |= SEND_SIGNALED;
                 sending.note(pair.post_sends(first))?;
             }
         }
@@ -118,7 +129,6 @@ impl Rdma {
             wr_id: number as u64 + 1,
             num_sge: 1,
             opcode: WR_SEND,
-            send_flags: if (number + 1).is_multiple_of(CHAIN) { SEND_SIGNALED } else { 0 },
             ..SendRequest::default()
         };
         let piece = match part {
@@ -206,6 +216,14 @@ impl Wire for Rdma {
         let sent = self.post(&batch.frames, batch.parts.iter()).inspect_err(|e| self.warn(e))?;
         batch.advance(sent);
         Ok(sent)
+    }
+
+    /// What the card has not completed ends with the process, however far it has come.
+    fn short_of(&self, _: Way, _: &DataSocket) -> usize {
+        let mut sending = lock(&self.sending);
+        // A failure stays, and the next receive reports it.
+        _ = sending.reap(&self.pair);
+        sending.total(sending.posted) - sending.total(sending.completed)
     }
 
     fn receive(&self, socket: &TcpStream, incoming: &mut Incoming) -> io::Result<usize> {

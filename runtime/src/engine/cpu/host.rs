@@ -21,7 +21,6 @@ const STREAM_BYTES: u64 = 8 << 20;
 /// Copying less than this costs no more than lending it.
 const LEND_BYTES: usize = 4 << 10;
 
-/// Addresses come from checked calls and from the rank's links.
 pub(super) struct Host {
     scratch: Box<[AtomicU64]>,
     /// The rank's links, if it has a proxy to lend to.
@@ -48,24 +47,44 @@ impl Host {
         self.streamed = plan.filter(streams).map_or(0..0, output);
     }
 
+    /// # Safety
+    /// The result is given only addresses that the executor works out from a checked call, whose
+    /// buffers stay valid while it lives, and from the rank's links and status. It is dropped.
+    #[inline]
+    pub unsafe fn access(&mut self) -> Access<'_> {
+        Access(self)
+    }
+}
+
+/// The right to use addresses as pointers.
+pub(super) struct Access<'a>(&'a mut Host);
+
+impl Drop for Access<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.reclaim();
+    }
+}
+
+impl Access<'_> {
     /// Takes back what was lent, so that the input may change.
     #[inline]
-    pub fn reclaim(&mut self) {
-        if let Some(fabric) = self.network.as_ref().filter(|_| self.has_lent) {
+    fn reclaim(&mut self) {
+        if let Some(fabric) = self.0.network.as_ref().filter(|_| self.0.has_lent) {
             fabric.reclaim();
-            self.has_lent = false;
+            self.0.has_lent = false;
         }
     }
 
     #[inline]
     fn word(&self, address: u64) -> &AtomicU64 {
-        // SAFETY: the executor names only aligned words of the rank's mailboxes, tracks, status
-        // and scratch, which the engine keeps mapped.
+        // SAFETY: by the promise of `access`, an aligned word of the rank's mailboxes, tracks,
+        // status or scratch, which the engine keeps mapped.
         unsafe { AtomicU64::from_ptr(address as *mut u64) }
     }
 }
 
-impl Machine for Host {
+impl Machine for Access<'_> {
     #[inline]
     fn load(&mut self, address: u64) -> u64 {
         self.word(address).load(Ordering::Relaxed)
@@ -89,8 +108,8 @@ impl Machine for Host {
     #[inline]
     fn fold(&mut self, fold: &Fold) {
         self.reclaim();
-        let streams = fold.output.is_some_and(|output| self.streamed.contains(&output));
-        // SAFETY: the caller vouched for its buffers, and the protocol gives this rank the slots.
+        let streams = fold.output.is_some_and(|output| self.0.streamed.contains(&output));
+        // SAFETY: the promise of `access`, and the protocol gives this rank the slots.
         unsafe { cpu::fold(fold, streams) }
     }
 
@@ -98,16 +117,16 @@ impl Machine for Host {
     fn copy(&mut self, from: u64, to: u64, bytes: usize) {
         self.reclaim();
         // SAFETY: as for `fold`.
-        unsafe { cpu::copy(from, to, bytes, self.streamed.contains(&to)) }
+        unsafe { cpu::copy(from, to, bytes, self.0.streamed.contains(&to)) }
     }
 
     #[inline]
     fn send(&mut self, from: u64, to: u64, bytes: usize) {
-        let network = self.network.as_ref().filter(|_| bytes >= LEND_BYTES);
-        // SAFETY: as for `fold`. Each write to a buffer, and the end of each turn, reclaims first.
+        let network = self.0.network.as_ref().filter(|_| bytes >= LEND_BYTES);
+        // SAFETY: as for `fold`. Each write to a buffer, and dropping this, reclaims first.
         unsafe {
             match network.is_some_and(|fabric| fabric.lend(from, to, bytes)) {
-                true => self.has_lent = true,
+                true => self.0.has_lent = true,
                 false => cpu::copy(from, to, bytes, false),
             }
         }
@@ -120,6 +139,6 @@ impl Machine for Host {
 
     #[inline]
     fn scratch(&self) -> u64 {
-        self.scratch.as_ptr() as u64
+        self.0.scratch.as_ptr() as u64
     }
 }

@@ -1,0 +1,92 @@
+//! What a call has reported as sent arrives, however its rank then ends.
+
+use std::time::{Duration, Instant};
+
+use wccl_conformance::job::{Job, Network, Process};
+
+use crate::{
+    Machine, each,
+    subject::{
+        PROMPT, expect_error, expect_stuck, expect_success, joined, obey, start, succeed, tell,
+    },
+};
+
+fn two_hosts(job: &Job) -> (Network, Vec<Process>) {
+    let network = Network::new(2);
+    let ranks = joined(job.start_on(&[&network[0], &network[1]], ""));
+    (network, ranks)
+}
+
+#[test]
+fn the_last_call_arrives_over_a_slow_link() {
+    let job = Job::new(obey);
+    let ways = [(Machine::Cpu, "exit"), (Machine::Cpu, "vanish"), (Machine::Cpu, "close")];
+    let gpu_ways = [(Machine::StandIn, "exit"), (Machine::StandIn, "synchronize\nvanish")];
+    each(ways.into_iter().chain(gpu_ways), |(machine, way)| {
+        let (network, mut ranks) = two_hosts(&machine.host(&job));
+        network[0].run("tc qdisc add dev eth0 root tbf rate 8mbit burst 64kb limit 8mb");
+        ranks[1].tell("broadcast 500000");
+        ranks[0].tell(&format!("broadcast 500000\n{way}"));
+        assert_eq!(ranks[1].expect("ok"), "[Right]", "after {way}");
+        expect_success(&mut ranks[..1]);
+    });
+}
+
+#[test]
+fn a_stopped_receiver_gets_its_data_when_it_resumes() {
+    let job = Job::new(obey);
+    each([Machine::Cpu, Machine::StandIn], |machine| {
+        let (_network, mut ranks) = two_hosts(&machine.host(&job));
+        ranks[1].signal(libc::SIGSTOP);
+        ranks[0].tell("send 250000 peer 1\nclose\nexit");
+        std::thread::sleep(2 * PROMPT);
+        ranks[1].signal(libc::SIGCONT);
+        succeed(&mut ranks[1..], "recv 250000 peer 0");
+        (0..2).for_each(|_| expect_success(&mut ranks[..1]));
+    });
+}
+
+#[test]
+fn closing_fails_if_a_live_receiver_cannot_be_reached() {
+    let (network, mut ranks) = two_hosts(&Job::new(obey));
+    network[1].cut_off();
+    let cut = Instant::now();
+    succeed(&mut ranks[..1], "send 10 peer 1");
+    ranks[0].tell("close");
+    let cause = ["Remote Some(1) rank 1 (host host1", "lacks data that was reported as sent"];
+    expect_error(&mut ranks[..1], cut, Duration::from_secs(30), &cause);
+}
+
+#[test]
+fn a_rank_that_has_done_its_part_may_end_in_any_way() {
+    let job = Job::new(obey);
+    let cases = ["shm", "tcp"].map(|link| ["exit", "vanish", "abort"].map(|way| (link, way)));
+    each(cases.as_flattened(), |&(link, way)| {
+        let mut ranks = start(&job.with([("WCCL_TRANSPORT", link)]), 3);
+        let mut early = [ranks.remove(1)];
+        ranks[0].tell("reduce 4");
+        succeed(&mut early, &format!("reduce 4\n{way}"));
+        expect_stuck(&mut ranks, PROMPT);
+        succeed(&mut ranks[1..], "reduce 4");
+        assert_eq!(ranks[0].expect("ok"), "[Right]");
+    });
+}
+
+#[test]
+fn a_death_is_named_while_another_rank_is_late() {
+    let mut ranks = start(&Job::new(obey), 3);
+    ranks[0].tell("all_reduce 4");
+    ranks[2].kill();
+    expect_error(&mut ranks[..1], Instant::now(), PROMPT, &["[Ones] Remote Some(2)"]);
+}
+
+#[test]
+fn past_16_ranks_a_wait_for_a_distant_rank_that_has_closed_fails() {
+    let job = Job::new(obey);
+    each(["recv 4 peer 8", "send 180000 peer 8; send 180000 peer 8", "scatter 4 root 8"], |call| {
+        let mut ranks = start(&job, 17);
+        succeed(&mut ranks[8..9], "close");
+        tell(&mut ranks[..1], call);
+        expect_error(&mut ranks[..1], Instant::now(), 2 * PROMPT, &["Remote Some(8) rank 8 (host"]);
+    });
+}

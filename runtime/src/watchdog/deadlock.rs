@@ -1,0 +1,150 @@
+//! Cycles of waits that can never resolve.
+//!
+//! A wait is *cornered* if nothing else can run before it ends: on a GPU, because a communicator's
+//! launches follow each other; on the CPU, if only it can wake the program's other threads. Whoever is
+//! cornered posts a probe that is newer than any it has seen, and passes on a newer one from the
+//! peer that it waits for. In a cycle the newest comes back (Mitchell and Merritt, 1984).
+
+use std::{
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use wccl_core::status::Obstacle;
+
+use super::{
+    verdict::{Scene, is_transfer},
+    waits::Waits,
+};
+use crate::{
+    Error, ErrorKind, Result,
+    bootstrap::{
+        random,
+        wire::{Reader, Writer},
+    },
+    engine::idle_rounds,
+    sync::lock,
+    threads::Census,
+};
+
+/// How long a wait lasts before it takes part.
+const SETTLING: Duration = Duration::from_secs(2);
+/// A watchdog that has not looked for this long has ended.
+const LAPSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Probe {
+    /// From 1.
+    age: u64,
+    origin: u64,
+    /// It has passed a wait for a call that the peer has yet to make. Ranks that are in one
+    /// collective may all wait for each other, on behalf of one that is late.
+    is_telling: bool,
+}
+
+impl Probe {
+    pub const BYTES: usize = 17;
+
+    pub fn write(probe: Option<Self>, writer: &mut Writer) {
+        let Self { age, origin, is_telling } = probe.unwrap_or_default();
+        writer.u64(age).u64(origin).u8(is_telling.into());
+    }
+
+    pub fn read(reader: &mut Reader<'_>) -> Result<Option<Self>> {
+        let probe =
+            Self { age: reader.u64()?, origin: reader.u64()?, is_telling: reader.u8()? != 0 };
+        Ok(Some(probe).filter(|probe| probe.age > 0))
+    }
+}
+
+/// The one wait that something cornered follows.
+struct Chase {
+    /// The name of the watchdog that sees it.
+    watchdog: u64,
+    obstacle: Obstacle,
+    seen_at: Instant,
+    own: Probe,
+    posted: Probe,
+}
+
+struct Waiter {
+    chase: Option<Chase>,
+    highest_age: u64,
+}
+
+const FREE: Waiter = Waiter { chase: None, highest_age: 0 };
+/// The thread of the CPU ranks. A cycle may pass through several of their communicators.
+static THREAD: Mutex<Waiter> = Mutex::new(FREE);
+
+/// One watchdog's part.
+pub struct Deadlocks {
+    name: u64,
+    /// `None` for a CPU rank.
+    gpu: Option<Waiter>,
+    idle_rounds: u64,
+    census: Census,
+}
+
+impl Deadlocks {
+    pub fn new(is_cpu: bool) -> Result<Self> {
+        let name = u64::from_le_bytes(random()?);
+        Ok(Self { name, gpu: (!is_cpu).then_some(FREE), idle_rounds: 0, census: Census::default() })
+    }
+
+    /// The probe to post, or the deadlock.
+    pub fn round(&mut self, scene: &Scene<'_>, waits: &Waits) -> Result<Option<Probe>> {
+        let is_telling = |Obstacle { peer, ours, .. }: Obstacle| {
+            is_transfer(ours) || scene.is_before(peer, scene.current(ours))
+        };
+        let settled = waits.stuck().filter(|wait| wait.duration >= SETTLING);
+        let mut obstacle = settled.map(|wait| wait.obstacle).min_by_key(|&one| !is_telling(one));
+        let mut thread = None;
+        let waiter = match &mut self.gpu {
+            Some(waiter) => waiter,
+            None => {
+                // A thread that is held up inside a copy has had no chance to take back its report.
+                let polls =
+                    std::mem::replace(&mut self.idle_rounds, idle_rounds()) != self.idle_rounds;
+                obstacle = obstacle.filter(|_| polls && self.census.finds_one_awake());
+                &mut **thread.insert(lock(&THREAD))
+            }
+        };
+        waiter.chase.take_if(|chase| match chase.watchdog == self.name {
+            true => Some(chase.obstacle) != obstacle,
+            false => chase.seen_at.elapsed() > LAPSE,
+        });
+        // What is still on its way may end a peer's wait.
+        let is_quiet =
+            || scene.news.iter().filter_map(|news| news.data()).all(|d| d.unconfirmed() == 0);
+        if let Some(chase) = waiter.chase.as_ref().filter(|chase| chase.watchdog != self.name) {
+            // Calls that are under way on this communicator go on without the other.
+            return Ok((waits.stuck().next().is_none() && is_quiet()).then_some(chase.posted));
+        }
+        let Some(obstacle) = obstacle.filter(|_| is_quiet()) else { return Ok(None) };
+        let mut theirs = scene.bulletin(obstacle.peer).and_then(|b| b.probe).unwrap_or_default();
+        theirs.is_telling |= is_telling(obstacle);
+        waiter.highest_age = waiter.highest_age.max(theirs.age);
+        let chase = waiter.chase.get_or_insert_with(|| {
+            waiter.highest_age += 1;
+            let own = Probe { age: waiter.highest_age, origin: self.name, is_telling: false };
+            Chase { watchdog: self.name, obstacle, seen_at: Instant::now(), own, posted: own }
+        });
+        if theirs == (Probe { is_telling: true, ..chase.own }) {
+            return Err(scene.deadlock(obstacle));
+        }
+        (chase.posted, chase.seen_at) = (chase.posted.max(theirs), Instant::now());
+        Ok(Some(chase.posted))
+    }
+}
+
+impl Scene<'_> {
+    fn deadlock(&self, Obstacle { peer, ours, .. }: Obstacle) -> Error {
+        let (rank, name, call) = (self.control.rank(), self.control.name(peer), self.current(ours));
+        let message = format_args!(
+            "the ranks wait for each other, and none can go on: rank {rank} waits in {call} for \
+             {name}{}",
+            self.last_calls()
+        );
+        Error::new(ErrorKind::Mismatch, message).blaming(peer)
+    }
+}
