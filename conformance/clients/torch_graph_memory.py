@@ -1,4 +1,7 @@
-"""Peers map the buffers of a long call in a graph, and must let go of them with it."""
+"""Peers map the buffers of a long call in a graph, and keep them as a cache of bounded size.
+
+They unmap only when they free wccl's memory or close a communicator.
+"""
 
 import time
 from collections.abc import Callable
@@ -8,8 +11,9 @@ import torch.distributed as dist
 from harness import Check, Rank, capture, expect_equal
 
 COUNT = 4 << 20
-# Large enough to stand out in the GPU's free memory.
-ALLOCATION_BYTES = 1 << 30
+CACHE_BYTES = 512 << 20
+# Large enough to stand out in the GPU's free memory. Only one fits in the cache.
+ALLOCATION_BYTES = 320 << 20
 
 
 def settled_free_bytes() -> int:
@@ -42,39 +46,56 @@ def sum_in_a_graph(rank: Rank, allocation_bytes: int) -> Callable[[], None]:
     return replay
 
 
-def held_by_a_graph(rank: Rank) -> bool:
+def close_a_communicator(rank: Rank) -> None:
+    """Every rank thereby unmaps what no graph uses."""
+    settled_free_bytes()
+    group = dist.new_group()
+    dist.all_reduce(torch.ones(1, device=rank.device), group=group)
+    torch.cuda.synchronize()
+    dist.destroy_process_group(group)
+
+
+def kept_after_a_graph(rank: Rank, allocation_bytes: int) -> bool:
+    close_a_communicator(rank)
     before = settled_free_bytes()
-    graph = sum_in_a_graph(rank, ALLOCATION_BYTES)
-    held = before - settled_free_bytes()
-    del graph
-    assert before - settled_free_bytes() < ALLOCATION_BYTES / 2
-    return held > ALLOCATION_BYTES / 2
+    sum_in_a_graph(rank, allocation_bytes)
+    kept = before - settled_free_bytes()
+    close_a_communicator(rank)
+    assert before - settled_free_bytes() < allocation_bytes / 2
+    return kept > allocation_bytes / 2
 
 
-def memory_comes_back_with_the_graph(rank: Rank) -> None:
+def memory_comes_back_when_peers_close(rank: Rank) -> None:
     # AMD's ordinary memory is not mapped for peers to write.
-    assert held_by_a_graph(rank) == (torch.version.hip is None)
+    assert kept_after_a_graph(rank, ALLOCATION_BYTES) == (torch.version.hip is None)
+
+
+def an_allocation_past_the_bound_takes_the_fifos(rank: Rank) -> None:
+    assert not kept_after_a_graph(rank, 2 * CACHE_BYTES)
 
 
 def graphs_come_and_go(rank: Rank) -> None:
     """Each is freed at once, so that addresses come again while peers still map them."""
+    close_a_communicator(rank)
     before = settled_free_bytes()
     for _ in range(8):
         sum_in_a_graph(rank, ALLOCATION_BYTES)
         torch.cuda.empty_cache()
-    assert before - settled_free_bytes() < ALLOCATION_BYTES / 2
+    # The ranks may share one GPU.
+    assert before - settled_free_bytes() < rank.size * CACHE_BYTES
 
 
 def expandable_segments_take_the_fifos(rank: Rank) -> None:
     torch.cuda.memory._set_allocator_settings("expandable_segments:True")
     try:
-        assert not held_by_a_graph(rank)
+        assert not kept_after_a_graph(rank, ALLOCATION_BYTES)
     finally:
         torch.cuda.memory._set_allocator_settings("expandable_segments:False")
 
 
 CHECKS: list[Check] = [
-    memory_comes_back_with_the_graph,
+    memory_comes_back_when_peers_close,
+    an_allocation_past_the_bound_takes_the_fifos,
     graphs_come_and_go,
     expandable_segments_take_the_fifos,
 ]

@@ -372,7 +372,7 @@ wccl_result wccl_register(const wccl_comm *comm,
 // Whether every peer has mapped it. If not, calls take the ordinary path, with the same results.
 bool wccl_registration_is_mapped(const wccl_registration *registration);
 
-// Deregisters. The calls on the buffer must have finished, and their graphs replay no more.
+// Deregisters, without waiting. Calls that were queued or captured before are not affected.
 wccl_result wccl_registration_destroy(wccl_registration *registration);
 
 // Copies host memory to the device. It is complete on return, and waits for no stream.

@@ -73,7 +73,7 @@ pub unsafe extern "C" fn wccl_registration_is_mapped(
     unsafe { registration.as_ref() }.is_some_and(|registration| registration.0.is_mapped())
 }
 
-/// Deregisters. The calls on the buffer must have finished, and their graphs replay no more.
+/// Deregisters, without waiting. Calls that were queued or captured before are not affected.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_registration_destroy(
     registration: *mut wccl_registration,

@@ -108,7 +108,7 @@ func Register[T Element](comm *Communicator, buffer *Buffer[T]) (*Registration, 
 // path, with the same results.
 func (r *Registration) Mapped() bool { return r.inner.IsMapped() }
 
-// Close deregisters. The calls on the buffer must be complete, and their graphs done with.
+// Close deregisters. Calls that were queued or captured before are not affected.
 func (r *Registration) Close() error {
 	r.inner.Close()
 	r.comm.registrations.Delete(r.inner)

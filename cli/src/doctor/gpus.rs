@@ -118,7 +118,7 @@ fn explain_unseen_gpus(findings: &mut Findings, backend: Backend, has_runtime: b
     let may_use_amd = || File::options().read(true).write(true).open("/dev/kfd").is_ok();
     let advice = match (is_amd, has_runtime) {
         _ if !has_gpu => return,
-        (true, false) => "install ROCm 6 or 7, and point LD_LIBRARY_PATH or ROCM_PATH at it",
+        (true, false) => "install ROCm 6 or 7, or point ROCM_PATH at the one that you have",
         (true, true) if !may_use_amd() => {
             "join the render group, or pass /dev/kfd and /dev/dri to the container"
         }

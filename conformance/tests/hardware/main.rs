@@ -3,6 +3,7 @@
 mod amd;
 mod coarse;
 mod counts;
+mod finding;
 mod mixed;
 mod residency;
 mod workload;

@@ -7,40 +7,40 @@ use std::{
 };
 
 use wccl::{Backend, Buffer, Communicator, Config, Device, Graph, Operator, SliceMut, Stream};
-use wccl_conformance::job::{Job, Rank};
+use wccl_conformance::job::{Job, Rank, device};
 use wccl_core::tuning::{Reach, Tuning};
 use wccl_rigs::Rig;
 
 use crate::{gpu::on_rig, in_place::steps, one_host::start_each, workout::*};
 
 /// Enough for two ranks, in a size that nothing else has.
-const COUNT: usize = Tuning::of(Reach::Device).graph_register_bytes as usize / 2 + 5 * 1024;
+pub const COUNT: usize = Tuning::of(Reach::Device).graph_register_bytes as usize / 2 + 5 * 1024;
 
-fn rig(part: impl FnOnce(&Rank)) -> Job {
+pub fn rig(part: impl FnOnce(&Rank)) -> Job {
     on_rig(&Job::new(part), Rig::cuda(&[32]))
 }
 
 /// One of two ranks, which sum a buffer in place.
-struct Summer {
-    comm: Communicator,
-    stream: Stream,
-    buffer: Buffer<f32>,
+pub struct Summer {
+    pub comm: Communicator,
+    pub stream: Stream,
+    pub buffer: Buffer<f32>,
 }
 
 impl Summer {
-    fn new(comm: Communicator) -> Self {
+    pub fn new(comm: Communicator) -> Self {
         let (stream, buffer) = (Stream::new(comm.device()), Buffer::zeroed(comm.device(), COUNT));
         Self { stream: stream.unwrap(), buffer: buffer.unwrap(), comm }
     }
 
-    fn capture(&mut self, calls: usize) -> Graph {
+    pub fn capture(&mut self, calls: usize) -> Graph {
         let Self { comm, stream, buffer } = self;
         let call = |_| comm.on(stream).all_reduce(&mut *buffer, Operator::Sum);
         Graph::capture(stream, || (0..calls).try_for_each(call)).unwrap()
     }
 
     /// Replays a graph of one call, or makes the call.
-    fn sum(&mut self, graph: Option<&Graph>, seed: usize) {
+    pub fn sum(&mut self, graph: Option<&Graph>, seed: usize) {
         self.buffer.slice_mut(..).copy_from(&values(2, self.comm.rank(), seed, COUNT)).unwrap();
         match graph {
             // SAFETY: each test keeps the buffer and the communicator of the graphs that it replays.
@@ -50,7 +50,7 @@ impl Summer {
         check("all-reduce", &self.stream, &self.buffer, &sum(2, seed, COUNT));
     }
 
-    fn meet(&self) {
+    pub fn meet(&self) {
         self.comm.on(&self.stream).barrier().and_then(|()| self.comm.synchronize()).unwrap();
     }
 }
@@ -118,19 +118,24 @@ fn silicon_processes_replay_in_place() {
     only_a_replay_is_in_place(&Job::new(sum_once).on_real_gpu(), 2);
 }
 
-/// Waits until this process has so many buffers mapped, its own included.
-#[track_caller]
-fn await_buffers(expected: usize) {
+/// How many GPU buffers of this size the process has mapped, its own included.
+pub fn mapped_buffers(bytes: usize) -> usize {
     let size = |line: &str| {
         let (start, end) = line.split_once(' ')?.0.split_once('-')?;
         Some(usize::from_str_radix(end, 16).ok()? - usize::from_str_radix(start, 16).ok()?)
     };
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let buffers = maps.lines().filter(|line| line.contains("wccl-rig-memory"));
+    buffers.filter(|line| size(line) == Some(bytes.next_multiple_of(4096))).count()
+}
+
+/// Frees memory, which is when a process unmaps, until so many buffers of this size are mapped.
+#[track_caller]
+pub fn await_mapped(bytes: usize, expected: usize) {
     let deadline = Instant::now() + Duration::from_secs(20);
     loop {
-        let maps = fs::read_to_string("/proc/self/maps").unwrap();
-        let buffers = maps.lines().filter(|line| line.contains("wccl-rig-memory"));
-        let found = buffers.filter(|line| size(line) == Some((4 * COUNT).next_multiple_of(4096)));
-        match found.count() {
+        drop(Buffer::<u8>::zeroed(&device(), 1).unwrap());
+        match mapped_buffers(bytes) {
             found if found == expected => return,
             found => assert!(Instant::now() < deadline, "{found} buffers, not {expected}"),
         }
@@ -138,8 +143,13 @@ fn await_buffers(expected: usize) {
     }
 }
 
+#[track_caller]
+fn await_buffers(expected: usize) {
+    await_mapped(4 * COUNT, expected);
+}
+
 /// Runs two ranks. Rank 0 is told of each of these lines of rank 1.
-fn in_turns(job: &Job, lines: &[&str]) {
+pub fn in_turns(job: &Job, lines: &[&str]) {
     let mut ranks = job.start(2, "");
     for line in lines {
         ranks[1].expect(line);
@@ -230,7 +240,7 @@ fn mapping_and_unmapping_break_no_capture_of_either_vendor() {
 }
 
 #[test]
-fn many_captures_leave_nothing_behind() {
+fn many_captures_use_one_mapping_and_leave_nothing_behind() {
     finish_all(&rig(|me| {
         let mut summer = Summer::new(join(me).0);
         for _ in 0..200 {
@@ -238,6 +248,7 @@ fn many_captures_leave_nothing_behind() {
         }
         let graph = summer.capture(1);
         summer.sum(Some(&graph), 0);
+        assert_eq!(mapped_buffers(4 * COUNT), 2, "each capture has made a mapping of its own");
         drop(graph);
         await_buffers(1);
         summer.meet();

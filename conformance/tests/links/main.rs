@@ -9,4 +9,5 @@ mod one_host;
 mod rdma;
 mod registered;
 mod relay;
+mod unmapping;
 mod workout;

@@ -1,7 +1,7 @@
 //! What the matrix cannot ask of the Rust API: typed slices, order between calls, and long runs.
 //!
-//! Each scenario runs on the CPU, on the stand-in GPU at both wave widths and, when asked for by
-//! `--ignored real_gpu`, on a real one.
+//! Each scenario runs on the CPU, on the stand-in GPU at both wave widths, under AMD's HIP runtime
+//! and, when asked for by `--ignored real_gpu`, on a real GPU.
 
 mod allocation;
 mod bad_input;
@@ -80,6 +80,10 @@ fn on_stand_in(wave: u32, scenario: fn(&Device)) {
     Rig::cuda(&[wave]).run(|| scenario(&Device::open(Backend::Cuda, 0).unwrap()));
 }
 
+fn under_hip(scenario: fn(&Device)) {
+    Rig::hip(&["gfx942"]).run(|| scenario(&wccl_conformance::job::real_gpu()));
+}
+
 fn on_real_gpu(scenario: fn(&Device)) {
     scenario(&wccl_conformance::job::real_gpu());
 }
@@ -88,6 +92,7 @@ macro_rules! on_gpus {
     ($($module:ident::$name:ident),* $(,)?) => {
         mod wave32 { $(#[test] fn $name() { crate::on_stand_in(32, crate::$module::$name) })* }
         mod wave64 { $(#[test] fn $name() { crate::on_stand_in(64, crate::$module::$name) })* }
+        mod hip { $(#[test] fn $name() { crate::under_hip(crate::$module::$name) })* }
         mod real_gpu {
             $(#[test] #[ignore = "needs a GPU"] fn $name() { crate::on_real_gpu(crate::$module::$name) })*
         }

@@ -56,7 +56,7 @@ fn run(jobs: Vec<Job>) -> Result<Code> {
         }
     }
     let own = if blocking { lanes.pop() } else { None };
-    let spawn = |lane| wccl::limits::spawn("wccl-join", || run_lane(lane));
+    let spawn = |lane| wccl::limits::spawn_for_caller("wccl-join", || run_lane(lane));
     let threads = lanes.into_iter().map(spawn).collect::<Result<Vec<_>>>()?;
     let Some(own) = own else { return Ok(IN_PROGRESS) };
     let mut outcome = run_lane(own);

@@ -223,6 +223,7 @@ impl Rank {
             .as_ref()
             .map_or(Ok(()), |links| links.fabric.close().and(links.watchdog.finish()));
         drop((engine, connections));
+        self.device.free_unused();
         finished.and(delivered)
     }
 }

@@ -22,8 +22,9 @@ impl Communicator {
     /// Like [`Self::register`], for memory from any allocator.
     ///
     /// # Safety
-    /// The range is on this rank's device, and stays allocated until the registration is dropped.
-    /// If a call on it has failed, it stays so until the peers in this process have closed.
+    /// The range is on this rank's device, and stays allocated until the registration is dropped
+    /// and the calls on it are over. If a call on it has failed, it stays so until the peers in this
+    /// process have closed.
     pub unsafe fn register_raw(&self, start: *mut c_void, bytes: usize) -> Result<Registration> {
         if start.is_null() && bytes > 0 {
             return Err(Error::invalid("the buffer to register is null"));
@@ -41,6 +42,8 @@ impl Communicator {
             || Error::invalid(format_args!("a buffer of {bytes} bytes overflows its size"));
         let end = start.checked_add(bytes as u64).ok_or_else(overflow)?;
         self.status()?;
-        self.connected(|links| Ok(links.fabric.register(start..end, owner)))
+        self.connected(|links| {
+            Ok(links.fabric.register(start..end, owner, self.0.launches.clone()))
+        })
     }
 }

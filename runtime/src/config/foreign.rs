@@ -81,7 +81,11 @@ pub(super) fn translate(name: &str, value: &str) -> Reading<String> {
     let spelt = |number: u32| number.to_string();
     match name {
         "NCCL_DEBUG" => Reading::of(log_level(value)).map(str::to_owned),
-        "NCCL_GRAPH_REGISTER" => flag(value).map(|on| on.to_string()),
+        // On is NCCL's default, and must not lift the bound as ours does.
+        "NCCL_GRAPH_REGISTER" => match flag(value) {
+            Reading { value: Some(true), .. } => Reading::UNSET,
+            other => other.map(|on| on.to_string()),
+        },
         "RCCL_WARP_SPEED_ENABLE" => flag(value).map(|on| if on { "warp" } else { "block" }.into()),
         // An index into RCCL's factors, which go further than ours.
         "RCCL_UNROLL_FACTOR" => amount(value, 0..=2).map(|index| spelt(1 << index)),

@@ -51,7 +51,7 @@ pub struct Config {
     /// The unroll factor: 1, 2 or 4 (`WCCL_UNROLL`).
     pub unroll: Option<u32>,
     /// Whether long calls in a graph register their buffers for as long as it lives
-    /// (`WCCL_GRAPH_REGISTER`). Unset means yes.
+    /// (`WCCL_GRAPH_REGISTER`). Unset means yes, for up to 512 MiB of allocations.
     pub graph_register: Option<bool>,
     /// How long a call, or joining, may wait for a live peer (`WCCL_TIMEOUT`).
     pub timeout: Option<Duration>,

@@ -84,7 +84,8 @@ impl GpuExecutor {
             descriptors.load(&launch.content, &agenda.messages, turn.capture())?;
             match &launch.content {
                 Content::Plan(call) => {
-                    self.launcher.launch_plan(turn, &mut descriptors.work, &call.signature)?
+                    self.launcher.launch_plan(turn, &mut descriptors.work, &call.signature)?;
+                    descriptors.fabric.note_plan_queued();
                 }
                 Content::Messages(_, call) => {
                     self.launcher.launch_batch(turn, descriptors, call.as_ref())?

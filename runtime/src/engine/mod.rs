@@ -119,8 +119,9 @@ impl Descriptors {
         self.may_offer = work.in_place.repeat > 0;
         if self.may_offer {
             let buffers = call.exposed(self.rank, self.agreed.ranks);
-            let capture = capture.filter(|_| self.agreed.registers_in_graphs(&work.task));
-            work.in_place.repeat = self.fabric.offer(&buffers, capture, &mut work.offers).into();
+            let is_long = self.agreed.registers_in_graphs(&work.task);
+            work.in_place.repeat =
+                self.fabric.offer(&buffers, capture, is_long, &mut work.offers).into();
         }
     }
 

@@ -4,7 +4,8 @@ use super::{Device, Memory, MemoryKind, Slice, SliceMut};
 use crate::{Element, Error, Result};
 use std::{fmt, marker::PhantomData, ops::RangeBounds, sync::Arc};
 
-/// Elements in a device's memory. Dropping it lets queued work that uses it finish first.
+/// Elements in a device's memory. Dropping it may wait for the whole GPU, as `hipFree` does, and lets
+/// queued work that uses it finish first.
 pub struct Buffer<T> {
     /// A registration may outlive the buffer.
     pub(crate) memory: Arc<Memory>,
@@ -78,6 +79,15 @@ impl<T: Element> Buffer<T> {
     /// A copy in host memory. Does not wait for streams: synchronize the writer's first.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.slice(..).to_vec()
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        // A registration that is gone may have left it to calls or graphs that are over by now.
+        if Arc::strong_count(&self.memory) > 1 {
+            self.device.free_unused();
+        }
     }
 }
 

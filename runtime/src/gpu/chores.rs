@@ -1,8 +1,8 @@
 //! A thread for what must happen without a call from the program. It runs only while it has work.
 
-use crate::sync::lock;
+use super::without_freeing;
+use crate::{limits, sync::lock};
 use std::{
-    collections::VecDeque,
     sync::{Mutex, Once},
     thread,
     time::{Duration, Instant},
@@ -12,45 +12,55 @@ const PAUSE: Duration = Duration::from_millis(2);
 /// How long the end of the process waits for a chore that is inside the GPU's runtime.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
-/// Returns whether to run again, after a pause.
+/// Does not wait, and returns whether to run again.
 type Chore = Box<dyn FnMut() -> bool + Send>;
 
 struct Chores {
-    waiting: VecDeque<Chore>,
+    waiting: Vec<Chore>,
     has_thread: bool,
     is_exiting: bool,
 }
 
 static CHORES: Mutex<Chores> =
-    Mutex::new(Chores { waiting: VecDeque::new(), has_thread: false, is_exiting: false });
+    Mutex::new(Chores { waiting: Vec::new(), has_thread: false, is_exiting: false });
 
 /// Runs `chore` until it returns false. This neither waits nor calls the GPU's runtime.
-pub(super) fn add(chore: impl FnMut() -> bool + Send + 'static) {
+pub(crate) fn add(chore: impl FnMut() -> bool + Send + 'static) {
     static AT_EXIT: Once = Once::new();
     // SAFETY: it takes a plain function.
     AT_EXIT.call_once(|| _ = unsafe { libc::atexit(stop) });
+    queue(vec![Box::new(chore)]);
+}
+
+fn queue(more: Vec<Chore>) {
     let mut chores = lock(&CHORES);
-    chores.waiting.push_back(Box::new(chore));
-    if !chores.has_thread && !chores.is_exiting {
+    chores.waiting.extend(more);
+    if !chores.has_thread && !chores.is_exiting && !chores.waiting.is_empty() {
         // Should that fail, the next chore tries again.
-        chores.has_thread = thread::Builder::new().name("wccl-chores".into()).spawn(run).is_ok();
+        chores.has_thread = limits::spawn("wccl-chores", run).is_ok();
     }
+}
+
+/// Gives each chore a turn on this thread.
+pub(super) fn catch_up() {
+    static ROUND: Mutex<()> = Mutex::new(());
+    let _round = lock(&ROUND);
+    let mut due = std::mem::take(&mut lock(&CHORES).waiting);
+    without_freeing(|| due.retain_mut(|chore| chore()));
+    queue(due);
 }
 
 fn run() {
-    while let Some(mut chore) = next() {
-        if chore() {
-            lock(&CHORES).waiting.push_back(chore);
-            thread::sleep(PAUSE);
-        }
+    while goes_on() {
+        catch_up();
+        thread::sleep(PAUSE);
     }
 }
 
-fn next() -> Option<Chore> {
+fn goes_on() -> bool {
     let mut chores = lock(&CHORES);
-    let next = if chores.is_exiting { None } else { chores.waiting.pop_front() };
-    chores.has_thread = next.is_some();
-    next
+    chores.has_thread = !chores.is_exiting && !chores.waiting.is_empty();
+    chores.has_thread
 }
 
 /// Keeps chores out of a runtime that is taking itself apart.

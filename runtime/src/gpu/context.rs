@@ -3,6 +3,7 @@
 use super::{
     driver::{Context, Driver, abi::*, text_of},
     kernel::Modules,
+    loans::Loans,
     release::Releases,
     turnstile::Turnstile,
 };
@@ -11,7 +12,7 @@ use std::{
     ffi::{c_char, c_int},
     fmt::Display,
     marker::PhantomData,
-    sync::Mutex,
+    sync::{Mutex, atomic::AtomicUsize},
 };
 use wccl_core::arch::{Architecture, Vendor};
 
@@ -111,10 +112,13 @@ pub(super) struct Gpu {
     pub architecture: &'static Architecture,
     pub modules: Modules,
     pub releases: Releases,
+    pub loans: Loans,
     /// Carries our own copies and fills, so that they never wait for a stream of the caller's.
     pub service: RawStream,
     /// How many streams have been seen to run kernels at once.
-    pub side_by_side: Mutex<usize>,
+    pub side_by_side: AtomicUsize,
+    /// How many streams from `Stream::new` take their hardware queues from the runtime's pool.
+    pub pooled_streams: AtomicUsize,
     pub turnstile: Turnstile,
 }
 
@@ -131,7 +135,8 @@ impl Gpu {
         let architecture = info.row()?;
         let mut context = Context::default();
         driver.check(driver.vendor.context(handle, &mut context), "open the device")?;
-        let (modules, releases, service, side_by_side, turnstile) = Default::default();
+        let (modules, releases, loans, service) = Default::default();
+        let (side_by_side, pooled_streams, turnstile) = Default::default();
         let mut gpu = Self {
             driver,
             index,
@@ -141,8 +146,10 @@ impl Gpu {
             architecture,
             modules,
             releases,
+            loans,
             service,
             side_by_side,
+            pooled_streams,
             turnstile,
         };
         // HIP has separate hardware queues for each priority, so no spinning kernel blocks it.

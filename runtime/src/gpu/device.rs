@@ -21,7 +21,7 @@ impl Backend {
     fn search() -> Result<Self> {
         let mut failure = None;
         let mut backends = [Self::Hip, Self::Cuda];
-        backends.sort_by_cached_key(|&backend| !Library::is_loaded(backend));
+        backends.sort_by_cached_key(|&backend| Library::loaded(backend).is_none());
         for backend in backends {
             match Device::count(backend) {
                 Ok(0) => {}

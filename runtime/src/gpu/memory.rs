@@ -60,11 +60,12 @@ impl Memory {
         Self { address, host: None, bytes, origin: Origin::Lent { _owner: owner } }
     }
 
-    /// Drops it without waiting, and without need of a later call to finish the job.
-    pub fn release_soon(mut self) {
-        if let Origin::Runtime(gpu, release) = &mut self.origin {
-            release.take().into_iter().for_each(|release| gpu.release_soon(release));
+    /// Keeps `witness` until the runtime has taken this import back.
+    pub fn outlived_by(mut self, witness: Arc<dyn Send + Sync>) -> Self {
+        if let Origin::Runtime(_, Some(release)) = &mut self.origin {
+            release.owner = Some(Arc::new((release.owner.take(), witness)));
         }
+        self
     }
 
     fn on_heap(bytes: usize) -> Result<Self> {
@@ -107,7 +108,7 @@ impl Drop for Memory {
             // SAFETY: allocated with this layout in `on_heap`.
             Origin::Heap(layout) => unsafe { std::alloc::dealloc(self.address as _, *layout) },
             Origin::Runtime(gpu, release) => {
-                release.take().into_iter().for_each(|r| gpu.release(r))
+                release.take().into_iter().for_each(|r| gpu.release(r, self.bytes))
             }
             Origin::Lent { .. } => {}
         }
@@ -115,7 +116,7 @@ impl Drop for Memory {
 }
 
 fn release(function: unsafe extern "C" fn(*mut c_void) -> Code, address: *mut c_void) -> Release {
-    Release { function, address: address as usize, _owner: None }
+    Release { function, address: address as usize, owner: None }
 }
 
 impl Device {
@@ -126,11 +127,10 @@ impl Device {
             let message = format!("{self} has no fine-grained memory for peers to write");
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        gpu.release_if_idle();
         let (mut address, size, api) = (null_mut(), bytes.max(1), &gpu.driver.api);
         let place = if kind == MemoryKind::Pinned { "pinned host" } else { "GPU" };
         // SAFETY: the only pointer is to a local.
-        gpu.call(format_args!("allocate {bytes} bytes of {place} memory"), |driver| unsafe {
+        let mut attempt = |driver: &Driver| unsafe {
             match kind {
                 MemoryKind::Device => (api.allocate)(&mut address, size),
                 MemoryKind::Shareable => {
@@ -139,6 +139,17 @@ impl Device {
                 MemoryKind::Pinned => {
                     (api.allocate_host)(&mut address, size, driver.vendor.constants().coherent_host)
                 }
+            }
+        };
+        gpu.call(format_args!("allocate {bytes} bytes of {place} memory"), |driver| {
+            match attempt(driver) {
+                // Waiting for the GPU is better than failing.
+                OUT_OF_MEMORY => {
+                    driver.vendor.take_error(OUT_OF_MEMORY);
+                    gpu.free_unused();
+                    attempt(driver)
+                }
+                code => code,
             }
         })?;
         if kind == MemoryKind::Pinned {
@@ -166,13 +177,12 @@ impl Device {
             let origin = Origin::Lent { _owner: owner };
             return Ok(Memory { address: start as u64, host: Some(start as usize), bytes, origin });
         };
-        gpu.release_if_idle();
         // SAFETY: the caller's promise.
         gpu.call(format_args!("pin {bytes} bytes of host memory"), |driver| unsafe {
             (driver.api.register_host)(start.cast(), bytes, HOST_PORTABLE_MAPPED)
         })?;
         let undo = release(gpu.driver.api.unregister_host, start.cast());
-        Memory::mapped(gpu, Release { _owner: Some(owner), ..undo }, bytes)
+        Memory::mapped(gpu, Release { owner: Some(owner), ..undo }, bytes)
     }
 
     /// The start and size of the GPU allocation that holds `address`.

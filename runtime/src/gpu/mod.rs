@@ -4,13 +4,15 @@
 
 mod buffer;
 mod capture;
-mod chores;
+pub(crate) mod chores;
 mod context;
 mod device;
 mod driver;
 mod event;
 mod graph;
 mod kernel;
+mod launches;
+mod loans;
 mod memory;
 mod order;
 mod release;
@@ -19,6 +21,7 @@ mod slice;
 mod stage;
 mod stream;
 mod survey;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -31,8 +34,11 @@ pub use device::Device;
 pub(crate) use driver::abi::IpcHandle;
 pub use graph::Graph;
 pub use kernel::{Grid, Kernel};
+pub(crate) use launches::{Launches, Mark};
+pub(crate) use loans::{Loan, Purpose};
 pub(crate) use memory::{Memory, MemoryKind};
-pub(crate) use order::{Launches, Order, Turn};
+pub(crate) use order::{Order, Turn};
+pub(crate) use release::without_freeing;
 pub use slice::{Slice, SliceMut};
 pub use stream::Stream;
 pub use survey::{FoundGpu, Runtime};

@@ -6,41 +6,24 @@
 //! us, and launches inside the graph follow each other directly.
 
 use super::{
-    Capture, Device, Grid, Kernel, Stream,
+    Capture, Device, Grid, Kernel, Launches, Stream,
     context::{Entered, Gpu},
     driver::abi::*,
-    event::Event,
     stage::Stage,
+    tail::Tails,
     turnstile::Pass,
 };
-use crate::{Error, ErrorKind, Result};
-use std::{
-    ptr::{null, null_mut},
-    sync::Arc,
-    time::{Duration, Instant},
-};
-
-/// A capture is never reported as over, so only the latest few are remembered. One that comes back
-/// after being forgotten gets a second pair of event nodes.
-const REMEMBERED_CAPTURES: usize = 8;
+use crate::Result;
+use std::time::{Duration, Instant};
 
 /// A stream that has launched this lately is taken to have its hardware queue still.
 const LATELY: Duration = Duration::from_micros(100);
-
-/// Our latest launch in a capture.
-#[derive(Clone, Copy)]
-struct Tail {
-    capture: u64,
-    stream: RawStream,
-    launch: RawNode,
-    record: RawNode,
-}
 
 /// The order of one communicator's launches.
 pub(crate) struct Order {
     gpu: &'static Gpu,
     launches: Launches,
-    tails: Vec<Tail>,
+    tails: Tails,
     stage: Stage,
     /// Where and when the last eager turn ended, if the turnstile is on.
     last_turn: Option<(RawStream, Instant)>,
@@ -49,9 +32,8 @@ pub(crate) struct Order {
 impl Order {
     pub fn new(device: &Device) -> Result<Self> {
         let (gpu, stage) = (device.require_gpu()?, Stage::new(device)?);
-        let launches = Launches(Arc::new(Event::new(gpu)?));
-        gpu.watch_launches(launches.0.raw);
-        let tails = Vec::with_capacity(REMEMBERED_CAPTURES);
+        let (launches, tails) = (Launches::new(gpu)?, Tails::new(device)?);
+        gpu.watch_launches(&launches);
         Ok(Self { gpu, launches, tails, stage, last_turn: None })
     }
 
@@ -65,7 +47,6 @@ impl Order {
             order: self,
             stream,
             capture,
-            tail: None,
             is_next: true,
             begun: None,
             _pass: pass,
@@ -90,21 +71,7 @@ impl Order {
 
 impl Drop for Order {
     fn drop(&mut self) {
-        self.gpu.forget_launches(self.launches.0.raw);
-    }
-}
-
-/// Every launch and replay that an [`Order`] has seen so far.
-#[derive(Clone)]
-pub(crate) struct Launches(Arc<Event>);
-
-impl Launches {
-    pub fn wait(&self) -> Result<()> {
-        self.0.wait()
-    }
-
-    pub fn are_done(&self) -> Result<bool> {
-        self.0.is_done()
+        self.gpu.forget_launches(&self.launches);
     }
 }
 
@@ -113,7 +80,6 @@ pub(crate) struct Turn<'a> {
     order: &'a mut Order,
     stream: &'a Stream,
     capture: Option<Capture>,
-    tail: Option<usize>,
     /// Whether only stream order stands between the last kernel and the next.
     is_next: bool,
     /// The event of memory that has been staged for the next launch.
@@ -141,68 +107,40 @@ impl Turn<'_> {
     /// As for [`Kernel::launch`].
     pub unsafe fn launch<A>(&mut self, kernel: &Kernel, grid: Grid, argument: &A) -> Result<()> {
         let grid = Grid { early: grid.early && self.is_next, ..grid };
-        let done = self.capture.is_none().then_some(self.order.launches.0.raw);
-        let events = [self.begun, done];
+        let (launches, stream) = (&self.order.launches, self.stream.raw);
+        let done = self.capture.is_none().then_some(launches.event());
+        let cutoff = (done.is_some() && self.begun.is_none()).then(|| launches.take_cutoff());
+        let cutoff = cutoff.flatten();
+        let begun = cutoff.as_ref().map_or(self.begun, |cutoff| Some(cutoff.event.raw));
         let _launching = self.order.gpu.launching();
         // SAFETY: the caller's promise, and the device is current.
-        unsafe { kernel.launch_here(self.stream.raw, grid, argument, events) }?;
+        unsafe { kernel.launch_here(stream, grid, argument, [begun, done]) }?;
+        cutoff.inspect(|cutoff| cutoff.note_recorded());
         (self.is_next, self.begun) = (true, None);
-        self.capture.map_or(Ok(()), |capture| self.move_record_node(capture))
+        let Some(capture) = &self.capture else { return Ok(()) };
+        // SAFETY: it is this stream's capture, and the device is current.
+        unsafe { self.order.tails.advance(capture, stream, launches.event()) }
     }
 
     fn wait_for_earlier_launches(&mut self) -> Result<()> {
         let (driver, stream) = (self.order.gpu.driver, self.stream.raw);
-        let latest = self.order.launches.0.raw;
-        let id = self.capture.map(|capture| capture.id);
-        self.tail = self.order.tails.iter().position(|tail| Some(tail.capture) == id);
+        let latest = self.order.launches.event();
         // SAFETY: the stream and the event are alive, and so is a node of a capture under way.
         let code = unsafe {
-            match self.tail.map(|index| self.order.tails[index]) {
-                None if id.is_none() => (driver.api.wait_event)(stream, latest, 0),
-                None => {
+            match self.capture.map(|capture| self.order.tails.of(&capture)) {
+                None => (driver.api.wait_event)(stream, latest, 0),
+                Some(None) => {
                     self.is_next = false;
                     driver.vendor.capture_wait(driver, stream, latest)
                 }
-                Some(tail) if tail.stream == stream => SUCCESS,
-                Some(mut tail) => {
+                Some(Some(tail)) if tail.stream == stream => SUCCESS,
+                Some(Some(mut tail)) => {
                     self.is_next = false;
-                    (driver.api.update_capture)(
-                        stream,
-                        &mut tail.launch,
-                        1,
-                        ADD_CAPTURE_DEPENDENCIES,
-                    )
+                    (driver.api.update_capture)(stream, &mut tail.tip, 1, ADD_CAPTURE_DEPENDENCIES)
                 }
             }
         };
         driver.check(code, "order a launch after the communicator's last")
-    }
-
-    /// Makes the graph's one record node follow the launch just captured.
-    fn move_record_node(&mut self, capture: Capture) -> Result<()> {
-        const ACTION: &str = "mark the end of a captured launch";
-        let (driver, stream) = (self.order.gpu.driver, self.stream.raw);
-        let (launch, tails) = (last_captured(self.order.gpu, stream)?, &mut self.order.tails);
-        let (api, graph) = (&driver.api, capture.graph);
-        if let Some(tail) = self.tail.map(|index| &mut tails[index]) {
-            // SAFETY: all three nodes are in the graph under capture.
-            unsafe {
-                driver.check((api.remove_edges)(graph, &tail.launch, &tail.record, 1), ACTION)?;
-                driver.check((api.add_edges)(graph, &launch, &tail.record, 1), ACTION)?;
-            }
-            (tail.stream, tail.launch) = (stream, launch);
-            return Ok(());
-        }
-        let (mut record, latest) = (RawNode::default(), self.order.launches.0.raw);
-        // SAFETY: the node is in the graph under capture, and the event is alive.
-        let code = unsafe { (api.add_record_node)(&mut record, graph, &launch, 1, latest) };
-        driver.check(code, ACTION)?;
-        if tails.len() == REMEMBERED_CAPTURES {
-            tails.remove(0);
-        }
-        self.tail = Some(tails.len());
-        tails.push(Tail { capture: capture.id, stream, launch, record });
-        Ok(())
     }
 }
 
@@ -213,26 +151,4 @@ impl Drop for Turn<'_> {
             self.order.last_turn = Some((self.stream.raw, Instant::now()));
         }
     }
-}
-
-/// The node of the kernel that `stream` has just captured.
-fn last_captured(gpu: &Gpu, stream: RawStream) -> Result<RawNode> {
-    let (mut status, mut tips, mut count) = (NOT_CAPTURING, null(), 0);
-    // SAFETY: the stream is alive, and the other pointers are to locals.
-    let code = unsafe {
-        (gpu.driver.api.capture_info)(
-            stream,
-            &mut status,
-            null_mut(),
-            null_mut(),
-            &mut tips,
-            &mut count,
-        )
-    };
-    gpu.driver.check(code, "find the captured launch")?;
-    if count != 1 {
-        return Err(Error::new(ErrorKind::Gpu, format!("a captured launch left {count} nodes")));
-    }
-    // SAFETY: the runtime's list of one node, valid until the stream next changes.
-    Ok(unsafe { *tips })
 }

@@ -6,7 +6,10 @@
 use super::{Device, Grid, Kernel, Memory, MemoryKind, Stream};
 use crate::{Backend, Error, ErrorKind, Result, sync::lock};
 use std::{
-    sync::atomic::{AtomicU32, Ordering},
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -27,15 +30,18 @@ impl Device {
     #[doc(hidden)]
     pub fn prove_side_by_side(&self, ranks: usize) -> Result<()> {
         let Some(gpu) = self.gpu.filter(|_| ranks > 1) else { return Ok(()) };
-        let mut proven = lock(&gpu.side_by_side);
-        if *proven == 0 && self.backend() == Backend::Cuda {
+        static PROVING: Mutex<()> = Mutex::new(());
+        let _proving = lock(&PROVING);
+        let mut proven = gpu.side_by_side.load(Ordering::Relaxed);
+        if proven == 0 && self.backend() == Backend::Cuda {
             gpu.turnstile.switch_on();
             self.open_queues()?;
         }
-        if *proven < ranks {
-            *proven = (*proven).max(self.count_side_by_side(ranks)?);
+        if proven < ranks {
+            proven = proven.max(self.count_side_by_side(ranks)?);
+            gpu.side_by_side.store(proven, Ordering::Relaxed);
         }
-        if *proven >= ranks {
+        if proven >= ranks {
             return Ok(());
         }
         let setting = gpu.driver.vendor.constants().queue_setting;
@@ -45,11 +51,6 @@ impl Device {
              set {setting}={wanted} before the program starts, or use fewer ranks on one GPU"
         );
         Err(Error::new(ErrorKind::InvalidUsage, message))
-    }
-
-    /// Whether ranks of this process have come to share this GPU.
-    pub(crate) fn is_shared_by_ranks(&self) -> bool {
-        self.gpu.is_some_and(|gpu| *lock(&gpu.side_by_side) > 1)
     }
 
     /// A rank's first kernel in a queue that has never been used may wait for its peers' to end.
@@ -100,7 +101,7 @@ impl Meeting {
         Ok(Self {
             kernel: device.kernel("sharing", "wccl_attend")?,
             grid: Grid::new(1, device.require_gpu()?.info.wave_width),
-            streams: (0..guests).map(|_| Stream::new(device)).collect::<Result<_>>()?,
+            streams: (0..guests).map(|_| Stream::pooled(device, 0)).collect::<Result<_>>()?,
             memory: device.allocate(MemoryKind::Pinned, 4 * (1 + guests))?,
         })
     }

@@ -7,36 +7,65 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    Borrowed,
+    Ours,
+    /// Ours, and one of the GPU's `pooled_streams`.
+    Counted,
+}
+
 /// A HIP or CUDA stream. On the CPU it is null, and work is complete when a call returns.
 #[derive(Debug)]
 pub struct Stream {
     pub(super) raw: RawStream,
     device: Device,
-    owned: bool,
+    origin: Origin,
     /// We made it, and have launched no collective or graph on it.
     is_new: AtomicBool,
 }
 
 impl Stream {
     /// A new stream that does not synchronize with the null stream.
+    ///
+    /// Ranks that share a GPU would hang in a shared hardware queue. So under HIP, streams beyond
+    /// one for each such rank get a queue of their own, which HIP does order with the null stream.
     pub fn new(device: &Device) -> Result<Self> {
-        Self::with_priority(device, 0)
+        let Some(gpu) = device.gpu else { return Ok(Self::null(device)) };
+        let (sharers, own_queue) = (gpu.side_by_side.load(Relaxed), gpu.driver.vendor.own_queue());
+        let room = if sharers > 1 && own_queue.is_some() { sharers } else { usize::MAX };
+        let count = |others| (others < room).then_some(others + 1);
+        let is_pooled = gpu.pooled_streams.fetch_update(Relaxed, Relaxed, count).is_ok();
+        if let Some(create) = own_queue.filter(|_| !is_pooled) {
+            return Self::apart(device, create);
+        }
+        let stream = Self::pooled(device, 0);
+        let mut stream = stream.inspect_err(|_| _ = gpu.pooled_streams.fetch_sub(1, Relaxed))?;
+        stream.origin = Origin::Counted;
+        Ok(stream)
     }
 
     /// A new stream whose kernels get free compute units first.
     #[doc(hidden)]
     pub fn urgent(device: &Device) -> Result<Self> {
-        Self::with_priority(device, HIGH_PRIORITY)
+        Self::pooled(device, HIGH_PRIORITY)
     }
 
-    fn with_priority(device: &Device, priority: i32) -> Result<Self> {
+    /// A stream like those that the program makes.
+    pub(super) fn pooled(device: &Device, priority: i32) -> Result<Self> {
         let Some(gpu) = device.gpu else { return Ok(Self::null(device)) };
-        Ok(Self {
-            raw: gpu.create_stream(priority)?,
-            device: device.clone(),
-            owned: true,
-            is_new: true.into(),
-        })
+        let raw = gpu.create_stream(priority)?;
+        Ok(Self { raw, device: device.clone(), origin: Origin::Ours, is_new: true.into() })
+    }
+
+    fn apart(device: &Device, create: CreateWithMask) -> Result<Self> {
+        let (gpu, mut raw) = (device.require_gpu()?, RawStream::default());
+        let every_unit = vec![u32::MAX; gpu.info.compute_units.div_ceil(32) as usize];
+        // SAFETY: the pointers are to locals, and the length is that of the mask.
+        gpu.call("create a stream with a hardware queue of its own", |_| unsafe {
+            create(&mut raw, every_unit.len() as u32, every_unit.as_ptr())
+        })?;
+        Ok(Self { raw, device: device.clone(), origin: Origin::Ours, is_new: true.into() })
     }
 
     /// The device's null stream. Ranks that share a GPU need a stream each instead.
@@ -44,7 +73,7 @@ impl Stream {
         Self {
             raw: RawStream::default(),
             device: device.clone(),
-            owned: false,
+            origin: Origin::Borrowed,
             is_new: false.into(),
         }
     }
@@ -55,7 +84,7 @@ impl Stream {
     /// `raw` is null, or a stream of `device` that outlives the result.
     pub unsafe fn from_raw(device: &Device, raw: *mut c_void) -> Self {
         let raw = if device.is_cpu() { RawStream::default() } else { RawStream(raw) };
-        Self { raw, device: device.clone(), owned: false, is_new: false.into() }
+        Self { raw, device: device.clone(), origin: Origin::Borrowed, is_new: false.into() }
     }
 
     /// The `hipStream_t` or `cudaStream_t`.
@@ -133,7 +162,8 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if let Some(gpu) = self.device.gpu.filter(|_| self.owned) {
+        if let Some(gpu) = self.device.gpu.filter(|_| self.origin != Origin::Borrowed) {
+            gpu.pooled_streams.fetch_sub((self.origin == Origin::Counted).into(), Relaxed);
             // SAFETY: we created it. The runtime lets its queued work finish.
             let _ = gpu.call("destroy a stream", |driver| unsafe {
                 (driver.api.destroy_stream)(self.raw)

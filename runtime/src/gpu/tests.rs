@@ -235,6 +235,46 @@ gpu_tests! {
         assert!(device.allocation_of(address).is_err());
     }
 
+    fn a_waiting_thread_holds_up_no_launch_and_no_drop_and_waits_for_no_later_launch(device) {
+        let mut guests = Guests::new(device);
+        let buffer = Buffer::<u8>::zeroed(device, 16).unwrap();
+        guests.launch(0, 0).unwrap();
+        guests.await_arrival(0);
+        let launches = guests.order.launches();
+        let waiting = std::thread::spawn(move || launches.wait().unwrap());
+        std::thread::sleep(Duration::from_millis(100));
+        drop(buffer);
+        guests.launch(1, 1).unwrap();
+        assert!(!waiting.is_finished());
+        // Should that thread have begun late, it waits for kernel 1 too, but never for the newest.
+        let mut newest = 1;
+        eventually("the wait ends", || {
+            guests.word(2 * newest - 1).store(1, Ordering::Relaxed);
+            guests.await_arrival(newest);
+            std::thread::sleep(Duration::from_millis(50));
+            newest += 1;
+            guests.launch(newest as u64, 0).unwrap();
+            waiting.is_finished()
+        });
+        (0..=newest).for_each(|guest| guests.word(2 * guest + 1).store(1, Ordering::Relaxed));
+        guests.order.launches().wait().unwrap();
+    }
+
+    fn allocating_frees_nothing_that_was_put_off(device) {
+        let mut guests = Guests::new(device);
+        let buffer = Buffer::<u8>::zeroed(device, 4 << 20).unwrap();
+        let address = buffer.as_ptr() as u64;
+        guests.launch(0, 0).unwrap();
+        drop(buffer);
+        guests.expect_one_at_a_time(1);
+        let other = Buffer::<u8>::zeroed(device, 16).unwrap();
+        guests.stage(0, 0, 4 << 20);
+        guests.expect_one_at_a_time(1);
+        assert_eq!(device.allocation_of(address).unwrap(), (address, 4 << 20));
+        drop(other);
+        assert!(device.allocation_of(address).is_err());
+    }
+
     fn memory_comes_and_goes_during_a_capture(device) {
         let mut guests = Guests::new(device);
         guests.launch(0, 0).unwrap();
@@ -296,6 +336,58 @@ fn a_gpu_without_kernels_is_named_with_those_that_have_them() {
         let error = Device::current(None).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         assert!(["sm_61", "sm_75"].iter().all(|name| error.to_string().contains(name)), "{error}");
+    });
+}
+
+#[test]
+fn a_graph_under_hip_stays_one_chain_with_one_record() {
+    use driver::{Library, abi::*};
+    type Edges = unsafe extern "C" fn(RawGraph, *mut RawNode, *mut RawNode, *mut usize) -> Code;
+    type Kind = unsafe extern "C" fn(RawNode, *mut u32) -> Code;
+    const KERNEL: u32 = 0;
+    const WAIT: u32 = 6;
+    const RECORD: u32 = 7;
+    Rig::hip(&["gfx1151"]).run(|| {
+        let device = Device::open(Backend::Hip, 0).unwrap();
+        let (mut guests, hip) = (Guests::new(&device), Library::loaded(Backend::Hip).unwrap());
+        let graph = guests.capture(|guests| {
+            let mut seen = Vec::new();
+            for guest in [0, 2, 4] {
+                guests.launch(guest, 0)?;
+                seen.push(tail::last_captured(device.require_gpu()?, guests.streams[0].raw)?);
+                let arrived = guests.words.address() + 8 * (guest + 1);
+                let theirs = Attendance { arrived, dismissed: arrived + 4 };
+                // SAFETY: the kernel's own argument, and the test drains its launches.
+                unsafe { guests.kernel.launch(&guests.streams[0], Grid::new(1, 32), &theirs) }?;
+            }
+            let graph = Capture::on(device.require_gpu()?, guests.streams[0].raw)?.unwrap().graph;
+            let ([mut from, mut to], mut count) = ([[RawNode::default(); 32]; 2], 32);
+            // SAFETY: the signatures in HIP's header, and the lists have room for `count` nodes.
+            let kind = unsafe {
+                let edges: Edges = hip.function(&[(Backend::Hip, "hipGraphGetEdges")])?;
+                assert_eq!(edges(graph, from.as_mut_ptr(), to.as_mut_ptr(), &mut count), SUCCESS);
+                hip.function::<Kind>(&[(Backend::Hip, "hipGraphNodeGetType")])?
+            };
+            let (from, to) = (&from[..count], &to[..count]);
+            let root = from.iter().find(|node| !to.contains(node)).copied();
+            let next = |node: &RawNode| Some(to[from.iter().position(|it| it == node)?]);
+            let chain = Vec::from_iter(std::iter::successors(root, next));
+            assert_eq!(chain.len(), count + 1, "the graph forks");
+            let kinds = chain.iter().map(|&node| {
+                let mut found = u32::MAX;
+                // SAFETY: a node of the graph, and a local.
+                assert_eq!(unsafe { kind(node, &mut found) }, SUCCESS);
+                found
+            });
+            let expected = [&[WAIT][..], &[KERNEL; 5], &[RECORD, KERNEL, KERNEL]].concat();
+            assert_eq!(Vec::from_iter(kinds), expected);
+            // An event that the program captured after a call stands for that call still.
+            assert_eq!(seen, [chain[1], chain[3], chain[7]]);
+            Ok(())
+        });
+        guests.replay(&graph, 1);
+        guests.word(11).store(1, Ordering::Relaxed);
+        guests.expect_one_at_a_time(5);
     });
 }
 

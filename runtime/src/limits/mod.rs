@@ -103,8 +103,16 @@ impl Started {
     }
 }
 
-/// Starts a thread.
+/// Starts a thread. It frees no GPU memory, which would hold up launches at an unforeseen moment.
 pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    spawn_for_caller(name, || crate::gpu::without_freeing(work))
+}
+
+/// Starts a thread that makes calls on the program's behalf.
+pub fn spawn_for_caller<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<JoinHandle<T>> {

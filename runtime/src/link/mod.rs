@@ -24,7 +24,13 @@ use wccl_core::{
 
 use self::{arena::Arena, join::Joining, network::Network, proxy::Way, registration::Registry};
 pub use self::{rdma::describe_rdma, registration::Registration};
-use crate::{Device, Result, Transport, bootstrap::Mesh, config::Settings, gpu::Capture, log};
+use crate::{
+    Device, Result, Transport,
+    bootstrap::Mesh,
+    config::Settings,
+    gpu::{Capture, Launches},
+    log,
+};
 
 /// How much of a bulk slot a test transfer fills: all of the smallest.
 const PROOF_BYTES: usize = 256;
@@ -68,7 +74,7 @@ impl Fabric {
             false => Some(Network::connect(mesh, device, settings, &routes, mirrored)?),
         };
         let direct = routes.reach()? <= Reach::Cpu && arena.agreement.all_pairs();
-        let (token, graphs) = (routes.cards[0].token, settings.graph_register.unwrap_or(true));
+        let (token, graphs) = (routes.cards[0].token, settings.graph_register);
         let registry = direct.then(|| Registry::start(mesh, device, token, graphs)).transpose()?;
         let fabric = Self { network, arena, registry, transports };
         for &transport in Transport::ALL {
@@ -152,25 +158,38 @@ impl Fabric {
     }
 
     /// Fills in how each peer addresses what it reads and what it writes of this rank's buffers, if
-    /// all of them can use those in place. With a capture, they are registered for its graph.
+    /// all of them can use those in place. A captured call that `is_long` registers them for its graph.
     #[inline]
     pub fn offer(
         &self,
         buffers: &[Range<u64>; 2],
         capture: Option<&Capture>,
+        is_long: bool,
         offers: &mut [Offer; MAX_PORTS],
     ) -> bool {
         let Some(registry) = &self.registry else { return false };
-        match capture.filter(|_| registry.serves_graphs) {
-            Some(capture) => registry.offer_in_graph(capture, buffers, offers),
+        match capture {
+            Some(capture) => registry.offer_in_graph(capture, is_long, buffers, offers),
             None => registry.offer(buffers, offers),
         }
     }
 
+    /// To be called once a plan has been launched on a GPU, or has ended on the CPU. Until then the
+    /// buffers that it offers stay mapped, whatever another thread deregisters.
+    #[inline]
+    pub fn note_plan_queued(&self) {
+        self.registry.iter().for_each(|registry| registry.note_queued());
+    }
+
     /// Asks the peers to map `range`, which `owner` keeps valid.
-    pub fn register(&self, range: Range<u64>, owner: Option<Arc<dyn Send + Sync>>) -> Registration {
+    pub fn register(
+        &self,
+        range: Range<u64>,
+        owner: Option<Arc<dyn Send + Sync>>,
+        launches: Option<Launches>,
+    ) -> Registration {
         let registry = self.registry.as_ref().filter(|_| !range.is_empty());
-        registry.map_or_else(Registration::unused, |registry| registry.add(range, owner))
+        registry.map_or_else(Registration::unused, |registry| registry.add(range, owner, launches))
     }
 
     /// Whether what was written for `peer` before `since` has left this host.

@@ -162,6 +162,9 @@ impl Runner {
         if self.stages.iter().any(|&stage| stage != Stage::Done) {
             return Ok(moved);
         }
+        if self.descriptors.may_offer && matches!(launch.content, Content::Plan(_)) {
+            self.descriptors.fabric.note_plan_queued();
+        }
         if let Some((ticket, _)) = ticket.filter(|&(_, last)| last == self.launch) {
             lines.leave(ticket);
         }

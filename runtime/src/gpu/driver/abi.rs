@@ -60,6 +60,9 @@ pub struct IpcHandle(pub [u8; 64]);
 #[repr(C)]
 pub struct Uuid(pub [u8; 16]);
 
+/// Makes a stream that runs on the compute units of a mask with so many words.
+pub type CreateWithMask = unsafe extern "C" fn(*mut RawStream, u32, *const u32) -> Code;
+
 pub type Destructor = Option<unsafe extern "C" fn(*mut c_void)>;
 
 /// Declares a struct of function pointers, and `load`, which takes them from a library.

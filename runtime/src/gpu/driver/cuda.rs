@@ -2,10 +2,7 @@
 
 use super::{Constants, Context, Driver, Library, RawLaunch, Vendor, abi::*};
 use crate::Result;
-use std::{
-    ffi::{c_char, c_int, c_void},
-    path::PathBuf,
-};
+use std::ffi::{c_char, c_int, c_void};
 
 const COMPUTE_MAJOR: Attribute = Attribute(75);
 const COMPUTE_MINOR: Attribute = Attribute(76);
@@ -46,10 +43,6 @@ function_table!(Cuda {
         (*const LaunchConfig, RawFunction, *mut *mut c_void, *mut *mut c_void);
 });
 
-pub fn paths() -> Vec<PathBuf> {
-    vec!["libcuda.so.1".into()]
-}
-
 pub fn load(library: &Library) -> Result<Box<dyn Vendor>> {
     Ok(Box::new(Cuda::load(library)?))
 }
@@ -64,6 +57,7 @@ impl Vendor for Cuda {
             coherent_host: HOST_PORTABLE_MAPPED,
             launch_list_end: 0,
             queue_setting: "CUDA_DEVICE_MAX_CONNECTIONS",
+            locks_awaited_events: false,
         }
     }
 

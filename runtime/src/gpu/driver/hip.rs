@@ -1,10 +1,9 @@
 //! What is particular to the HIP runtime. Numbers and layouts hold for ROCm 6 and 7.
 
-use super::{Constants, Context, Driver, Library, RawLaunch, Vendor, abi::*, text_of};
+use super::{Constants, Context, Driver, GraphEdits, Library, RawLaunch, Vendor, abi::*, text_of};
 use crate::{Backend, Result};
 use std::{
     ffi::{c_char, c_int, c_void},
-    path::PathBuf,
     ptr::{null, null_mut},
 };
 
@@ -24,6 +23,7 @@ pub const CONSTANTS: Constants = Constants {
     coherent_host: HOST_PORTABLE_MAPPED | HOST_COHERENT,
     launch_list_end: 3,
     queue_setting: "GPU_MAX_HW_QUEUES",
+    locks_awaited_events: true,
 };
 
 /// `hipDeviceProp_tR0600`, of which only the architecture's name is read.
@@ -42,6 +42,7 @@ function_table!(Calls {
     enable_peer_access: hip hipDeviceEnablePeerAccess(c_int, u32);
     allocate_with_flags: hip hipExtMallocWithFlags(*mut *mut c_void, usize, u32);
     copy: hip hipMemcpyAsync(*mut c_void, *const c_void, usize, CopyKind, RawStream);
+    create_masked_stream: hip hipExtStreamCreateWithCUMask(*mut RawStream, u32, *const u32);
     add_wait_node: hip hipGraphAddEventWaitNode
         (*mut RawNode, RawGraph, *const RawNode, usize, RawEvent);
 });
@@ -57,14 +58,9 @@ type LaunchWithEvents = unsafe extern "C" fn(
 struct Hip {
     launch_with_events: LaunchWithEvents,
     calls: Calls,
+    edits: GraphEdits,
     error_string: unsafe extern "C" fn(Code) -> *const c_char,
     properties: unsafe extern "C" fn(*mut Properties, c_int) -> Code,
-}
-
-pub fn paths() -> Vec<PathBuf> {
-    let root = std::env::var_os("ROCM_PATH").map_or_else(|| "/opt/rocm".into(), PathBuf::from);
-    let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"];
-    names.map(PathBuf::from).into_iter().chain([root.join("lib/libamdhip64.so")]).collect()
 }
 
 pub fn load(library: &Library) -> Result<Box<dyn Vendor>> {
@@ -76,7 +72,8 @@ pub fn load(library: &Library) -> Result<Box<dyn Vendor>> {
             library.function(&[(Backend::Hip, "hipGetDevicePropertiesR0600")])?,
         )
     };
-    Ok(Box::new(Hip { calls: Calls::load(library)?, launch_with_events, error_string, properties }))
+    let (calls, edits) = (Calls::load(library)?, GraphEdits::load(library)?);
+    Ok(Box::new(Hip { calls, edits, launch_with_events, error_string, properties }))
 }
 
 impl Vendor for Hip {
@@ -90,6 +87,14 @@ impl Vendor for Hip {
             (self.calls.last_error)();
             (self.error_string)(code)
         }
+    }
+
+    fn chain_edits(&self) -> Option<&GraphEdits> {
+        Some(&self.edits)
+    }
+
+    fn own_queue(&self) -> Option<CreateWithMask> {
+        Some(self.calls.create_masked_stream)
     }
 
     fn architecture(&self, driver: &Driver, device: c_int) -> Result<String> {

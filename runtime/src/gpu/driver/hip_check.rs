@@ -3,7 +3,7 @@
 //! hip-sys describes HIP 5.4, so it lacks `hipGetDevicePropertiesR0600`, `hipExtModuleLaunchKernel`,
 //! the wall clock rate and the uncached flag, and has 0 for the IPC flag that is 1 since ROCm 6.
 
-use super::{abi::*, hip};
+use super::{abi::*, hip, hip_graph::KernelNode};
 pub use hip_sys::hiprt;
 use hiprt::{hipDeviceAttribute_t as HipAttribute, hipError_t as HipError};
 use std::ffi::c_void;
@@ -54,6 +54,7 @@ declared! {
     CopyKind => hiprt::hipMemcpyKind,
     PointerAttribute => hiprt::hipPointer_attribute,
     IpcHandle => hiprt::hipIpcMemHandle_t,
+    KernelNode => hiprt::hipKernelNodeParams,
     Uuid => hiprt::hipUUID,
 }
 

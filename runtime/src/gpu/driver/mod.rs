@@ -6,12 +6,16 @@ mod cuda;
 mod hip;
 #[cfg(feature = "hip-sys")]
 mod hip_check;
+mod hip_graph;
+mod hip_paths;
+mod library;
 
 use crate::{Backend, Error, ErrorKind, Result};
 use abi::*;
+pub use hip_graph::GraphEdits;
+pub use library::Library;
 use std::{
     ffi::{CStr, c_char, c_int, c_void},
-    path::PathBuf,
     sync::OnceLock,
 };
 
@@ -31,6 +35,8 @@ pub struct Constants {
     pub launch_list_end: usize,
     /// The variable that sets how many streams can run side by side.
     pub queue_setting: &'static str,
+    /// Whether every use of an event blocks while a thread is in the call that waits for it.
+    pub locks_awaited_events: bool,
 }
 
 /// The calls that differ between the vendors. `device` is the runtime's own handle.
@@ -41,6 +47,14 @@ pub trait Vendor: Send + Sync {
     /// Fixes the part of a compute unit's cache that is shared memory while this kernel runs.
     fn fix_shared_memory(&self, _function: RawFunction) -> Code {
         SUCCESS
+    }
+    /// Set if the runtime is fast only on a graph that is one chain.
+    fn chain_edits(&self) -> Option<&GraphEdits> {
+        None
+    }
+    /// Set if a stream with a mask of compute units shares its hardware queue with no other.
+    fn own_queue(&self) -> Option<CreateWithMask> {
+        None
     }
     /// `gfx1151` or `sm_90`.
     fn architecture(&self, driver: &Driver, device: c_int) -> Result<String>;
@@ -101,59 +115,6 @@ impl RawLaunch {
     }
 }
 
-/// A vendor's shared library.
-pub struct Library {
-    backend: Backend,
-    path: PathBuf,
-    handle: libloading::Library,
-}
-
-impl Library {
-    fn candidates(backend: Backend) -> Vec<PathBuf> {
-        if backend == Backend::Hip { hip::paths() } else { cuda::paths() }
-    }
-
-    fn find(backend: Backend, flags: c_int) -> Option<Self> {
-        use libloading::os::unix;
-        Self::candidates(backend).into_iter().find_map(|path| {
-            // SAFETY: the vendor's library, whose initialisers ask nothing of us.
-            let opened =
-                unsafe { unix::Library::open(Some(path.as_os_str()), libc::RTLD_LAZY | flags) };
-            Some(Self { backend, handle: opened.ok()?.into(), path })
-        })
-    }
-
-    /// Whether this process has the vendor's library already.
-    pub fn is_loaded(backend: Backend) -> bool {
-        Self::find(backend, libc::RTLD_NOLOAD).is_some()
-    }
-
-    fn open(backend: Backend) -> Result<Self> {
-        // A runtime that the host program has loaded wins: its streams mean nothing to another.
-        let found = Self::find(backend, libc::RTLD_NOLOAD).or_else(|| Self::find(backend, 0));
-        found.ok_or_else(|| {
-            let candidates = Self::candidates(backend);
-            let names: Vec<_> = candidates.iter().map(|path| path.to_string_lossy()).collect();
-            let message = format!("no {backend} runtime: cannot load {}", names.join(" or "));
-            Error::new(ErrorKind::Unsupported, message)
-        })
-    }
-
-    /// The function that has one of these names in this vendor's library.
-    ///
-    /// # Safety
-    /// `F` is its type.
-    unsafe fn function<F: Copy>(&self, names: &[(Backend, &str)]) -> Result<F> {
-        let name = names.iter().find(|entry| entry.0 == self.backend).map_or("", |entry| entry.1);
-        // SAFETY: the caller gives the type, and a loaded library is never unloaded.
-        let symbol = unsafe { self.handle.get::<F>(name) };
-        symbol.map(|symbol| *symbol).map_err(|_| {
-            let (path, needed) = (self.path.display(), "ROCm 6 or a CUDA 12 driver");
-            Error::new(ErrorKind::Gpu, format!("{path} lacks {name}: wccl needs {needed}"))
-        })
-    }
-}
-
 /// A loaded and initialised GPU runtime.
 pub struct Driver {
     pub api: api::Api,
@@ -179,7 +140,7 @@ impl Driver {
         backend: Backend,
         load_vendor: fn(&Library) -> Result<Box<dyn Vendor>>,
     ) -> Result<Self> {
-        let library = Box::leak(Box::new(Library::open(backend)?));
+        let library = Box::leak(Box::new(Library::find(backend)?));
         let (api, vendor) = (api::Api::load(library)?, load_vendor(library)?);
         let mut driver = Self { api, vendor, device_count: 0, library };
         let mut count = 0;

@@ -1,51 +1,45 @@
-//! Registers the allocations of a captured call for as long as its graph lives.
+//! Offers in a graph, which holds what they name for as long as it lives.
 //!
-//! The program may free such memory without telling us. So an entry serves only a captured call
-//! that has just found the same allocation there.
+//! A long call registers the allocations around its buffers by itself. The program may free such
+//! memory without telling us. So that entry serves only a captured call that has just found the same
+//! allocation there.
 
-use std::{
-    ops::Range,
-    sync::{Arc, Weak},
-};
+use std::{ops::Range, sync::Arc};
 
 use wccl_core::descriptor::{MAX_PORTS, Offer};
 
-use super::{Registration, Registry, registry::Exported};
-use crate::{Error, Result, gpu::Capture, log};
-
-/// What an entry that graphs have made has in addition.
-pub(super) struct ForGraphs {
-    pub allocation: u64,
-    /// Each graph holds a reference.
-    pub registration: Weak<Registration>,
-    /// The capture that last took one.
-    pub capture: u64,
-}
+use super::{Registry, entry::Audience, export::Exported, retire::Lease};
+use crate::{
+    Error, Result,
+    gpu::{Capture, Purpose},
+    log,
+};
 
 impl Registry {
-    /// Like [`Self::offer`], and first registers what the program has not.
+    /// Like [`Self::offer`]. If the call `is_long`, it first registers what the program has not.
     #[cold]
     pub fn offer_in_graph(
         self: &Arc<Self>,
         capture: &Capture,
+        is_long: bool,
         buffers: &[Range<u64>; 2],
         offers: &mut [Offer; MAX_PORTS],
     ) -> bool {
-        match self.register_for(capture, buffers) {
-            Ok(held) => self.offer_from(&held, buffers, offers),
-            Err(why) => {
-                log::debug!("a captured call is not done in place: {why}");
-                false
-            }
-        }
+        let mut offer = || {
+            let registers = is_long && self.serves_graphs;
+            let mut leases = if registers { self.register_for_graph(buffers)? } else { Vec::new() };
+            let held = Vec::from_iter(leases.iter().map(|lease| lease.id));
+            let is_offered =
+                self.offer_from(&held, buffers, offers, |it| leases.extend(it.lease.upgrade()));
+            leases.iter().try_for_each(|lease| lease.share_with(capture)).map(|()| is_offered)
+        };
+        offer().unwrap_or_else(|why| {
+            log::debug!("a captured call is not done in place: {why}");
+            false
+        })
     }
 
-    /// Returns the entries that the graph now holds for these buffers.
-    fn register_for(
-        self: &Arc<Self>,
-        capture: &Capture,
-        buffers: &[Range<u64>; 2],
-    ) -> Result<Vec<u64>> {
+    fn register_for_graph(self: &Arc<Self>, buffers: &[Range<u64>; 2]) -> Result<Vec<Arc<Lease>>> {
         // Peers map nothing unless both buffers will do.
         let mut needed = Vec::new();
         for (range, written) in buffers.iter().zip([false, true]) {
@@ -53,36 +47,27 @@ impl Registry {
                 continue;
             }
             let (allocation, whole) = self.device.allocation_around(range)?;
-            let exported = self.export(whole)?;
+            let exported = self.export(whole, Purpose::Graph)?;
             if written && !exported.writable {
                 return Err(Error::invalid("peers may not write to coarse memory"));
             }
             needed.push((allocation, exported));
         }
-        needed.into_iter().map(|(id, exported)| self.hold(capture, id, exported)).collect()
+        Ok(needed.into_iter().map(|(id, exported)| self.lease(id, exported)).collect())
     }
 
-    fn hold(self: &Arc<Self>, capture: &Capture, allocation: u64, new: Exported) -> Result<u64> {
+    fn lease(self: &Arc<Self>, allocation: u64, new: Exported) -> Arc<Lease> {
         let (mut found, mut stale) = (None, Vec::new());
-        for entry in self.entries().iter_mut() {
-            let Some(graphs) = &mut entry.graphs else { continue };
-            if graphs.allocation != allocation {
-                let overlaps =
-                    entry.range.start < new.range.end && new.range.start < entry.range.end;
-                stale.extend(overlaps.then_some(entry.id));
-            } else if let Some(registration) = graphs.registration.upgrade() {
-                let is_held = std::mem::replace(&mut graphs.capture, capture.id) == capture.id;
-                found = Some((registration, is_held));
+        for entry in self.entries().iter() {
+            let Audience::Graphs(theirs) = entry.audience else { continue };
+            if theirs == allocation {
+                found = found.or_else(|| entry.lease.upgrade());
+            } else if entry.range.start < new.range.end && new.range.start < entry.range.end {
+                stale.push(entry.id);
             }
         }
         // Their memory has been freed, and comes back only once the peers let go of it.
         stale.into_iter().for_each(|id| self.remove(id));
-        let register = |registration: &Weak<Registration>| {
-            let registration = registration.clone();
-            self.share(new, None, Some(ForGraphs { allocation, registration, capture: capture.id }))
-        };
-        let (registration, is_held) = found.unwrap_or_else(|| (Arc::new_cyclic(register), false));
-        let id = registration.id;
-        if is_held { Ok(id) } else { capture.keep(registration).map(|()| id) }
+        found.unwrap_or_else(|| self.share(new, Audience::Graphs(allocation), None, None))
     }
 }

@@ -1,44 +1,48 @@
 //! Buffers that peers on the same host use in place.
 
 mod automatic;
+mod entry;
+mod export;
 mod keep;
 mod registry;
+mod retire;
 mod service;
 
-use std::{fmt, sync::Weak};
+use std::{fmt, sync::Arc};
 
 pub(super) use self::registry::Registry;
+use self::retire::Lease;
 use super::shared::Block;
 use crate::{Buffer, Device, Element, Result};
 
 /// Keeps a buffer registered with one communicator, until it is dropped.
 ///
-/// Drop it only after the calls on that buffer have finished, and the graphs that hold such calls
-/// will not be replayed again.
+/// It may be dropped at any time: calls that were queued or captured before keep what they need.
 #[must_use = "dropping it deregisters the buffer"]
-pub struct Registration {
-    /// Empty where the links cannot use the buffer in place.
-    registry: Weak<Registry>,
-    id: u64,
-}
+pub struct Registration(
+    /// `None` where the links cannot use the buffer in place.
+    Option<Arc<Lease>>,
+);
 
 impl Registration {
     pub(super) fn unused() -> Self {
-        Self { registry: Weak::new(), id: 0 }
+        Self(None)
     }
 
     /// Whether every peer has mapped the buffer. If not, calls on it take the ordinary path, with
     /// the same results.
     pub fn is_mapped(&self) -> bool {
-        self.registry.upgrade().is_some_and(|registry| registry.is_mapped(self.id))
+        self.entry().is_some_and(|(registry, id)| registry.is_mapped(id))
+    }
+
+    fn entry(&self) -> Option<(Arc<Registry>, u64)> {
+        self.0.as_ref().and_then(|lease| Some((lease.registry()?, lease.id)))
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        if let Some(registry) = self.registry.upgrade() {
-            registry.remove(self.id);
-        }
+        self.entry().into_iter().for_each(|(registry, id)| registry.deregister(id));
     }
 }
 
