@@ -178,6 +178,9 @@ unsafe fn join(
 unsafe fn join_all(out: *mut Handle, count: usize, indices: *const c_int) -> Result<()> {
     // SAFETY: the caller's pointer.
     unsafe { output("comm", out) }?;
+    if count > wccl::MAX_RANKS {
+        return Err(Error::invalid(format_args!("ndev {count} is more than {}", wccl::MAX_RANKS)));
+    }
     let config = Config::default().resolved()?;
     let blocking = wccl::nccl_comm_blocking()?.unwrap_or(true);
     let backend = config.backend.map_or_else(wccl::Backend::detect, Ok)?;

@@ -227,6 +227,14 @@ fn too_many_ranks_are_refused_at_once() {
 }
 
 #[test]
+fn ranks_that_would_use_up_a_process_s_mappings_are_refused_at_once() {
+    let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap();
+    let size = limit.trim().parse::<usize>().unwrap().isqrt();
+    let why = if size > MAX_RANKS { "size is" } else { "vm.max_map_count" };
+    assert_fails(Mesh::local(size, &settings(30.0)), ErrorKind::InvalidArgument, &[why]);
+}
+
+#[test]
 fn a_mute_stranger_that_had_the_port_first_holds_nobody_up() {
     let stranger = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = stranger.local_addr().unwrap().to_string();

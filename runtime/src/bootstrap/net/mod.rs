@@ -50,6 +50,7 @@ pub(crate) fn system_error(what: impl Display, error: impl Into<io::Error>) -> E
         Some(Errno::NFILE) => "; the system is out of file descriptors (fs.file-max)".into(),
         Some(Errno::NOMEM | Errno::NOBUFS) => "; out of memory (see also `ulimit -v`)".into(),
         Some(Errno::AGAIN) => "; out of threads or memory (`ulimit -u`, `ulimit -v`)".into(),
+        None if error.kind() == io::ErrorKind::OutOfMemory => "; out of memory".into(),
         _ => String::new(),
     };
     Error::new(ErrorKind::System, format_args!("{what}: {error}{hint}"))
