@@ -547,7 +547,6 @@ wccl_result wccl_reduce(const wccl_comm *comm,
                         wccl_stream stream);
 
 // Both buffers have `count` elements for each rank. Rank r gets part r of every input.
-// In place, it is defined for up to 16 ranks.
 wccl_result wccl_all_to_all(const wccl_comm *comm,
                             const void *input,
                             void *output,
@@ -555,7 +554,8 @@ wccl_result wccl_all_to_all(const wccl_comm *comm,
                             wccl_type data_type,
                             wccl_stream stream);
 
-// An all-to-all with a count and an offset, in elements, for each rank on each side.
+// An all-to-all with a count and an offset, in elements, for each rank on each side. A part that
+// is sent and one that is received must lie in the same range, or apart.
 wccl_result wccl_all_to_all_v(const wccl_comm *comm,
                               const void *input,
                               const size_t *input_counts,
@@ -601,7 +601,8 @@ wccl_result wccl_exclusive_scan(const wccl_comm *comm,
                                 wccl_type data_type,
                                 wccl_stream stream);
 
-// Pairs with the peer's next receive from this rank. Group calls that wait for each other.
+// Pairs with the peer's next receive from this rank. Group calls that wait for each other. In a
+// group, its range must be the same as a receive's, or apart from it.
 wccl_result wccl_send(const wccl_comm *comm,
                       const void *input,
                       size_t count,

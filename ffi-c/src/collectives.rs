@@ -167,7 +167,6 @@ pub unsafe extern "C" fn wccl_reduce(
 }
 
 /// Both buffers have `count` elements for each rank. Rank r gets part r of every input.
-/// In place, it is defined for up to 16 ranks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_all_to_all(
     comm: *const wccl_comm,
@@ -182,7 +181,8 @@ pub unsafe extern "C" fn wccl_all_to_all(
     unsafe { submit(comm, what, stream, |call, _| Ok(call.input(input).output(output))) }
 }
 
-/// An all-to-all with a count and an offset, in elements, for each rank on each side.
+/// An all-to-all with a count and an offset, in elements, for each rank on each side. A part that
+/// is sent and one that is received must lie in the same range, or apart.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_all_to_all_v(
     comm: *const wccl_comm,
@@ -278,7 +278,8 @@ pub unsafe extern "C" fn wccl_exclusive_scan(
     unsafe { submit(comm, what, stream, |call, _| Ok(call.input(input).output(output))) }
 }
 
-/// Pairs with the peer's next receive from this rank. Group calls that wait for each other.
+/// Pairs with the peer's next receive from this rank. Group calls that wait for each other. In a
+/// group, its range must be the same as a receive's, or apart from it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_send(
     comm: *const wccl_comm,

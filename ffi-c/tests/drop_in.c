@@ -222,6 +222,15 @@ static void types_may_differ_if_the_bytes_agree(Comm* comms) {
   FAILS(ncclSend(sent, SIZE_MAX / 2, INT32, 1, comms[0], NULL), INVALID_ARGUMENT, "overflows");
 }
 
+static void a_receive_may_overlap_a_send(Comm* comms) {
+  int values[2][3] = {{1, 2, 3}, {4, 5, 6}};
+  OK(ncclGroupStart());
+  EACH(r, 2) OK(ncclRecv(&values[r][1], 2, INT32, 1 - r, comms[r], NULL));
+  EACH(r, 2) OK(ncclSend(&values[r][0], 2, INT32, 1 - r, comms[r], NULL));
+  OK(ncclGroupEnd());
+  CHECK(values[0][1] == 4 && values[0][2] == 5 && values[1][1] == 1 && values[1][2] == 2);
+}
+
 static uint64_t figure(Comm comm, int stat) {
   uint64_t value = 99;
   OK(ncclCommMemStats(comm, stat, &value));
@@ -309,6 +318,7 @@ int main(void) {
   OK(ncclCommInitAll(pair, 2, NULL));
   warm_calls_allocate_nothing(pair);
   types_may_differ_if_the_bytes_agree(pair);
+  a_receive_may_overlap_a_send(pair);
   suspend_and_resume(pair);
   registered_memory(pair);
   queries_and_refusals(pair);

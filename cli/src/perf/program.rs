@@ -49,9 +49,9 @@ impl Program {
         matches!(self, Broadcast | Reduce | Scatter | Gather)
     }
 
-    /// For the others, one buffer as both input and output gives no defined result.
-    pub fn works_in_place(self) -> bool {
-        !matches!(self, AllToAll | SendRecv | AllToAllV)
+    /// Whether it is made of sends and receives, for which NCCL defines no result in place.
+    pub fn is_exchange(self) -> bool {
+        matches!(self, AllToAll | SendRecv | AllToAllV)
     }
 
     pub fn runs_with(self, ranks: usize) -> bool {

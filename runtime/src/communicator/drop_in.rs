@@ -1,7 +1,7 @@
 //! What only NCCL's interface asks of a rank.
 
 use super::Communicator;
-use crate::{Result, engine::GpuExecutor};
+use crate::{Result, engine::Engine, sync::lock};
 
 impl Communicator {
     /// The first half of closing: waits for the calls made so far and for their delivery. No call
@@ -16,9 +16,8 @@ impl Communicator {
     /// The bytes that this rank has allocated on its GPU.
     #[doc(hidden)]
     pub fn gpu_bytes(&self) -> usize {
-        if self.device().is_cpu() {
-            return 0;
-        }
-        self.connected(|links| Ok(GpuExecutor::MARK_BYTES + links.fabric.gpu_bytes())).unwrap_or(0)
+        let Engine::Gpu(engine) = self.engine() else { return 0 };
+        let executor = lock(engine).as_ref().map_or(0, |engine| engine.executor.gpu_bytes());
+        executor + self.connected(|links| Ok(links.fabric.gpu_bytes())).unwrap_or(0)
     }
 }

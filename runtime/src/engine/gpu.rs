@@ -42,7 +42,7 @@ struct Launcher {
 }
 
 impl GpuExecutor {
-    pub const MARK_BYTES: usize = 4 * (descriptor::FIRST_MARK as usize + MAX_WORKERS);
+    const MARK_BYTES: usize = 4 * (descriptor::FIRST_MARK as usize + MAX_WORKERS);
 
     pub fn new(
         device: &Device,
@@ -54,6 +54,11 @@ impl GpuExecutor {
         let launcher = Launcher { kernels, limits, marks, tracer };
         let (order, spare) = (Order::new(device)?, Spare::default());
         Ok(Self { device: device.clone(), order, launcher, spare })
+    }
+
+    /// What it has allocated on the GPU.
+    pub fn gpu_bytes(&self) -> usize {
+        Self::MARK_BYTES + self.spare.bytes()
     }
 
     /// To be called once for a sealed agenda, before its launches.

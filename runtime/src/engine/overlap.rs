@@ -71,6 +71,10 @@ impl Landings {
 pub(super) struct Spare(Vec<Memory>);
 
 impl Spare {
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(Memory::bytes).sum()
+    }
+
     /// The address of this many bytes.
     #[cold]
     pub fn reserve(&mut self, device: &Device, bytes: usize) -> Result<u64> {

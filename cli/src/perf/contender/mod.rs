@@ -79,6 +79,10 @@ pub trait Member {
         true
     }
 
+    fn exchanges_in_place(&self) -> bool {
+        false
+    }
+
     fn rounds_averages(&self) -> bool {
         false
     }

@@ -44,7 +44,9 @@ impl Ours {
             }
             Step::AllToAllV { input, sent, output, received } => {
                 let [sent, received] = [sent, received].map(|p| Parts::new(&p.counts, &p.offsets));
+                // In place, its uneven parts overlap as those of rccl-tests do.
                 new(Operation::AllToAllV, 0)
+                    .overlapping()
                     .parts(sent, received)
                     .input(*input as _)
                     .output(*output as _)
@@ -79,6 +81,10 @@ impl Member for Ours {
 
     fn status(&self) -> Result<()> {
         Ok(self.communicator.status()?)
+    }
+
+    fn exchanges_in_place(&self) -> bool {
+        true
     }
 
     fn links(&self) -> Option<String> {

@@ -65,8 +65,8 @@ impl<'a> Bench<'a> {
         let mut work = case.work(self.seat.rank, buffers);
         member.prepare(&mut work)?;
         let (micros, host_micros, product_slowdown) = self.time(member, case, &work)?;
-        let has_result =
-            member.has_result() && (!case.in_place || case.series.program.works_in_place());
+        let overwrites_sends = case.in_place && case.series.program.is_exchange();
+        let has_result = member.has_result() && (!overwrites_sends || member.exchanges_in_place());
         let is_checked = has_result && self.options.check > 0;
         let wrong = if is_checked { self.check(member, case, &work)? } else { 0 };
         member.status()?;
