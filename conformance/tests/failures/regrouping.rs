@@ -42,7 +42,10 @@ fn following_the_errors_of_shrink_evicts_only_the_dead() {
         let (mut comm, stream) =
             (join_with_a_doomed_rank(me), Stream::new(&Device::cpu()).unwrap());
         let mut lost = vec![0];
-        while me.rank != 0 {
+        if me.rank == 0 {
+            return;
+        }
+        loop {
             match comm.shrink(&lost, &Config::default()) {
                 Ok(smaller) => (comm, lost) = (smaller, Vec::new()),
                 failed => {
