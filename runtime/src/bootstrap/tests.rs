@@ -293,3 +293,13 @@ fn shrink_can_be_retried_after_a_second_loss() {
         });
     }
 }
+
+#[test]
+#[ignore = "slow, and needs 10000 descriptors"]
+fn slow_the_most_ranks_meet_and_reach_each_other() {
+    let (id, mut settings) = (UniqueId::new().unwrap(), settings(120.0));
+    settings.transport = Some(crate::Transport::Tcp);
+    let meshes = each(0..MAX_RANKS, |rank| Mesh::join(&id, rank, MAX_RANKS, &settings).unwrap());
+    meshes[1].send(MAX_RANKS / 2, 0, b"far").unwrap();
+    assert_eq!(meshes[MAX_RANKS / 2].receive(1, 0).unwrap(), b"far");
+}

@@ -24,8 +24,8 @@ const LONG_HEAD_START: Duration = Duration::from_millis(1200);
 /// How long silent addresses get, and how long once another has refused.
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 const LIMIT_AFTER_REFUSAL: Duration = Duration::from_millis(1200);
-/// How often to come back after a crowded listener has dropped us.
-const TURNS: usize = 50;
+/// How long to keep coming back to a crowded listener that drops us.
+const CROWD_LIMIT: Duration = Duration::from_secs(60);
 
 pub enum DialError {
     /// What happened at each address.
@@ -50,7 +50,8 @@ pub fn dial(
     proceed: &dyn Fn() -> Result<()>,
 ) -> Result<Socket, DialError> {
     let routes: Vec<Route> = candidates.iter().cloned().map(Into::into).collect();
-    for _ in 0..TURNS {
+    let start = Instant::now();
+    while start.elapsed() < CROWD_LIMIT {
         let Attempt { route, socket, greeting } = race(&routes, listener, proceed)?;
         let request = key.request(&greeting.bytes, purpose)?;
         let (mut answer, mut poller) = (Partial::<MAC>::new(), Poller::default());
