@@ -43,9 +43,12 @@ pub fn replays_mix_with_eager_calls(device: &Device) {
     in_threads(ranks(device, 2), |rank, meet| {
         let (me, other) = (rank.comm.rank(), Stream::new(device)?);
         let mut buffer = rank.buffer((0..COUNT).map(|value| value + me as u64));
+        let mut copy = rank.buffer([0; 7]);
         let mut calls = |stream: &Stream| {
             rank.comm.on(stream).all_reduce(&mut buffer, Operator::Sum)?;
-            rank.comm.on(stream).broadcast(buffer.slice_mut(..7), 1)
+            // Only the root's input holds the first sums, and only this brings them to the copy.
+            let input = buffer.slice(if me == 1 { 0..7 } else { 7..14 });
+            rank.comm.on(stream).broadcast((input, &mut copy), 1)
         };
         meet();
         let graphs = [
@@ -63,7 +66,9 @@ pub fn replays_mix_with_eager_calls(device: &Device) {
             }
         }
         rank.comm.synchronize()?;
-        assert!(buffer.to_vec()?.into_iter().eq((0..COUNT).map(|value| (2 * value + 1) << 39)));
+        let sums = (0..COUNT).map(|value| (2 * value + 1) << 39);
+        assert!(buffer.to_vec()?.into_iter().eq(sums.clone()));
+        assert!(copy.to_vec()?.into_iter().eq(sums.take(7)));
         meet();
         Ok(())
     });

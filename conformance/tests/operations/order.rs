@@ -3,7 +3,7 @@
 use crate::{in_threads, ranks, ranks_with};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use wccl::{Algorithm, Config, Device, Graph, Operator, Stream};
 
 const PAUSE: Duration = Duration::from_millis(30);
@@ -73,6 +73,13 @@ pub fn short_sums_finish_however_late_a_peer_comes(device: &Device) {
         let mut buffer = rank.buffer((0..256 * CALLS).map(|value| value as f32));
         meet();
         for call in 0..CALLS {
+            // In turn each rank comes from 0 to 4 ms late, in steps of a few percent.
+            if call / 500 == rank.comm.rank() {
+                rank.stream.synchronize()?;
+                let late = Duration::from_nanos(200).mul_f64(1.02_f64.powi(call as i32 % 500));
+                let start = Instant::now();
+                while start.elapsed() < late {}
+            }
             rank.queue()
                 .all_reduce(buffer.slice_mut(256 * call..256 * (call + 1)), Operator::Sum)?;
         }

@@ -30,10 +30,10 @@ fn transfer(
 
 fn run_group(calls: &[(&Rank, Call)]) -> Result<()> {
     let mut group = Group::new();
-    // SAFETY: each test keeps its buffers until it has read them.
-    calls
-        .iter()
-        .try_for_each(|(rank, call)| unsafe { group.add(&rank.comm, &rank.stream, call) })?;
+    for (rank, call) in calls {
+        // SAFETY: each test keeps its buffers until it has read them.
+        unsafe { group.add(&rank.comm, &rank.stream, call) }?;
+    }
     group.run()
 }
 
