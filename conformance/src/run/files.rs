@@ -1,39 +1,35 @@
 //! The JSON and JUnit reports.
 
+use serde_json::{Value, json};
+
 use super::report::Results;
 use crate::suite::verdict::Verdict;
 
 pub fn json(results: &Results) -> String {
-    let string = |text: &str| {
-        let escaped = text.replace('\\', r"\\").replace('"', r#"\""#);
-        format!("\"{}\"", escaped.replace(char::is_control, " "))
-    };
-    let number = |value: Option<f64>| {
-        value.filter(|value| value.is_finite()).map_or("null".into(), |value| format!("{value:.6}"))
-    };
     let cases = results.cases.iter().map(|(case, outcome)| {
-        let mut fields = format!(
-            r#""name": "{case}", "verdict": "{}", "error": {}, "reference_error": {}, "seconds": {}"#,
-            outcome.verdict.name(),
-            number(Some(outcome.error)),
-            number(outcome.reference_error),
-            number(Some(outcome.seconds)),
-        );
+        let mut fields = json!({
+            "name": case.to_string(),
+            "verdict": outcome.verdict.name(),
+            "error": outcome.error,
+            "reference_error": outcome.reference_error,
+            "seconds": outcome.seconds,
+        });
         if outcome.verdict >= Verdict::Skipped {
-            let (message, rerun) = (string(&outcome.message), string(&results.rerun(case)));
-            fields += &format!(r#", "message": {message}, "rerun": {rerun}"#);
+            fields["message"] = json!(outcome.message);
+            fields["rerun"] = json!(results.rerun(case));
         }
-        format!("    {{{fields}}}")
+        fields
     });
-    let counts = Verdict::ALL.map(|it| format!(r#""{}": {}"#, it.name(), results.count(it)));
-    let fields = [
-        format!(r#""library": {}"#, string(&results.library)),
-        format!(r#""reference": {}"#, results.reference.as_deref().map_or("null".into(), string)),
-        format!(r#""backend": "{}", "seed": {}"#, results.backend, results.seed),
-        format!(r#""counts": {{{}}}"#, counts.join(", ")),
-        format!("\"cases\": [\n{}\n  ]", Vec::from_iter(cases).join(",\n")),
-    ];
-    format!("{{\n  {}\n}}\n", fields.join(",\n  "))
+    let counts = Verdict::ALL.map(|verdict| (verdict.name(), results.count(verdict)));
+    let report = json!({
+        "library": results.library,
+        "reference": results.reference,
+        "backend": results.backend.to_string(),
+        "seed": results.seed,
+        "counts": Value::from_iter(counts),
+        "cases": Value::from_iter(cases),
+    });
+    format!("{report:#}\n")
 }
 
 pub fn junit(results: &Results) -> String {
