@@ -30,11 +30,11 @@ impl GpuEngine {
 pub(crate) struct GpuExecutor {
     device: Device,
     order: Order,
-    launcher: Launcher,
+    dispatcher: Dispatcher,
     spare: Spare,
 }
 
-struct Launcher {
+struct Dispatcher {
     kernels: Kernels,
     limits: Limits,
     marks: Memory,
@@ -51,9 +51,9 @@ impl GpuExecutor {
         tracer: Option<Tracer>,
     ) -> Result<Self> {
         let marks = device.allocate(MemoryKind::Device, Self::MARK_BYTES)?;
-        let launcher = Launcher { kernels, limits, marks, tracer };
+        let dispatcher = Dispatcher { kernels, limits, marks, tracer };
         let (order, spare) = (Order::new(device)?, Spare::default());
-        Ok(Self { device: device.clone(), order, launcher, spare })
+        Ok(Self { device: device.clone(), order, dispatcher, spare })
     }
 
     /// What it has allocated on the GPU.
@@ -89,11 +89,11 @@ impl GpuExecutor {
             descriptors.load(&launch.content, &agenda.messages, turn.capture())?;
             match &launch.content {
                 Content::Plan(call) => {
-                    self.launcher.launch_plan(turn, &mut descriptors.work, &call.signature)?;
+                    self.dispatcher.launch_plan(turn, &mut descriptors.work, &call.signature)?;
                     descriptors.fabric.note_plan_queued();
                 }
                 Content::Messages(_, call) => {
-                    self.launcher.launch_batch(turn, descriptors, call.as_ref())?
+                    self.dispatcher.launch_batch(turn, descriptors, call.as_ref())?
                 }
             }
         }
@@ -102,7 +102,7 @@ impl GpuExecutor {
     }
 }
 
-impl Launcher {
+impl Dispatcher {
     fn executor(&self, shared: descriptor::Executor, shape: &Shape) -> descriptor::Executor {
         let (marks, unroll) = (self.marks.address(), self.limits.unroll);
         descriptor::Executor {

@@ -75,7 +75,7 @@ impl Arena {
         agreement: Agreement,
         device: &Device,
     ) -> Result<Self> {
-        let ranks = 0..routes.cards.len();
+        let ranks = 0..routes.profiles.len();
         let tracks = in_a_row(ranks.map(|peer| (peer, track_bytes(&agreement, rank, peer))));
         let memory = device.allocate(MemoryKind::Device, total(&tracks).unwrap_or(0))?;
         let link = |(peer, range): &(usize, Range<usize>)| Link {
@@ -97,7 +97,7 @@ impl Arena {
         owner: usize,
         of_kind: impl Fn(Transport) -> bool,
     ) -> Vec<(usize, Range<usize>)> {
-        let peers = (0..routes.cards.len()).filter(|&peer| peer != owner);
+        let peers = (0..routes.profiles.len()).filter(|&peer| peer != owner);
         let peers = peers.filter(|&peer| routes.between(owner, peer).is_ok_and(&of_kind));
         in_a_row(peers.map(|peer| (peer, mailbox_bytes(&self.agreement, owner, peer))))
     }

@@ -9,7 +9,7 @@ use wccl_core::{
 use super::{
     PROOF_BYTES,
     arena::{Arena, is_network},
-    routes::{Card, Routes},
+    routes::{Profile, Routes},
     sample,
     shared::Ticket,
 };
@@ -34,9 +34,10 @@ pub(super) struct Joining<'a> {
 
 impl<'a> Joining<'a> {
     pub fn new(control: &'a Control, device: &'a Device, settings: &Settings) -> Result<Self> {
-        let cards = control.all_gather(&Card::new(control, device, settings)?.to_bytes())?;
-        let cards = cards.iter().map(|card| Card::from_bytes(card)).collect::<Result<_>>()?;
-        Ok(Self { control, device, routes: Routes::new(cards), objections: Vec::new() })
+        let profiles = control.all_gather(&Profile::new(control, device, settings)?.to_bytes())?;
+        let profiles =
+            profiles.iter().map(|profile| Profile::from_bytes(profile)).collect::<Result<_>>()?;
+        Ok(Self { control, device, routes: Routes::new(profiles), objections: Vec::new() })
     }
 
     pub fn finish(mut self, agree: &dyn Fn(Reach) -> Agreement) -> Result<(Routes, Arena)> {
@@ -68,7 +69,7 @@ impl<'a> Joining<'a> {
     /// What can be ruled out about `p2p` without allocating.
     fn check_peer_access(&self, peer: usize) -> Result<()> {
         let (device, rank) = (self.device, self.control.rank());
-        let (ours, theirs) = (&self.routes.cards[rank], &self.routes.cards[peer]);
+        let (ours, theirs) = (&self.routes.profiles[rank], &self.routes.profiles[peer]);
         let refuse = |why| Err(Error::new(ErrorKind::Unsupported, format_args!("{device} {why}")));
         if !device.info().is_some_and(|info| info.shareable_memory) {
             return refuse("has no fine-grained memory for peers to write");

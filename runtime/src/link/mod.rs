@@ -74,7 +74,7 @@ impl Fabric {
             false => Some(Network::connect(mesh, device, settings, &routes, mirrored)?),
         };
         let direct = routes.reach()? <= Reach::Cpu && arena.agreement.all_pairs();
-        let (token, graphs) = (routes.cards[0].token, settings.graph_register);
+        let (token, graphs) = (routes.profiles[0].token, settings.graph_register);
         let registry = direct.then(|| Registry::start(mesh, device, token, graphs)).transpose()?;
         let fabric = Self { network, arena, registry, transports };
         for &transport in Transport::ALL {

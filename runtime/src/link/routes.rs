@@ -15,11 +15,11 @@ use crate::{
 
 /// What a rank tells the others about itself.
 #[derive(Clone, Debug)]
-pub(super) struct Card {
+pub(super) struct Profile {
     pub backend: Backend,
     pub device_index: usize,
     pub bus_id: String,
-    /// Partitions of one card may share its bus id.
+    /// Partitions of one profile may share its bus id.
     pub uuid: [u8; 16],
     /// Random. That of rank 0 names the communicator.
     pub token: u64,
@@ -34,7 +34,7 @@ fn bit(transport: Transport) -> u8 {
     1 << transport as u8
 }
 
-impl Card {
+impl Profile {
     pub fn new(control: &Control, device: &Device, settings: &Settings) -> Result<Self> {
         let switches = [
             (Transport::P2p, settings.p2p_disabled),
@@ -91,15 +91,15 @@ impl Card {
     }
 }
 
-/// The cards of all ranks, and the links that were tried and failed.
+/// The profiles of all ranks, and the links that were tried and failed.
 pub(super) struct Routes {
-    pub cards: Vec<Card>,
+    pub profiles: Vec<Profile>,
     refused: BTreeMap<(usize, usize, Transport), Error>,
 }
 
 impl Routes {
-    pub fn new(cards: Vec<Card>) -> Self {
-        Self { cards, refused: BTreeMap::new() }
+    pub fn new(profiles: Vec<Profile>) -> Self {
+        Self { profiles, refused: BTreeMap::new() }
     }
 
     pub fn refuse(&mut self, one: usize, other: usize, transport: Transport, why: Error) {
@@ -108,13 +108,13 @@ impl Routes {
 
     /// Whether the pair may take no other link. One rank's setting binds both.
     pub fn is_forced(&self, one: usize, other: usize) -> bool {
-        self.cards[one].forced.or(self.cards[other].forced).is_some()
+        self.profiles[one].forced.or(self.profiles[other].forced).is_some()
     }
 
     /// The best link left. `Rdma` that is not forced may still become `Tcp` when it is tried.
     pub fn between(&self, one: usize, other: usize) -> Result<Transport> {
         let (low, high) = (one.min(other), one.max(other));
-        let (first, second) = (&self.cards[low], &self.cards[high]);
+        let (first, second) = (&self.profiles[low], &self.profiles[high]);
         let refusal = |transport| self.refused.get(&(low, high, transport));
         let Some(forced) = first.forced.or(second.forced) else {
             let usable = |&transport: &Transport| {
@@ -141,9 +141,9 @@ impl Routes {
 
     /// What the slowest link is like. Fails if some pair has none.
     pub fn reach(&self) -> Result<Reach> {
-        let is_cpu = |rank: usize| self.cards[rank].backend == Backend::Cpu;
+        let is_cpu = |rank: usize| self.profiles[rank].backend == Backend::Cpu;
         let mut reach = if is_cpu(0) { Reach::Cpu } else { Reach::Device };
-        for high in 0..self.cards.len() {
+        for high in 0..self.profiles.len() {
             for low in 0..high {
                 reach = reach.max(match self.between(low, high)? {
                     Transport::P2p => Reach::Device,
@@ -153,7 +153,7 @@ impl Routes {
                 });
             }
         }
-        let cpus_only = (0..self.cards.len()).all(is_cpu);
+        let cpus_only = (0..self.profiles.len()).all(is_cpu);
         Ok(if reach == Reach::Network && cpus_only { Reach::CpuNetwork } else { reach })
     }
 }
@@ -170,8 +170,8 @@ mod tests {
     use super::*;
     use Transport::*;
 
-    fn card(backend: Backend, host: u32) -> Card {
-        Card {
+    fn profile(backend: Backend, host: u32) -> Profile {
+        Profile {
             backend,
             device_index: 0,
             bus_id: String::new(),
@@ -185,25 +185,25 @@ mod tests {
 
     #[test]
     fn each_pair_takes_the_best_link_that_has_not_failed() {
-        let (gpu, cpu) = (card(Backend::Hip, 0), card(Backend::Cpu, 0));
+        let (gpu, cpu) = (profile(Backend::Hip, 0), profile(Backend::Cpu, 0));
         let mut routes = Routes::new(vec![gpu.clone(), gpu, cpu]);
         assert_eq!([routes.between(1, 0).unwrap(), routes.between(1, 2).unwrap()], [P2p, Shm]);
         assert_eq!(routes.reach().unwrap(), Reach::Host);
         routes.refuse(1, 0, P2p, Error::invalid("no IPC"));
         assert_eq!(routes.between(0, 1).unwrap(), Shm);
-        routes.cards[0].disabled = bit(Shm) | bit(Rdma);
+        routes.profiles[0].disabled = bit(Shm) | bit(Rdma);
         assert_eq!(routes.between(0, 1).unwrap(), Tcp);
         assert_eq!(routes.reach().unwrap(), Reach::Network);
     }
 
     #[test]
     fn a_forced_link_binds_both_ends_or_is_an_error() {
-        let mut routes = Routes::new(vec![card(Backend::Cpu, 0), card(Backend::Cpu, 1)]);
-        routes.cards[1].forced = Some(Tcp);
+        let mut routes = Routes::new(vec![profile(Backend::Cpu, 0), profile(Backend::Cpu, 1)]);
+        routes.profiles[1].forced = Some(Tcp);
         assert_eq!(routes.between(0, 1).unwrap(), Tcp);
-        routes.cards[0].forced = Some(Shm);
+        routes.profiles[0].forced = Some(Shm);
         assert_eq!(routes.reach().unwrap_err().kind(), ErrorKind::Mismatch);
-        routes.cards[1].forced = None;
+        routes.profiles[1].forced = None;
         assert!(routes.reach().unwrap_err().to_string().contains("different hosts"));
     }
 }

@@ -10,7 +10,7 @@ use crate::gpu::{Grid, Kernel, Memory, MemoryKind, Order, Turn};
 use crate::sync::lock;
 use crate::{Device, GpuInfo, Operator, Result, Stream};
 
-pub struct Launcher {
+pub struct GpuPrimitives {
     /// Launches share the scratch, so they must not overlap.
     order: Mutex<Order>,
     planner: Planner,
@@ -22,7 +22,7 @@ pub struct Launcher {
     _scratch: Memory,
 }
 
-impl Launcher {
+impl GpuPrimitives {
     pub fn new(device: &Device, info: &GpuInfo, scratch_bytes: usize) -> Result<Self> {
         let kernel = |name| device.kernel("primitives", name);
         let bytes = scratch_bytes.max(MIN_SCRATCH_BYTES).next_multiple_of(256);

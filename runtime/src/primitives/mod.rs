@@ -36,7 +36,7 @@ const SCRATCH_BYTES: usize = 20 << 20;
 /// ```
 pub struct Primitives {
     device: Device,
-    launcher: Option<gpu::Launcher>,
+    on_gpu: Option<gpu::GpuPrimitives>,
 }
 
 /// A call that has been checked.
@@ -58,8 +58,8 @@ impl Primitives {
     /// Lets tests split small matrices over several launches.
     #[doc(hidden)]
     pub fn with_scratch(device: &Device, bytes: usize) -> Result<Self> {
-        let launcher = device.info().map(|info| gpu::Launcher::new(device, info, bytes));
-        Ok(Self { device: device.clone(), launcher: launcher.transpose()? })
+        let on_gpu = device.info().map(|info| gpu::GpuPrimitives::new(device, info, bytes));
+        Ok(Self { device: device.clone(), on_gpu: on_gpu.transpose()? })
     }
 
     /// The device it works on.
@@ -136,9 +136,9 @@ impl Primitives {
         refuse_overlap(&read, &written)?;
         // SAFETY: the caller's promise, and the checks above.
         unsafe {
-            match &self.launcher {
+            match &self.on_gpu {
                 _ if written.is_empty() => {}
-                Some(launcher) => launcher.reduce(stream, job, operator)?,
+                Some(on_gpu) => on_gpu.reduce(stream, job, operator)?,
                 None => cpu::reduce(job, operator),
             }
         }
@@ -167,9 +167,9 @@ impl Primitives {
         }
         // SAFETY: the caller's promise, and the checks above.
         unsafe {
-            match &self.launcher {
+            match &self.on_gpu {
                 _ if written.is_empty() => {}
-                Some(launcher) => launcher.cumsum(stream, job, kind)?,
+                Some(on_gpu) => on_gpu.cumsum(stream, job, kind)?,
                 None => cpu::cumsum(job, kind),
             }
         }

@@ -36,7 +36,7 @@ pub struct Bench<'a> {
 }
 
 /// Calls that start together: a graph, or else a loop.
-struct Batch {
+struct Burst {
     graph: Option<Graph>,
     calls: usize,
 }
@@ -93,16 +93,16 @@ impl<'a> Bench<'a> {
         // Ranks start together, on streams that have their hardware queues by now.
         self.stream.synchronize()?;
         self.seat.meet()?;
-        self.run(member, work, &Batch { graph: None, calls: self.options.warm_up_calls(calls) })?;
-        let batch = self.batch(member, work, calls)?;
+        self.run(member, work, &Burst { graph: None, calls: self.options.warm_up_calls(calls) })?;
+        let burst = self.burst(member, work, calls)?;
         let samples =
             if case.series.replays > 0 { case.series.replays } else { self.options.samples };
         // Ranks leave a meeting at different times. An untimed start lines them up.
         let start =
-            Batch { graph: None, calls: usize::from(self.options.warm_up_calls(calls) > 0) };
+            Burst { graph: None, calls: usize::from(self.options.warm_up_calls(calls) > 0) };
         let mut sample = || {
-            self.run(member, work, if case.series.replays > 0 { &batch } else { &start })?;
-            let rested = |_| self.rest().and_then(|()| self.run(member, work, &batch));
+            self.run(member, work, if case.series.replays > 0 { &burst } else { &start })?;
+            let rested = |_| self.rest().and_then(|()| self.run(member, work, &burst));
             (0..samples).map(rested).collect::<Result<Vec<_>>>()
         };
         let (times, slowdown) = match &self.product {
@@ -116,7 +116,7 @@ impl<'a> Bench<'a> {
     }
 
     fn check(&mut self, member: &mut dyn Member, case: &Case, work: &Work) -> Result<u64> {
-        let batch = self.batch(member, work, 1)?;
+        let burst = self.burst(member, work, 1)?;
         for _ in 0..self.options.check {
             let mut pattern = self.pattern(work, self.seed + 1);
             if member.rounds_averages() {
@@ -126,7 +126,7 @@ impl<'a> Bench<'a> {
                 self.paint(Action::Spoil, &pattern, work.buffers.output, &work.output)?;
             }
             self.new_inputs(work)?;
-            self.run(member, work, &batch)?;
+            self.run(member, work, &burst)?;
             self.paint(Action::Check, &pattern, work.buffers.output, &work.output)?;
         }
         let wrong = self.painter.take_wrong(&self.stream)?;
@@ -152,7 +152,7 @@ impl<'a> Bench<'a> {
     }
 
     /// Making a graph may wait for running kernels, so all ranks do it with none running.
-    fn batch(&self, member: &mut dyn Member, work: &Work, calls: usize) -> Result<Batch> {
+    fn burst(&self, member: &mut dyn Member, work: &Work, calls: usize) -> Result<Burst> {
         self.seat.meet()?;
         let mut graph = None;
         if work.series.replays > 0 && !self.seat.device.is_cpu() {
@@ -161,16 +161,16 @@ impl<'a> Bench<'a> {
             self.stream.synchronize()?;
         }
         self.seat.meet()?;
-        Ok(Batch { graph, calls })
+        Ok(Burst { graph, calls })
     }
 
-    /// Returns the seconds until the batch was queued, and until it had run.
-    fn run(&self, member: &mut dyn Member, work: &Work, batch: &Batch) -> Result<(f64, f64)> {
+    /// Returns the seconds until the burst was queued, and until it had run.
+    fn run(&self, member: &mut dyn Member, work: &Work, burst: &Burst) -> Result<(f64, f64)> {
         let start = Instant::now();
-        match &batch.graph {
-            // SAFETY: the member and the buffers outlive the batch.
+        match &burst.graph {
+            // SAFETY: the member and the buffers outlive the burst.
             Some(graph) => unsafe { graph.replay(&self.stream) }?,
-            None => (0..batch.calls).try_for_each(|_| member.issue(work, &self.stream))?,
+            None => (0..burst.calls).try_for_each(|_| member.issue(work, &self.stream))?,
         }
         let queued = start.elapsed();
         self.stream.synchronize()?;

@@ -83,15 +83,15 @@ impl Connection {
         self.backlog.load(Relaxed)
     }
 
-    /// Sends at most one batch, and returns how many bytes left.
+    /// Sends at most one shipment, and returns how many bytes left.
     pub fn send(&self) -> usize {
         let Sending { outgoing, trailing, .. } = &mut *lock(&self.sending);
         if self.broken.load(Relaxed) || !outgoing.gather() {
             return 0;
         }
-        match self.wire.send(&self.socket, &mut outgoing.batch) {
+        match self.wire.send(&self.socket, &mut outgoing.shipment) {
             Ok(sent) => {
-                self.backlog.store(!outgoing.batch.parts.is_empty(), Relaxed);
+                self.backlog.store(!outgoing.shipment.parts.is_empty(), Relaxed);
                 *trailing = if outgoing.has_steps { 0 } else { trailing.saturating_add(sent) };
                 self.socket.count(sent);
                 sent
@@ -127,20 +127,20 @@ impl Connection {
     }
 
     /// # Safety
-    /// As for [`super::Batch::lend`].
+    /// As for [`super::Shipment::lend`].
     pub unsafe fn lend(&self, from: u64, to: u64, bytes: usize) -> bool {
         if !self.lendable.contains(&to) {
             return false;
         }
         let slot = (to - self.lendable.start) as usize;
         // SAFETY: the caller's promise.
-        unsafe { lock(&self.sending).outgoing.batch.lend(from, slot..slot + bytes) }
+        unsafe { lock(&self.sending).outgoing.shipment.lend(from, slot..slot + bytes) }
     }
 
     pub fn reclaim(&self) {
-        if lock(&self.sending).outgoing.batch.has_loans() {
+        if lock(&self.sending).outgoing.shipment.has_loans() {
             self.flush();
-            lock(&self.sending).outgoing.batch.reclaim();
+            lock(&self.sending).outgoing.shipment.reclaim();
         }
     }
 

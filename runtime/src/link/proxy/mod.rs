@@ -3,7 +3,6 @@
 //! A GPU rank has a thread for this, since a replayed graph cannot ask for it. A CPU rank pumps
 //! inside its calls, and its thread only looks after the time between them.
 
-mod batch;
 mod connection;
 mod delivery;
 mod frame;
@@ -11,6 +10,7 @@ mod incoming;
 mod lines;
 mod mailbox;
 mod outgoing;
+mod shipment;
 mod tcp;
 #[cfg(test)]
 mod tests;
@@ -30,10 +30,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::connection::Connection;
 pub(super) use self::{
-    batch::{Batch, Part},
     delivery::Way,
     incoming::Incoming,
     mailbox::{Mailbox, Mailboxes},
+    shipment::{Part, Shipment},
     tcp::Tcp,
 };
 use crate::{
@@ -49,7 +49,7 @@ pub(super) trait Wire: Send + Sync {
     /// Whether everything goes through the socket. If not, the wire itself puts bulk payloads at
     /// the same place in the peer's inbox, before the frames that follow them arrive.
     fn is_stream(&self) -> bool;
-    fn send(&self, socket: &TcpStream, batch: &mut Batch) -> io::Result<usize>;
+    fn send(&self, socket: &TcpStream, shipment: &mut Shipment) -> io::Result<usize>;
     fn receive(&self, socket: &TcpStream, incoming: &mut Incoming) -> io::Result<usize>;
     /// How many of the last bytes that it took have not come this far.
     fn short_of(&self, way: Way, socket: &DataSocket) -> usize;
@@ -127,7 +127,7 @@ impl Proxy {
     }
 
     /// # Safety
-    /// As for [`Batch::lend`].
+    /// As for [`Shipment::lend`].
     pub unsafe fn lend(&self, from: u64, to: u64, bytes: usize) -> bool {
         // SAFETY: the caller's promise.
         self.live().any(|connection| unsafe { connection.lend(from, to, bytes) })

@@ -12,14 +12,14 @@ use wccl_core::{
 };
 
 use super::{
-    batch::{Batch, Part},
     frame::{HEADER_BYTES, Kind, PADDING_BYTES, PREFIX_BYTES},
     lines,
     mailbox::{Fifo, Mailboxes},
+    shipment::{Part, Shipment},
 };
 
-/// A batch is closed at this size, so that credits do not queue behind much data.
-const BATCH_BYTES: usize = 512 << 10;
+/// A shipment is closed at this size, so that credits do not queue behind much data.
+const SHIPMENT_BYTES: usize = 512 << 10;
 /// The warps of a small call finish within moments of each other, and a second packet costs more
 /// than waiting this long for the next one.
 const LINGER: Duration = Duration::from_micros(3);
@@ -27,7 +27,7 @@ const LINGER_BYTES: usize = 32 << 10;
 const CREDIT_FRAME_BYTES: usize = PREFIX_BYTES + 8;
 
 pub(super) struct Outgoing {
-    pub batch: Batch,
+    pub shipment: Shipment,
     fifos: Vec<Fifo>,
     /// The credit word of each FIFO as it was last sent.
     credits: Vec<u64>,
@@ -39,17 +39,17 @@ pub(super) struct Outgoing {
     lingers: bool,
     /// The size of the call that the latest step is part of.
     call_bytes: usize,
-    /// Whether the batch has more than credits.
+    /// Whether the shipment has more than credits.
     pub has_steps: bool,
 }
 
 impl Outgoing {
     pub fn new(mailboxes: &Mailboxes, streams_bulk: bool, lingers: bool) -> Self {
         let fifos: Vec<_> = mailboxes.fifos().collect();
-        let batch = Batch::new(mailboxes.outbox.clone(), fifos.len() * CREDIT_FRAME_BYTES);
+        let shipment = Shipment::new(mailboxes.outbox.clone(), fifos.len() * CREDIT_FRAME_BYTES);
         let credits = vec![0; fifos.len()];
         Self {
-            batch,
+            shipment,
             fifos,
             credits,
             turn: 0,
@@ -60,10 +60,10 @@ impl Outgoing {
         }
     }
 
-    /// Starts a new batch if the last one has left. Returns whether there is anything to send.
+    /// Starts a new shipment if the last one has left. Returns whether there is anything to send.
     pub fn gather(&mut self) -> bool {
-        if self.batch.parts.is_empty() {
-            self.batch.restart();
+        if self.shipment.parts.is_empty() {
+            self.shipment.restart();
             self.has_steps = false;
             let mut bytes = self.add_steps(0);
             if self.lingers
@@ -80,16 +80,19 @@ impl Outgoing {
                 }
             }
             self.add_credits();
-            self.batch.seal();
+            self.shipment.seal();
         }
-        !self.batch.parts.is_empty()
+        !self.shipment.parts.is_empty()
     }
 
-    /// Adds steps until none is left or the batch, which has `bytes` of payload, is full. Returns
+    /// Adds steps until none is left or the shipment, which has `bytes` of payload, is full. Returns
     /// what it has then.
     fn add_steps(&mut self, mut bytes: usize) -> usize {
         let mut empty_in_a_row = 0;
-        while empty_in_a_row < self.fifos.len() && bytes < BATCH_BYTES && self.batch.has_room() {
+        while empty_in_a_row < self.fifos.len()
+            && bytes < SHIPMENT_BYTES
+            && self.shipment.has_room()
+        {
             match self.add_step(self.turn) {
                 Some(added) => (bytes, empty_in_a_row) = (bytes + added, 0),
                 None => empty_in_a_row += 1,
@@ -103,23 +106,23 @@ impl Outgoing {
     pub fn holds_steps(&self) -> bool {
         let has_next = |&Fifo { bank, channel, done }: &Fifo| {
             let step = step_after(done);
-            unflagged(step, self.batch.outbox.word(bank.header(channel, step)).load(Relaxed))
+            unflagged(step, self.shipment.outbox.word(bank.header(channel, step)).load(Relaxed))
         };
-        self.has_steps && !self.batch.parts.is_empty()
+        self.has_steps && !self.shipment.parts.is_empty()
             || self.fifos.iter().find_map(has_next).is_some()
     }
 
     /// To be called when [`Self::gather`] has found nothing.
     pub fn say_goodbye(&mut self) {
-        self.batch.begin_frame(Kind::Goodbye, 0, 0);
-        self.batch.seal();
+        self.shipment.begin_frame(Kind::Goodbye, 0, 0);
+        self.shipment.seal();
     }
 
     /// Adds the FIFO's next step if all of it is written, and returns the size of its payload.
     fn add_step(&mut self, index: usize) -> Option<usize> {
-        let (Fifo { bank, channel, done }, batch) = (&mut self.fifos[index], &mut self.batch);
+        let (Fifo { bank, channel, done }, shipment) = (&mut self.fifos[index], &mut self.shipment);
         let step = step_after(*done);
-        let words = batch.outbox.words(bank.header(*channel, step), HEADER_WORDS as usize);
+        let words = shipment.outbox.words(bank.header(*channel, step), HEADER_WORDS as usize);
         // Most looks find nothing, and end here.
         unflagged(step, words[0].load(Relaxed))?;
         let header = std::array::from_fn(|word| words[word].load(Relaxed));
@@ -128,22 +131,22 @@ impl Outgoing {
         let bytes = payload.bytes as usize;
         if !payload.lines && bytes > 0 {
             if self.streams_bulk {
-                batch.begin_frame(Kind::Padding, index, PADDING_BYTES);
-                batch.frames.extend([0; PADDING_BYTES]);
-                batch.begin_frame(Kind::Bulk, index, bytes);
-                batch.seal();
+                shipment.begin_frame(Kind::Padding, index, PADDING_BYTES);
+                shipment.frames.extend([0; PADDING_BYTES]);
+                shipment.begin_frame(Kind::Bulk, index, bytes);
+                shipment.seal();
             }
             let start = bank.bulk(*channel, step) as usize;
-            batch.parts.push_back(Part::Bulk(start..start + bytes));
+            shipment.parts.push_back(Part::Bulk(start..start + bytes));
         }
-        let (frame, line_bytes) = (batch.frames.len(), if payload.lines { bytes } else { 0 });
-        batch.begin_frame(Kind::Step, index, HEADER_BYTES + line_bytes);
-        batch.frames.extend(header.map(u64::to_le_bytes).as_flattened());
-        let packed = batch.frames.len();
-        batch.frames.resize(packed + line_bytes, 0);
-        let lines = batch.outbox.words(bank.lines(*channel, step), line_bytes / 4);
-        if lines::strip(lines, step, batch.frames[packed..].as_chunks_mut().0).is_none() {
-            batch.frames.truncate(frame);
+        let (frame, line_bytes) = (shipment.frames.len(), if payload.lines { bytes } else { 0 });
+        shipment.begin_frame(Kind::Step, index, HEADER_BYTES + line_bytes);
+        shipment.frames.extend(header.map(u64::to_le_bytes).as_flattened());
+        let packed = shipment.frames.len();
+        shipment.frames.resize(packed + line_bytes, 0);
+        let lines = shipment.outbox.words(bank.lines(*channel, step), line_bytes / 4);
+        if lines::strip(lines, step, shipment.frames[packed..].as_chunks_mut().0).is_none() {
+            shipment.frames.truncate(frame);
             return None;
         }
         (*done, self.has_steps) = (done.wrapping_add(1), true);
@@ -155,13 +158,13 @@ impl Outgoing {
     /// A credit rides on data, and takes a packet of its own only when half a FIFO is owed. So a
     /// small exchange is one packet each way.
     fn add_credits(&mut self) {
-        let riding = !self.batch.frames.is_empty();
+        let riding = !self.shipment.frames.is_empty();
         for (index, (fifo, sent)) in self.fifos.iter().zip(&mut self.credits).enumerate() {
-            let credit = self.batch.outbox.word(fifo.bank.credit(fifo.channel)).load(Acquire);
+            let credit = self.shipment.outbox.word(fifo.bank.credit(fifo.channel)).load(Acquire);
             let owed = (credit as u32).wrapping_sub(*sent as u32);
             if credit != *sent && (riding || owed >= fifo.bank.slots / 2) {
-                self.batch.begin_frame(Kind::Credit, index, 8);
-                self.batch.frames.extend(credit.to_le_bytes());
+                self.shipment.begin_frame(Kind::Credit, index, 8);
+                self.shipment.frames.extend(credit.to_le_bytes());
                 *sent = credit;
             }
         }

@@ -3,6 +3,7 @@
 //! Bulk payloads are sent from where they lie: the executor reuses a slot only after the peer's
 //! credit for it, and by then the bytes have left. A CPU rank need not even fill the slot. It can
 //! *lend* its input, and copy only what the socket has not taken when it wants that back.
+//! Splicing it into the socket would make each call wait until the peer had read it.
 
 use std::{collections::VecDeque, ops::Range, slice};
 
@@ -18,7 +19,7 @@ const FRAMES_BYTES: usize = 32 << 10;
 /// A run of bytes to send.
 #[derive(Clone, Debug)]
 pub(in crate::link) enum Part {
-    /// Within [`Batch::frames`].
+    /// Within [`Shipment::frames`].
     Frames(Range<usize>),
     /// Within the outbox.
     Bulk(Range<usize>),
@@ -31,7 +32,7 @@ struct Loan {
 }
 
 /// Its parts, in order. It never grows past its first capacity.
-pub(in crate::link) struct Batch {
+pub(in crate::link) struct Shipment {
     pub outbox: Mailbox,
     pub frames: Vec<u8>,
     pub parts: VecDeque<Part>,
@@ -40,7 +41,7 @@ pub(in crate::link) struct Batch {
     loans: Vec<Loan>,
 }
 
-impl Batch {
+impl Shipment {
     /// With room for `spare` bytes of frames once it is full.
     pub(super) fn new(outbox: Mailbox, spare: usize) -> Self {
         Self {

@@ -10,7 +10,7 @@ use rustix::{
     net::{self, RecvAncillaryBuffer, RecvFlags, SendAncillaryBuffer, SendFlags, sockopt},
 };
 
-use super::{Batch, Incoming, Way, Wire, batch::MAX_PARTS};
+use super::{Incoming, Shipment, Way, Wire, shipment::MAX_PARTS};
 use crate::bootstrap::DataSocket;
 
 pub(in crate::link) struct Tcp(());
@@ -41,17 +41,17 @@ impl Wire for Tcp {
         true
     }
 
-    fn send(&self, socket: &TcpStream, batch: &mut Batch) -> io::Result<usize> {
+    fn send(&self, socket: &TcpStream, shipment: &mut Shipment) -> io::Result<usize> {
         let mut slices = [IoSlice::new(&[]); MAX_PARTS];
-        for (slice, part) in slices.iter_mut().zip(&batch.parts) {
-            *slice = IoSlice::new(batch.bytes(part));
+        for (slice, part) in slices.iter_mut().zip(&shipment.parts) {
+            *slice = IoSlice::new(shipment.bytes(part));
         }
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-        let sent = moved(match &slices[..batch.parts.len()] {
+        let sent = moved(match &slices[..shipment.parts.len()] {
             [only] => net::send(socket, only, flags),
             slices => net::sendmsg(socket, slices, &mut SendAncillaryBuffer::default(), flags),
         })?;
-        batch.advance(sent);
+        shipment.advance(sent);
         Ok(sent)
     }
 

@@ -81,9 +81,9 @@ impl Mirror {
     fn stream_at_most(&mut self, room: usize) -> Vec<u8> {
         let mut bytes = Vec::new();
         while bytes.len() < room && self.outgoing.gather() {
-            let (batch, before) = (&mut self.outgoing.batch, bytes.len());
-            bytes.extend(batch.bytes(&batch.parts[0]).iter().take(room - before));
-            batch.advance(bytes.len() - before);
+            let (shipment, before) = (&mut self.outgoing.shipment, bytes.len());
+            bytes.extend(shipment.bytes(&shipment.parts[0]).iter().take(room - before));
+            shipment.advance(bytes.len() - before);
         }
         bytes
     }
@@ -119,10 +119,10 @@ fn a_lent_payload_arrives_however_much_had_left_when_it_was_reclaimed() {
         let (step, data) = (step_after(done as u32), sample(done, 3, 1000));
         let (mut input, slot) = (data.clone(), mirror.bank.bulk(0, step) as usize);
         // SAFETY: the input changes only after it is reclaimed.
-        assert!(unsafe { mirror.outgoing.batch.lend(input.as_ptr() as u64, slot..slot + 1000) });
+        assert!(unsafe { mirror.outgoing.shipment.lend(input.as_ptr() as u64, slot..slot + 1000) });
         mirror.write(step, false, &[0; 1000]);
         let early = mirror.stream_at_most(room);
-        mirror.outgoing.batch.reclaim();
+        mirror.outgoing.shipment.reclaim();
         input.fill(0);
         let stream = [early, mirror.stream()].concat();
         mirror.incoming.feed(&stream).unwrap();

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     bootstrap::DataSocket,
-    link::proxy::{Batch, Incoming, Part, Way, Wire},
+    link::proxy::{Incoming, Part, Shipment, Way, Wire},
     log,
     sync::lock,
 };
@@ -212,9 +212,10 @@ impl Wire for Rdma {
         false
     }
 
-    fn send(&self, _: &TcpStream, batch: &mut Batch) -> io::Result<usize> {
-        let sent = self.post(&batch.frames, batch.parts.iter()).inspect_err(|e| self.warn(e))?;
-        batch.advance(sent);
+    fn send(&self, _: &TcpStream, shipment: &mut Shipment) -> io::Result<usize> {
+        let sent =
+            self.post(&shipment.frames, shipment.parts.iter()).inspect_err(|e| self.warn(e))?;
+        shipment.advance(sent);
         Ok(sent)
     }
 

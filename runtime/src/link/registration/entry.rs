@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Weak};
 
 use wccl_core::descriptor::MAX_PORTS;
 
-use super::{export::Exported, keep::Owner, retire::Lease};
+use super::{export::Exported, quarantine::Owner, retire::Lease};
 use crate::{
     gpu::{Launches, Loan},
     link::shared::contains,

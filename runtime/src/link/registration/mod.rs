@@ -3,7 +3,7 @@
 mod automatic;
 mod entry;
 mod export;
-mod keep;
+mod quarantine;
 mod registry;
 mod retire;
 mod service;

@@ -10,18 +10,18 @@ pub(in crate::link) type Owner = Arc<dyn Send + Sync>;
 
 /// Shared by the ranks of one communicator in this process, and emptied when the last one closes.
 #[derive(Default)]
-pub(super) struct Keep(Mutex<Vec<Owner>>);
+pub(super) struct Quarantine(Mutex<Vec<Owner>>);
 
-impl Keep {
+impl Quarantine {
     pub fn of(communicator: u64) -> Arc<Self> {
-        static KEEPS: Mutex<Vec<(u64, Weak<Keep>)>> = Mutex::new(Vec::new());
-        let mut keeps = lock(&KEEPS);
-        keeps.retain(|(_, keep)| keep.strong_count() > 0);
-        let mut ours = keeps.iter().filter(|(token, _)| *token == communicator);
-        ours.find_map(|(_, keep)| keep.upgrade()).unwrap_or_else(|| {
-            let keep = Arc::default();
-            keeps.push((communicator, Arc::downgrade(&keep)));
-            keep
+        static ALL: Mutex<Vec<(u64, Weak<Quarantine>)>> = Mutex::new(Vec::new());
+        let mut all = lock(&ALL);
+        all.retain(|(_, quarantine)| quarantine.strong_count() > 0);
+        let mut ours = all.iter().filter(|(token, _)| *token == communicator);
+        ours.find_map(|(_, quarantine)| quarantine.upgrade()).unwrap_or_else(|| {
+            let quarantine = Arc::default();
+            all.push((communicator, Arc::downgrade(&quarantine)));
+            quarantine
         })
     }
 

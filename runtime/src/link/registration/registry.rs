@@ -22,7 +22,7 @@ use super::{
     Registration,
     entry::{Audience, Entry},
     export::Exported,
-    keep::{Keep, Owner},
+    quarantine::{Owner, Quarantine},
     retire::Lease,
     service::{self, Message},
 };
@@ -61,7 +61,7 @@ pub(in crate::link) struct Registry {
     answered: Condvar,
     /// From a wait in vain until the peers have caught up, nobody waits for them.
     overdue: AtomicBool,
-    pub(super) keep: Arc<Keep>,
+    pub(super) quarantine: Arc<Quarantine>,
 }
 
 impl Registry {
@@ -92,7 +92,7 @@ impl Registry {
             unanswered: AtomicUsize::new(0),
             answered: Condvar::new(),
             overdue: AtomicBool::new(false),
-            keep: Keep::of(token),
+            quarantine: Quarantine::of(token),
         });
         if registry.other_processes().next().is_some() {
             service::start(mesh, device, Arc::downgrade(&registry))?;

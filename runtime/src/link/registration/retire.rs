@@ -101,7 +101,7 @@ impl Registry {
         match self.control.health().check() {
             Ok(()) => self.tell_processes(&Message::Retire { id }),
             // A peer may still be at work on a call that has failed here.
-            Err(_) => self.keep.hold(owner),
+            Err(_) => self.quarantine.hold(owner),
         }
     }
 }
