@@ -16,7 +16,8 @@ use wccl_core::{
 
 use crate::{cpu, link::Fabric};
 
-/// An output this long does not stay in the caches beside its input, so it bypasses them.
+/// An output this long does not stay in the caches beside its input, so it bypasses them. For a
+/// shorter one that gains on Xeons, loses on EPYCs, and leaves the caller to fetch it from memory.
 const STREAM_BYTES: u64 = 8 << 20;
 /// Copying less than this costs no more than lending it.
 const LEND_BYTES: usize = 4 << 10;
