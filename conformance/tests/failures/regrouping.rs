@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use wccl::{Communicator, Config, Device, Operator, Result, Stream};
+use wccl::{Cancel, Communicator, Config, Device, Operator, Result, Stream};
 use wccl_conformance::job::{Job, Rank};
 
 fn die_after(microseconds: u64) {
@@ -88,5 +88,26 @@ fn split_names_a_lost_rank_as_the_parent_numbers_it() {
     for delay in moments().step_by(2) {
         let mut ranks = job.start(4, &format!("3 {delay}"));
         assert_eq!(ranks[0].expect("blames"), "3");
+    }
+}
+
+#[test]
+fn a_shrink_that_one_rank_gives_up_fails_on_all_and_can_be_tried_again() {
+    for quitter in [0, 1] {
+        let ranks = Communicator::local(&vec![Device::cpu(); 4], &Config::default()).unwrap();
+        crate::each(&ranks[..3], |comm| {
+            let mut config = Config::default();
+            config.timeout = Some(Duration::from_secs(60));
+            let mut first = config.clone();
+            if comm.rank() == quitter {
+                first.cancel.insert(Cancel::default()).cancel();
+            } else if comm.rank() == 2 {
+                thread::sleep(Duration::from_millis(300));
+            }
+            let error = comm.shrink(&[3], &first).unwrap_err();
+            assert!(error.to_string().contains("joining was cancelled"), "{error}");
+            assert_eq!(error.rank().unwrap_or(comm.rank()), quitter, "{error}");
+            assert_eq!(comm.shrink(&[3], &config).unwrap().size(), 3);
+        });
     }
 }

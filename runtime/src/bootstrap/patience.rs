@@ -36,6 +36,11 @@ impl Patience {
         Self { limit, cancel: None, parent: None, overtime: Duration::ZERO, start: None }
     }
 
+    /// For reaching a rank with an answer that it is owed, even by one that has given up.
+    pub fn for_last_word() -> Self {
+        Self::for_calls(Some(OVERTIME))
+    }
+
     pub fn until_abort(self, health: &Arc<Health>) -> Self {
         Self { parent: Some((Arc::clone(health), health.aborts())), ..self }
     }

@@ -8,6 +8,7 @@ mod entry;
 mod lookout;
 mod regroup;
 mod service;
+mod shrink;
 mod state;
 mod vote;
 mod waiting;

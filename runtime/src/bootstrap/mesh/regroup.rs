@@ -1,19 +1,15 @@
 //! New meshes from the ranks of an old one. Errors name ranks by their numbers in the old one.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
-use super::{
-    Departure, Mesh,
-    vote::{Vote, tag_of},
-    waiting::{Phase, SHRINK},
-};
+use super::{Departure, Mesh};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         Health, Peer,
         net::Gate,
         patience::Patience,
-        rendezvous::{Joined, Reply},
+        rendezvous::Joined,
         wire::{Reader, Writer, malformed},
     },
     config::Settings,
@@ -54,63 +50,8 @@ impl Mesh {
         self.conclude(built.map_err(|error| self.first_cause(&members, error))).map(Some)
     }
 
-    /// The ranks that are not in `exclude` call this, also after a failure or an abort. The lowest
-    /// of them leads. If another rank is lost meanwhile they all get an error and can try again.
-    pub fn shrink<T>(
-        &self,
-        exclude: &[usize],
-        settings: &Settings,
-        build: impl FnOnce(Self) -> Result<T>,
-    ) -> Result<T> {
-        if self.health().is_inherited() {
-            self.health().check()?;
-        }
-        if let Some(rank) = exclude.iter().find(|&&rank| rank >= self.size()) {
-            let last = self.size() - 1;
-            return Err(Error::invalid(format_args!(
-                "exclude has rank {rank}: expected 0 to {last}"
-            )));
-        }
-        let members: Vec<usize> = (0..self.size()).filter(|rank| !exclude.contains(rank)).collect();
-        let rank = members.binary_search(&self.rank()).map_err(|_| {
-            let ours = self.rank();
-            Error::invalid(format_args!(
-                "exclude has this rank, {ours}: only those that stay shrink"
-            ))
-        })?;
-        let (gate, peer) = self.open_gate(settings)?;
-        let roster: Vec<u8> =
-            members.iter().flat_map(|&rank| (rank as u32).to_le_bytes()).collect();
-        let patience = Patience::new(settings).until_abort(self.health());
-        let (tag, patience) = (tag_of(&peer), &patience);
-        let vote = Vote { control: self, members: &members, place: rank, tag, patience };
-        let peers = if rank == 0 {
-            self.lead(&members[1..], &roster, peer, patience)?
-        } else {
-            let mut message = Writer::default();
-            peer.write(message.bytes(&roster));
-            self.post(members[0], SHRINK, &message.0, patience)?;
-            let reply =
-                self.collect(&members[..1], SHRINK, &patience.extended(), Phase::Recovering);
-            let reply = reply.inspect_err(|error| vote.abstain(&Err(error.clone())))?;
-            match Reply::decode(&reply[0])? {
-                Reply::Everyone(peers) if peers.len() == members.len() => peers,
-                Reply::Failure(error) => return Err(error),
-                _ => return Err(malformed()),
-            }
-        };
-        let tags: Vec<u64> = peers.iter().map(tag_of).collect();
-        let built = Self::descend(&members, rank, Joined { gate, peers }, settings, build);
-        let verdict = vote.hold(&tags, built.as_ref().map(drop).map_err(Error::clone));
-        self.conclude(match built {
-            // What went wrong in this very rank is told as it is.
-            Err(error) if error.kind() != ErrorKind::Remote => Err(error),
-            built => verdict.and(built),
-        })
-    }
-
     /// Forms the mesh of `members`, of which this is number `rank`, and builds on it.
-    fn descend<T>(
+    pub(super) fn descend<T>(
         members: &[usize],
         rank: usize,
         joined: Joined,
@@ -124,7 +65,7 @@ impl Mesh {
         built.map(|built| (built, health)).map_err(|error| error.renumbered(members))
     }
 
-    fn conclude<T>(&self, built: Result<(T, Arc<Health>)>) -> Result<T> {
+    pub(super) fn conclude<T>(&self, built: Result<(T, Arc<Health>)>) -> Result<T> {
         let (built, health) = built.inspect_err(|error| self.health().print(error))?;
         health.hush(false);
         Ok(built)
@@ -141,41 +82,7 @@ impl Mesh {
         }
     }
 
-    /// Takes one message from each follower that is left and gives one back, whatever the outcome,
-    /// so that none is left over for the next attempt.
-    fn lead(
-        &self,
-        followers: &[usize],
-        roster: &[u8],
-        ours: Peer,
-        patience: &Patience,
-    ) -> Result<Vec<Peer>> {
-        let shared = patience.counted_from(Instant::now());
-        let hear = |follower: usize| {
-            let message = self.collect(&[follower], SHRINK, &shared, Phase::Recovering)?;
-            let mut reader = Reader(&message[0]);
-            if reader.bytes()? != roster {
-                let (one, other) = (self.name(self.rank()), self.name(follower));
-                let message = format_args!("{one} and {other} exclude different ranks in shrink");
-                return Err(Error::new(ErrorKind::Mismatch, message).blaming(follower));
-            }
-            Peer::read(&mut reader)
-        };
-        let heard: Vec<_> = followers.iter().map(|&follower| (follower, hear(follower))).collect();
-        let answers = || heard.iter().map(|(_, peer)| peer.clone());
-        // After two losses the lists may well differ. A loss tells the ranks what to add.
-        let loss = answers().filter_map(Result::err).find(|e| e.kind() == ErrorKind::Remote);
-        let outcome: Result<Vec<Peer>> =
-            loss.map_or_else(|| [Ok(ours)].into_iter().chain(answers()).collect(), Err);
-        let reply = outcome.clone().map_or_else(Reply::Failure, Reply::Everyone).encode();
-        let silent = |e: &Error| matches!(e.kind(), ErrorKind::Timeout | ErrorKind::Aborted);
-        for (follower, _) in heard.iter().filter(|(_, peer)| !peer.as_ref().is_err_and(silent)) {
-            self.post(*follower, SHRINK, &reply, patience)?;
-        }
-        outcome
-    }
-
-    fn open_gate(&self, settings: &Settings) -> Result<(Gate, Peer)> {
+    pub(super) fn open_gate(&self, settings: &Settings) -> Result<(Gate, Peer)> {
         let gate = Gate::open(self.reach, self.key, settings)?;
         let peer = Peer::here(gate.door.clone(), settings)?;
         Ok((gate, peer))

@@ -71,6 +71,8 @@ pub(crate) struct News {
     pub(super) gone: bool,
     /// A thread is dialling it, so that we hear from it.
     pub(super) dialling: bool,
+    /// How often it has led a shrink of ours, or we one of its.
+    pub(super) shrinks: u64,
     pub(super) data: Weak<DataSocket>,
 }
 

@@ -97,9 +97,11 @@ impl Vote<'_> {
         if let Err(error) = outcome {
             message.error(&control.as_others_see(control.rank(), error.clone()));
         }
+        let last_word = Patience::for_last_word();
+        let patience = if outcome.is_ok() { self.patience } else { &last_word };
         for &member in members {
             // Whoever misses it waits for us, and so learns why.
-            _ = control.post(member, self.tag, &message.0, self.patience);
+            _ = control.post(member, self.tag, &message.0, patience);
         }
     }
 }

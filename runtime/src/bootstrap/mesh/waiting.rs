@@ -19,6 +19,7 @@ use crate::{
 
 /// The mesh's own tags lie above those of its users.
 const ALL_GATHER: u64 = 1 << 32;
+/// And those after it.
 pub(super) const SHRINK: u64 = ALL_GATHER + 1;
 /// How long a peer gets to dial before we dial it, which shows whether it is still there.
 const TURN: Duration = Duration::from_millis(250);
