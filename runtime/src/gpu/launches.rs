@@ -67,6 +67,22 @@ impl Launches {
         self.0.latest.is_done()
     }
 
+    /// If they are done, records the event on a stream that is never destroyed. HIP 7.2 crashes on a
+    /// graph that waits for an event whose stream is gone, as that of a warm-up may be.
+    ///
+    /// Nothing may launch meanwhile.
+    pub(super) fn leave_last_stream(&self) -> Result<()> {
+        if !self.are_done()? {
+            return Ok(());
+        }
+        let gpu = self.0.gpu;
+        // SAFETY: both are alive.
+        gpu.call("record an event", |driver| unsafe {
+            (driver.api.record_event)(self.event(), gpu.service)
+        })?;
+        self.wait()
+    }
+
     /// Other threads can launch, and ask, meanwhile.
     pub fn wait(&self) -> Result<()> {
         if !self.0.gpu.driver.vendor.constants().locks_awaited_events {

@@ -130,6 +130,9 @@ impl Turn<'_> {
             match self.capture.map(|capture| self.order.tails.of(&capture)) {
                 None => (driver.api.wait_event)(stream, latest, 0),
                 Some(None) => {
+                    if self.order.tails.awaits_first_chain() {
+                        self.order.launches.leave_last_stream()?;
+                    }
                     self.is_next = false;
                     driver.vendor.capture_wait(driver, stream, latest)
                 }

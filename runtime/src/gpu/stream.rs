@@ -7,6 +7,9 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+/// HIP's pool has four hardware queues, and the null stream takes one.
+const FREE_QUEUES: usize = 3;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Origin {
     Borrowed,
@@ -29,11 +32,13 @@ impl Stream {
     /// A new stream that does not synchronize with the null stream.
     ///
     /// Ranks that share a GPU would hang in a shared hardware queue. So under HIP, streams beyond
-    /// one for each such rank get a queue of their own, which HIP does order with the null stream.
+    /// one for each such rank, or beyond three, get a queue of their own. HIP does order those with
+    /// the null stream.
     pub fn new(device: &Device) -> Result<Self> {
         let Some(gpu) = device.gpu else { return Ok(Self::null(device)) };
         let (sharers, own_queue) = (gpu.side_by_side.load(Relaxed), gpu.driver.vendor.own_queue());
-        let room = if sharers > 1 && own_queue.is_some() { sharers } else { usize::MAX };
+        let room =
+            if sharers > 1 && own_queue.is_some() { sharers.min(FREE_QUEUES) } else { usize::MAX };
         let count = |others| (others < room).then_some(others + 1);
         let is_pooled = gpu.pooled_streams.fetch_update(Relaxed, Relaxed, count).is_ok();
         if let Some(create) = own_queue.filter(|_| !is_pooled) {

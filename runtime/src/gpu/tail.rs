@@ -59,6 +59,11 @@ impl Tails {
         Ok(Self { gpu, recent: Vec::with_capacity(REMEMBERED_CAPTURES), chain })
     }
 
+    /// Whether this is HIP, and no graph has a launch yet.
+    pub fn awaits_first_chain(&self) -> bool {
+        self.chain.is_some() && self.recent.is_empty()
+    }
+
     pub fn of(&self, capture: &Capture) -> Option<Tail> {
         self.recent.iter().find(|tail| tail.capture == capture.id).copied()
     }

@@ -392,6 +392,26 @@ fn a_graph_under_hip_stays_one_chain_with_one_record() {
 }
 
 #[test]
+fn streams_of_ranks_that_share_a_gpu_share_no_queue_under_hip() {
+    Rig::hip(&["gfx1151"]).run(|| {
+        let device = Device::open(Backend::Hip, 0).unwrap();
+        device.prove_side_by_side(4).unwrap();
+        let mut guests = Guests::new(&device);
+        // HIP gives the null stream a queue for this.
+        drop(guests.capture(|guests| guests.launch(0, 0)));
+        let more = [(); 5].map(|()| Stream::new(&device).unwrap());
+        for (guest, stream) in guests.streams.iter().chain(&more).enumerate() {
+            let arrived = guests.words.address() + 8 * guest as u64;
+            let attendance = Attendance { arrived, dismissed: arrived + 4 };
+            // SAFETY: the kernel's own argument, in memory whose release waits for it.
+            unsafe { guests.kernel.launch(stream, Grid::new(1, 32), &attendance) }.unwrap();
+            guests.await_arrival(guest);
+        }
+        drop(guests);
+    });
+}
+
+#[test]
 fn too_few_hardware_queues_are_refused_with_the_setting() {
     Rig::hip(&["gfx1151"]).run(|| {
         let device = Device::open(Backend::Hip, 0).unwrap();
