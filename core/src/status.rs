@@ -35,6 +35,8 @@ pub struct Obstacle {
     pub theirs: Option<Signature>,
     /// Tells this wait from an earlier one in the same call.
     pub stamp: u64,
+    /// From a CPU rank's wait: grows each time that its thread finds it must go on waiting.
+    pub looks: u64,
 }
 
 /// Reads a [`Status`] while executors write it.
@@ -106,6 +108,7 @@ impl<'a> StatusView<'a> {
             ours,
             theirs,
             stamp,
+            looks: self.word(report + offset_of!(Report, theirs)).load(Relaxed),
         })
     }
 }

@@ -146,6 +146,11 @@ impl<'a> Group<'a> {
         for (rank, lane) in ranks.iter().zip(&mut *lanes) {
             lane.agenda.sort_transfers(rank.rank())?;
         }
+        // One stream of a GPU runs its launches in turn.
+        let is_serial = self.streams.len() == 1 && !ranks.iter().any(|r| r.device().is_cpu());
+        if lanes.len() > 1 && !is_serial && lanes.iter().any(|l| l.agenda.exchanged().count() > 0) {
+            check_exchanges(lanes, &mut self.landings)?;
+        }
         self.landings.survey(lanes.iter().enumerate().flat_map(|(index, lane)| {
             lane.agenda.transfers.iter().map(move |message| (index, message))
         }));
@@ -167,6 +172,23 @@ impl<'a> Group<'a> {
         ranks.iter().zip(lanes).for_each(|(rank, lane)| lane.agenda.seal(rank.rank()));
         Ok(())
     }
+}
+
+/// A collective has made its own detours by now, and runs beside all that other lanes do.
+fn check_exchanges(lanes: &[Lane], landings: &mut Landings) -> Result<()> {
+    // Odd owners are collectives.
+    let mut all = lanes.iter().enumerate().flat_map(|(index, Lane { agenda, .. })| {
+        let transfers = agenda.transfers.iter().map(move |message| (2 * index, message));
+        transfers.chain(agenda.exchanged().map(move |message| (2 * index + 1, message)))
+    });
+    landings.survey(all.clone());
+    let clashes = all.any(|(sender, message)| {
+        let clash = |receiver: usize| receiver / 2 != sender / 2 && (receiver | sender) % 2 == 1;
+        !message.may_overlap && landings.owners_under(message).any(clash)
+    });
+    let message = "in a group, a collective on one communicator overlaps a call on another: what \
+                   one sends, the other receives into";
+    if clashes { Err(Error::invalid(message)) } else { Ok(()) }
 }
 
 /// An empty list in the memory of another, whose items have the same layout.

@@ -55,6 +55,22 @@ fn a_cycle_is_found_through_two_communicators() {
 }
 
 #[test]
+fn a_cycle_is_found_among_groups_on_two_communicators() {
+    let job = Job::new(|me| {
+        let first = me.join(&Device::cpu()).unwrap();
+        let both = [first.split(Some(0), 0, &Config::default()).unwrap().unwrap(), first];
+        let (stream, mut mail) = (Stream::new(&Device::cpu()).unwrap(), [[0u8]; 2]);
+        let mut group = wccl::Group::new();
+        for (comm, mail) in both.iter().zip(&mut mail) {
+            group.on(comm, &stream).recv(&mut mail[..], 1 - me.rank).unwrap();
+        }
+        me.say(format_args!("error {}", group.run().unwrap_err()));
+    });
+    let mut ranks = with_one_thread(&job).start(2, "");
+    assert!(ranks[0].expect("error").contains(CAUSE[1]));
+}
+
+#[test]
 fn a_chain_of_waits_for_a_late_rank_is_none() {
     let job = Job::new(obey);
     let mut ranks = start(&with_one_thread(&job), 4);

@@ -90,3 +90,55 @@ fn past_16_ranks_a_wait_for_a_distant_rank_that_has_closed_fails() {
         expect_error(&mut ranks[..1], Instant::now(), 2 * PROMPT, &["Remote Some(8) rank 8 (host"]);
     });
 }
+
+#[test]
+fn lost_packets_are_repeated_for_a_process_that_has_vanished() {
+    let (network, mut ranks) = two_hosts(&Job::new(obey));
+    succeed(&mut ranks[..1], "send 1000 peer 1; send 1000 peer 1");
+    network[1].run(
+        "nft 'add table inet lossy; add chain inet lossy in { type filter hook input priority 0; }; \
+         add rule inet lossy in meta length > 1000 drop'",
+    );
+    succeed(&mut ranks[..1], "send 1000 peer 1\nvanish");
+    ranks[0].finish();
+    // These make a credit due.
+    succeed(&mut ranks[1..], "recv 1000 peer 0; recv 1000 peer 0");
+    network[1].run("nft delete table inet lossy");
+    succeed(&mut ranks[1..], "recv 1000 peer 0");
+}
+
+#[test]
+fn a_receiver_that_is_held_up_does_not_blame_a_sender_that_has_finished() {
+    extern "C" fn dawdle(_: i32) {
+        std::thread::sleep(PROMPT);
+    }
+    let job = Job::new(|me| {
+        // SAFETY: the handler only sleeps, and this thread outlives the one that signals it.
+        let caller = unsafe {
+            libc::signal(libc::SIGUSR1, dawdle as *const () as _);
+            libc::pthread_self()
+        };
+        if me.rank == 1 {
+            std::thread::spawn(move || {
+                std::thread::sleep(PROMPT / 2);
+                // SAFETY: as above.
+                unsafe { libc::pthread_kill(caller, libc::SIGUSR1) };
+            });
+        }
+        obey(me)
+    });
+    let mut ranks = start(&job, 2);
+    ranks[1].tell("recv 10 peer 0");
+    std::thread::sleep(PROMPT / 2);
+    succeed(&mut ranks[..1], "send 10 peer 1\nexit");
+    expect_success(&mut ranks[1..]);
+}
+
+#[test]
+fn ranks_connect_and_deliver_through_tiny_socket_buffers() {
+    let (job, network) = (Job::new(obey), Network::new(2));
+    for host in 0..2 {
+        network[host].run("cd /proc/sys/net/ipv4; echo 4096 4096 4096 | tee tcp_rmem >tcp_wmem");
+    }
+    succeed(&mut joined(job.start_on(&[&network[0], &network[1]], "")), "all_reduce 20000");
+}

@@ -54,3 +54,31 @@ fn connections_survive_a_firewall_that_forgets_idle_ones_or_fail() {
         expect_error(&mut ranks, Instant::now(), Duration::from_secs(30), &cause);
     });
 }
+
+#[test]
+fn past_16_ranks_a_first_call_outlasts_a_pulled_cable() {
+    let (job, network) = (Job::new(obey), Network::new(2));
+    let hosts = Vec::from_iter((0..17).map(|rank| &network[usize::from(rank > 0)]));
+    let mut ranks = joined(job.start_on(&hosts, ""));
+    network[0].run("ip link set eth0 down");
+    ranks[0].tell("recv 10 peer 8");
+    expect_stuck(&mut ranks, Duration::from_secs(2));
+    network[0].run("ip link set eth0 up");
+    succeed(&mut ranks[8..9], "send 10 peer 0");
+    expect_success(&mut ranks[..1]);
+}
+
+#[test]
+#[ignore = "slow: run by make test-full"]
+fn slow_a_call_outlasts_the_end_of_a_long_outage() {
+    let (job, network) = (Job::new(obey), Network::new(2));
+    let mut ranks = joined(job.start_on(&[&network[0], &network[1]], ""));
+    network[1].cut_off();
+    succeed(&mut ranks[..1], "send 10 peer 1");
+    thread::sleep(Duration::from_secs(24));
+    ranks[0].tell("barrier");
+    ranks[1].tell("recv 10 peer 0; barrier");
+    expect_stuck(&mut ranks, Duration::from_secs(4));
+    network[1].run("nft delete table inet off");
+    expect_success(&mut ranks);
+}

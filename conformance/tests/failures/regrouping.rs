@@ -80,14 +80,15 @@ fn following_the_errors_of_shrink_evicts_only_the_dead() {
 fn split_names_a_lost_rank_as_the_parent_numbers_it() {
     let job = Job::new(|me| {
         let comm = join_with_a_doomed_rank(me);
-        let reversed = || comm.split(Some(0), -(me.rank as i32), &Config::default());
+        let reversed =
+            || comm.split(Some(me.rank as u32 % 2), -(me.rank as i32), &Config::default());
         let rank = std::iter::repeat_with(reversed).find_map(blamed);
         me.say(format_args!("blames {}", rank.unwrap()));
         me.hear();
     });
     for delay in moments().step_by(2) {
-        let mut ranks = job.start(4, &format!("3 {delay}"));
-        assert_eq!(ranks[0].expect("blames"), "3");
+        let mut ranks = job.start(6, &format!("3 {delay}"));
+        [0, 1, 2, 4, 5].iter().for_each(|&rank| assert_eq!(ranks[rank].expect("blames"), "3"));
     }
 }
 

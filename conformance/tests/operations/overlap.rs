@@ -190,3 +190,22 @@ fn a_send_may_be_received_after_any_collective_past_16_ranks() {
         a_send_waits_out(&Device::cpu(), 17, operation);
     }
 }
+
+#[test]
+fn an_exchange_may_not_overlap_a_call_on_another_communicator() {
+    let [first, second] = [(); 2].map(|()| ranks(&Device::cpu(), 1).remove(0));
+    let (buffer, whole) = (parts(&first, 3, 4), Parts::new(&[4], &[0]));
+    let part = |operation, part: usize| transfer(operation, &buffer, 4 * part, 4);
+    let exchange = |from: usize, to| {
+        part(Operation::AllToAllV, to)
+            .input(buffer.slice(4 * from..).as_ptr().cast())
+            .parts(whole, whole)
+    };
+    let into_first = [(&second, part(Operation::Send, 2)), (&second, part(Operation::Recv, 0))];
+    for others in [&into_first[..], &[(&second, exchange(2, 0))]] {
+        let error = run_group(&[&[(&first, exchange(0, 1))], others].concat()).unwrap_err();
+        assert!(error.to_string().contains("overlaps a call on another"), "{error}");
+    }
+    run_group(&[(&first, exchange(0, 1)), (&second, exchange(0, 2))]).unwrap();
+    assert!(first.read(&buffer).into_iter().eq((0..3).flat_map(|_| values(0, 0, 4))));
+}

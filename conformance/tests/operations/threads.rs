@@ -67,6 +67,27 @@ fn a_group_lets_go_of_a_peer_as_soon_as_it_is_done_with_it() {
     });
 }
 
+#[test]
+fn finishing_waits_for_other_threads_calls_and_tells_the_peers() {
+    let (ranks, stream) = (over(Transport::Tcp, 2), &Stream::new(&Device::cpu()).unwrap());
+    let (sent, mut received) = (vec![7u8; 32 << 20], vec![0u8; 32 << 20]);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut group = Group::new();
+            group.on(&ranks[0], stream).barrier().unwrap();
+            group.on(&ranks[0], stream).send(&sent[..], 1).unwrap();
+            group.run().unwrap();
+        });
+        ranks[1].on(stream).barrier().unwrap();
+        scope.spawn(|| ranks[0].deliver().unwrap());
+        thread::sleep(std::time::Duration::from_millis(200));
+        ranks[1].on(stream).recv(&mut received[..], 0).unwrap();
+    });
+    assert!(received == sent);
+    let error = ranks[1].on(stream).recv(&mut received[..], 0).unwrap_err();
+    assert!(error.to_string().contains("closed its communicator"), "{error}");
+}
+
 #[cfg(target_arch = "x86_64")]
 mod float_state {
     use std::{arch::asm, hint::black_box};

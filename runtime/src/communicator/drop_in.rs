@@ -8,8 +8,17 @@ impl Communicator {
     /// may follow.
     #[doc(hidden)]
     pub fn deliver(&self) -> Result<()> {
+        if let Engine::Cpu(engine) = self.engine() {
+            self.status()?;
+            engine.drain();
+        }
         self.synchronize()?;
-        self.connected(|links| links.fabric.close())?;
+        self.connected(|links| {
+            let delivered = links.fabric.close().and(links.watchdog.finish());
+            // Whoever still waits for this rank has to hear of it.
+            links.mesh.close();
+            delivered
+        })?;
         self.status()
     }
 

@@ -87,7 +87,8 @@ impl Communicator {
         self.0.status()
     }
 
-    /// Waits for every call made so far, replayed ones too, and tells whether all succeeded.
+    /// Waits for every call made so far, replayed ones too, and tells whether all succeeded. On the
+    /// CPU a call is made once it has returned, so other threads' calls are not waited for.
     pub fn synchronize(&self) -> Result<()> {
         self.0.synchronize()
     }

@@ -200,6 +200,14 @@ impl Agenda {
         sort(&mut self.transfers, 0, rank)
     }
 
+    /// The messages of the collectives that are made of transfers.
+    pub fn exchanged(&self) -> impl Iterator<Item = &Message> + Clone {
+        self.launches.iter().flat_map(|launch| match &launch.content {
+            Content::Messages(range, Some(_)) => &self.messages[range.clone()],
+            _ => &[],
+        })
+    }
+
     /// The stream on which the sends and receives run.
     pub fn transfer_stream(&self) -> Option<usize> {
         self.transfer_streams.first().copied()

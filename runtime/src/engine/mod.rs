@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use agenda::{Agenda, DETOUR_TURN};
 use agenda::{Content, Message};
-pub(crate) use cpu::{CpuEngine, Run, Waiting, idle_rounds};
+pub(crate) use cpu::{CpuEngine, Run, Waiting};
 pub(crate) use gpu::{GpuEngine, GpuExecutor};
 pub(crate) use kernels::Kernels;
 pub(crate) use overlap::Landings;

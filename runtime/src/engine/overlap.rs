@@ -46,12 +46,24 @@ impl Landings {
         }
     }
 
+    /// The receives that write what this message reads.
+    fn under(&self, message: &Message) -> impl Iterator<Item = (Range<u64>, &Landing)> {
+        let sent = range_of(&message.transfer, message.transfer.input).unwrap_or_default();
+        let Range { start, end } = sent;
+        let before_end = &self.0[..self.0.partition_point(|other| other.range.start < end)];
+        let near = before_end.iter().rev().take_while(move |landing| landing.reach > start);
+        near.filter(move |landing| landing.range.end > start)
+            .map(move |landing| (start..end, landing))
+    }
+
+    /// Their owners.
+    pub fn owners_under(&self, message: &Message) -> impl Iterator<Item = usize> {
+        self.under(message).map(|(_, landing)| landing.owner)
+    }
+
     /// Marks a send that needs a detour, and names the owner of each receive that calls for it.
     pub fn check(&self, message: &mut Message, mut owner: impl FnMut(usize)) -> Result<()> {
-        let Some(sent) = range_of(&message.transfer, message.transfer.input) else { return Ok(()) };
-        let before_end = &self.0[..self.0.partition_point(|other| other.range.start < sent.end)];
-        let near = before_end.iter().rev().take_while(|landing| landing.reach > sent.start);
-        for landing in near.filter(|landing| landing.range.end > sent.start) {
+        for (sent, landing) in self.under(&message.clone()) {
             if landing.range != sent && !message.may_overlap {
                 return Err(Error::invalid(format_args!(
                     "what is sent to rank {} ({:#x} to {:#x}) overlaps what is received ({:#x} to \

@@ -22,6 +22,7 @@ use wccl_core::{
     tuning::{Agreement, Reach},
 };
 
+pub(crate) use self::proxy::Traffic;
 use self::{arena::Arena, join::Joining, network::Network, proxy::Way, registration::Registry};
 pub use self::{rdma::describe_rdma, registration::Registration};
 use crate::{
@@ -193,8 +194,8 @@ impl Fabric {
     }
 
     /// Whether what was written for `peer` before `since` has left this host.
-    pub fn has_left(&self, peer: usize, since: Instant) -> bool {
-        self.network.as_ref().is_none_or(|network| network.proxy().has_left(peer, since))
+    pub fn has_left(&self, peer: usize, traffic: Traffic, since: Instant) -> bool {
+        self.network.as_ref().is_none_or(|network| network.proxy().has_left(peer, traffic, since))
     }
 
     /// Waits until what finished calls sent has left this host.

@@ -22,7 +22,6 @@ use crate::{
         random,
         wire::{Reader, Writer},
     },
-    engine::idle_rounds,
     sync::lock,
     threads::Census,
 };
@@ -81,14 +80,13 @@ pub struct Deadlocks {
     name: u64,
     /// `None` for a CPU rank.
     gpu: Option<Waiter>,
-    idle_rounds: u64,
     census: Census,
 }
 
 impl Deadlocks {
     pub fn new(is_cpu: bool) -> Result<Self> {
         let name = u64::from_le_bytes(random()?);
-        Ok(Self { name, gpu: (!is_cpu).then_some(FREE), idle_rounds: 0, census: Census::default() })
+        Ok(Self { name, gpu: (!is_cpu).then_some(FREE), census: Census::default() })
     }
 
     /// The probe to post, or the deadlock.
@@ -102,10 +100,7 @@ impl Deadlocks {
         let waiter = match &mut self.gpu {
             Some(waiter) => waiter,
             None => {
-                // A thread that is held up inside a copy has had no chance to take back its report.
-                let polls =
-                    std::mem::replace(&mut self.idle_rounds, idle_rounds()) != self.idle_rounds;
-                obstacle = obstacle.filter(|_| polls && self.census.finds_one_awake());
+                obstacle = obstacle.filter(|_| self.census.finds_one_awake());
                 &mut **thread.insert(lock(&THREAD))
             }
         };
@@ -117,8 +112,8 @@ impl Deadlocks {
         let is_quiet =
             || scene.news.iter().filter_map(|news| news.data()).all(|d| d.unconfirmed() == 0);
         if let Some(chase) = waiter.chase.as_ref().filter(|chase| chase.watchdog != self.name) {
-            // Calls that are under way on this communicator go on without the other.
-            return Ok((waits.stuck().next().is_none() && is_quiet()).then_some(chase.posted));
+            // What follows a collective on this communicator goes on without the other.
+            return Ok((!waits.has_collective() && is_quiet()).then_some(chase.posted));
         }
         let Some(obstacle) = obstacle.filter(|_| is_quiet()) else { return Ok(None) };
         let mut theirs = scene.bulletin(obstacle.peer).and_then(|b| b.probe).unwrap_or_default();

@@ -67,7 +67,7 @@ impl Watchdog {
             }
         });
         let mut rounds = Rounds {
-            waits: Waits::new(control.size()),
+            waits: Waits::new(control.size(), device.is_cpu()),
             writer: Writer(Vec::with_capacity(bulletin::ROOM)),
             deadlocks: Deadlocks::new(device.is_cpu())?,
             timeout: settings.timeout,

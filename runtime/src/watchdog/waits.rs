@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use wccl_core::status::{Obstacle, StatusView};
 
+use super::verdict::is_transfer;
 use crate::bootstrap::{Control, Lookout, News};
 
 /// One worker's wait, unbroken since it was first seen and since bytes last moved to or from its
@@ -12,6 +13,9 @@ use crate::bootstrap::{Control, Lookout, News};
 pub struct Wait {
     pub obstacle: Obstacle,
     pub duration: Duration,
+    looks: u64,
+    /// A thread that is held up, as by a page fault, cannot take back its report.
+    is_fresh: bool,
 }
 
 #[derive(Clone, Default)]
@@ -25,28 +29,34 @@ struct Record {
     lookout: Lookout,
 }
 
-pub struct Waits(Vec<Record>);
+pub struct Waits {
+    records: Vec<Record>,
+    is_cpu: bool,
+}
 
 impl Waits {
-    pub fn new(size: usize) -> Self {
-        Self(vec![Record::default(); size])
+    pub fn new(size: usize, is_cpu: bool) -> Self {
+        Self { records: vec![Record::default(); size], is_cpu }
     }
 
     pub fn update(&mut self, status: StatusView<'_>, passed: Duration) {
         for obstacle in status.obstacles() {
-            let Some(record) = self.0.get_mut(obstacle.peer) else { continue };
+            let Some(record) = self.records.get_mut(obstacle.peer) else { continue };
+            let (looks, obstacle) = (obstacle.looks, Obstacle { looks: 0, ..obstacle });
+            let new = Wait { obstacle, duration: Duration::ZERO, looks, is_fresh: true };
             match record.wait.filter(|wait| wait.obstacle == obstacle) {
-                Some(wait) => {
-                    record.found = Some(Wait { obstacle, duration: wait.duration + passed })
+                Some(old) => {
+                    let is_fresh = !self.is_cpu || looks != old.looks;
+                    record.found = Some(Wait { duration: old.duration + passed, is_fresh, ..new })
                 }
-                None => _ = record.found.get_or_insert(Wait { obstacle, duration: Duration::ZERO }),
+                None => _ = record.found.get_or_insert(new),
             }
         }
-        self.0.iter_mut().for_each(|record| record.wait = record.found.take());
+        self.records.iter_mut().for_each(|record| record.wait = record.found.take());
     }
 
     pub fn note(&mut self, news: &[News], passed: Duration) {
-        for (record, news) in self.0.iter_mut().zip(news) {
+        for (record, news) in self.records.iter_mut().zip(news) {
             if news.is_over() {
                 record.absence += passed;
             }
@@ -61,7 +71,7 @@ impl Waits {
 
     /// A wait for a peer whose host does not answer.
     pub fn in_vain(&mut self, control: &Control) -> Option<Wait> {
-        self.0.iter_mut().enumerate().find_map(|(peer, record)| {
+        self.records.iter_mut().enumerate().find_map(|(peer, record)| {
             let wait = record.wait.filter(|wait| !wait.duration.is_zero());
             if wait.is_none() {
                 record.lookout = Lookout::default();
@@ -71,12 +81,18 @@ impl Waits {
     }
 
     pub fn absence(&self, peer: usize) -> Duration {
-        self.0[peer].absence
+        self.records[peer].absence
     }
 
     /// The waits that have lasted from one round to the next.
     pub fn stuck(&self) -> impl Iterator<Item = Wait> {
-        self.0.iter().filter_map(|record| record.wait).filter(|wait| !wait.duration.is_zero())
+        let waits = self.records.iter().filter_map(|record| record.wait);
+        waits.filter(|wait| wait.is_fresh && !wait.duration.is_zero())
+    }
+
+    /// Whether any collective is held up, however briefly.
+    pub fn has_collective(&self) -> bool {
+        self.records.iter().filter_map(|record| record.wait).any(|w| !is_transfer(w.obstacle.ours))
     }
 
     pub fn longest(&self) -> Option<Wait> {

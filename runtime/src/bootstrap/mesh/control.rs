@@ -1,7 +1,11 @@
 //! What any thread can do with a mesh without waiting for a peer's program.
 
 use std::{
-    sync::{Arc, Condvar, Mutex, MutexGuard},
+    sync::{
+        Arc, Condvar, Mutex, MutexGuard,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
     time::{Duration, Instant},
 };
 
@@ -10,8 +14,11 @@ use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         Health, Peer,
-        net::{DataSocket, DialError, Exits, Gate, Key, Purpose, Reach, Socket, Waker, dial},
-        patience::Patience,
+        net::{
+            DataSocket, DialError, Exits, Gate, Key, Purpose, Reach, SILENCE_LIMIT, Socket, Waker,
+            dial,
+        },
+        patience::{Patience, SLICE},
         wire::{MESSAGE_LIMIT, Writer},
     },
     config::Settings,
@@ -24,6 +31,7 @@ pub(crate) struct Control {
     peers: Vec<Peer>,
     health: Arc<Health>,
     patience: Mutex<Patience>,
+    has_joined: AtomicBool,
     state: Mutex<State>,
     pub(super) key: Key,
     pub(super) reach: Reach,
@@ -43,6 +51,7 @@ impl Control {
             rank,
             health: Arc::new(Health::new(rank)),
             patience: Mutex::new(Patience::new(settings)),
+            has_joined: AtomicBool::new(false),
             state: Mutex::new(State::new(peers.len())),
             peers,
             key: gate.key,
@@ -109,6 +118,7 @@ impl Control {
     /// From now on a wait is a call's: it cannot be cancelled, and has only the calls' time limit.
     pub fn finish_joining(&self, limit: Option<Duration>) {
         *lock(&self.patience) = Patience::for_calls(limit);
+        self.has_joined.store(true, Relaxed);
     }
 
     /// Replaces what the connected ranks see as our [`News::bulletin`].
@@ -196,25 +206,31 @@ impl Control {
             address.set_port(door.port);
             address
         });
-        let mut candidates = Vec::from_iter(known);
-        let others = door.candidates().map_err(|error| self.health.fail(error))?;
-        candidates.extend(others.into_iter().filter(|&other| Some(other) != known));
         let start = Instant::now();
         let proceed = || {
             check()?;
             self.check_open(&self.state())?;
             patience.check(start, peer, || self.name(peer))
         };
-        match dial(
-            &self.exits.routes(door, &candidates),
-            Some(door.id),
-            &self.key,
-            purpose,
-            &proceed,
-        ) {
+        let outcome = loop {
+            let mut candidates = Vec::from_iter(known);
+            let others = door.candidates().map_err(|error| self.health.fail(error))?;
+            candidates.extend(others.into_iter().filter(|&other| Some(other) != known));
+            let routes = self.exits.routes(door, &candidates);
+            match dial(&routes, Some(door.id), &self.key, purpose, &proceed) {
+                // Once the ranks have joined, that is an outage and no mistake, and may pass.
+                Err(DialError::NoRoute(_))
+                    if self.has_joined.load(Relaxed) && start.elapsed() < SILENCE_LIMIT =>
+                {
+                    thread::sleep(4 * SLICE)
+                }
+                outcome => break outcome,
+            }
+        };
+        match outcome {
             Ok(socket) => Ok(Some(socket)),
             Err(DialError::Failed(error)) => Err(self.health.fail(error)),
-            Err(DialError::Unreachable(why)) => {
+            Err(DialError::Unreachable(why) | DialError::NoRoute(why)) => {
                 let how = format!("has ended or cannot be reached from rank {} ({why})", self.rank);
                 self.write(|state| {
                     state.news[peer].gone = state.link(peer).is_none();

@@ -1,6 +1,9 @@
 //! Watching a rank while something waits for it.
 
-use std::{os::fd::AsFd, sync::Arc};
+use std::{
+    os::fd::AsFd,
+    sync::{Arc, Weak},
+};
 
 use super::{Control, state::State};
 use crate::{
@@ -15,19 +18,23 @@ use crate::{
 /// A stopped process holds up the thread that dials it, so there are several.
 const DIALLERS: usize = 8;
 
-/// One wait's watch over both connections to one rank.
+/// One wait's watch over the connections to one rank.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Lookout {
     control: Vigil,
-    data: Vigil,
+    data: [Vigil; 2],
 }
 
 impl Lookout {
     pub(super) fn look(&mut self, state: &State, peer: usize) -> bool {
         let link = state.links.iter().find(|link| link.peer == peer);
-        let data = state.news[peer].data().filter(|data| !data.has_ended());
-        self.control.is_in_vain(link.map(|link| &link.connection.socket))
-            | self.data.is_in_vain(data.as_ref().map(|data| data.as_fd()))
+        let mut in_vain = self.control.is_in_vain(link.map(|link| &link.connection.socket));
+        let news = &state.news[peer];
+        for (vigil, socket) in self.data.iter_mut().zip([&news.data, &news.credits]) {
+            let socket = socket.upgrade().filter(|socket| !socket.has_ended());
+            in_vain |= vigil.is_in_vain(socket.as_ref().map(|socket| socket.as_fd()));
+        }
+        in_vain
     }
 }
 
@@ -37,8 +44,16 @@ impl Control {
         lookout.look(&self.state(), peer)
     }
 
-    pub fn watch_data(&self, peer: usize, socket: &Arc<DataSocket>) {
-        self.state().news[peer].data = Arc::downgrade(socket);
+    pub fn watch_data(
+        &self,
+        peer: usize,
+        data: &Arc<DataSocket>,
+        credits: Option<&Arc<DataSocket>>,
+    ) {
+        data.retry_often();
+        let news = &mut self.state().news[peer];
+        (news.data, news.credits) =
+            (Arc::downgrade(data), credits.map_or_else(Weak::new, Arc::downgrade));
     }
 
     /// Connects to `peer` in the background, if need be. Otherwise we might never hear that it left.

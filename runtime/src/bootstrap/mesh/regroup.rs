@@ -1,14 +1,14 @@
 //! New meshes from the ranks of an old one. Errors name ranks by their numbers in the old one.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
-use super::{Departure, Mesh};
+use super::{Departure, Mesh, waiting::TURN};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         Health, Peer,
         net::Gate,
-        patience::Patience,
+        patience::{Patience, SLICE},
         rendezvous::Joined,
         wire::{Reader, Writer, malformed},
     },
@@ -71,15 +71,23 @@ impl Mesh {
         Ok(built)
     }
 
-    /// A member that has given up looks lost in the new mesh. One that is lost has left this too.
+    /// A member that has given up looks lost in the new mesh. This one soon tells why it did.
     fn first_cause(&self, members: &[usize], error: Error) -> Error {
-        let state = self.state();
-        let is_lost = |rank: usize| matches!(state.news[rank].departure, Some(Departure::Lost(_)));
-        let is_hearsay = error.kind() == ErrorKind::Remote && !error.rank().is_some_and(is_lost);
-        match members.iter().find(|&&rank| is_hearsay && is_lost(rank)) {
-            Some(&lost) => self.departure_error(lost, &state.news[lost]),
-            None => error,
+        let start = Instant::now();
+        while error.kind() == ErrorKind::Remote && start.elapsed() < TURN {
+            let state = self.state();
+            let is_lost =
+                |rank: usize| matches!(state.news[rank].departure, Some(Departure::Lost(_)));
+            if error.rank().is_some_and(is_lost) {
+                break;
+            } else if let Err(cause) = self.health().check() {
+                return cause;
+            } else if let Some(&lost) = members.iter().find(|&&rank| is_lost(rank)) {
+                return self.departure_error(lost, &state.news[lost]);
+            }
+            drop(self.changed.wait_timeout(state, SLICE));
         }
+        error
     }
 
     pub(super) fn open_gate(&self, settings: &Settings) -> Result<(Gate, Peer)> {

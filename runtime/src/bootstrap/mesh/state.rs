@@ -74,6 +74,7 @@ pub(crate) struct News {
     /// How often it has led a shrink of ours, or we one of its.
     pub(super) shrinks: u64,
     pub(super) data: Weak<DataSocket>,
+    pub(super) credits: Weak<DataSocket>,
 }
 
 impl News {

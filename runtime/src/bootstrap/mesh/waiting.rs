@@ -22,7 +22,7 @@ const ALL_GATHER: u64 = 1 << 32;
 /// And those after it.
 pub(super) const SHRINK: u64 = ALL_GATHER + 1;
 /// How long a peer gets to dial before we dial it, which shows whether it is still there.
-const TURN: Duration = Duration::from_millis(250);
+pub(super) const TURN: Duration = Duration::from_millis(250);
 
 /// Whether a wait is part of the communicator's life, or of the recovery after it.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -22,6 +22,16 @@ impl DataSocket {
         Self { stream, moved: AtomicU64::new(0), ended: AtomicBool::new(false) }
     }
 
+    /// Has data that met an outage sent again within seconds of its end, from Linux 6.15. With a
+    /// shorter pause the kernel would run out of tries while a cable is out.
+    pub fn retry_often(&self) {
+        const TCP_RTO_MAX_MS: libc::c_int = 44;
+        let (socket, pause): (_, libc::c_int) = (self.stream.as_raw_fd(), 8000);
+        let (value, size) = ((&raw const pause).cast(), size_of_val(&pause) as _);
+        // SAFETY: the option is one `int`.
+        unsafe { libc::setsockopt(socket, libc::IPPROTO_TCP, TCP_RTO_MAX_MS, value, size) };
+    }
+
     /// Counts bytes that were sent or received, on whichever wire.
     pub fn count(&self, bytes: usize) {
         if bytes > 0 {

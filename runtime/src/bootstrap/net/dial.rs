@@ -30,6 +30,8 @@ const CROWD_LIMIT: Duration = Duration::from_secs(60);
 pub enum DialError {
     /// What happened at each address.
     Unreachable(String),
+    /// The same, where no host has answered, so that the network may be to blame.
+    NoRoute(String),
     /// Of kind `Mismatch` if the listener has another secret or version.
     Failed(Error),
 }
@@ -140,7 +142,11 @@ fn race<'a>(
         if attempts.is_empty() || overdue && untried.peek().is_none() && is_silent(&attempts) {
             failures
                 .extend(attempts.iter().map(|attempt| (attempt.route.address, Errno::TIMEDOUT)));
-            return Err(DialError::Unreachable(describe(&failures)));
+            let answers = [Errno::CONNREFUSED, Errno::CONNRESET, Errno::PIPE, Errno::PROTO];
+            return Err(match failures.iter().any(|(_, error)| answers.contains(error)) {
+                true => DialError::Unreachable(describe(&failures)),
+                false => DialError::NoRoute(describe(&failures)),
+            });
         }
         attempts.iter().for_each(|attempt| poller.watch(&attempt.socket, false));
         poller.wait(SLICE);

@@ -11,7 +11,7 @@ use rustix::net::sockopt;
 use super::Socket;
 
 /// A host is unreachable once its kernel has not answered for this long.
-const SILENCE_LIMIT: Duration = Duration::from_secs(13);
+pub(in crate::bootstrap) const SILENCE_LIMIT: Duration = Duration::from_secs(13);
 /// A communicator's connections outlast an outage up to this long. Any limit at all keeps the
 /// kernel from calling a dead host for ever on behalf of a dead process.
 const OUTAGE_LIMIT: Duration = Duration::from_secs(24 * 3600);
@@ -33,13 +33,15 @@ impl Socket {
     }
 }
 
-/// One wait's watch over one connection. Only packets that go unanswered during the wait count:
-/// after an outage the kernel may not have tried again yet.
+/// One wait's watch over one connection. Only packets that go unanswered during the wait count,
+/// and the last must be recent: after an outage the kernel may not have tried again yet.
 #[derive(Clone, Copy, Default)]
 pub struct Vigil {
-    /// How many tries had gone unanswered when the silence was first seen.
-    earlier_tries: Option<u8>,
-    unanswered_since: Option<Instant>,
+    /// How many tries had gone unanswered at the last look.
+    tries: Option<u8>,
+    /// When the first new one was seen, and the first that is late enough to be the last.
+    first: Option<Instant>,
+    last: Option<Instant>,
 }
 
 impl Vigil {
@@ -54,10 +56,12 @@ impl Vigil {
             return false;
         };
         let tries = info.tcpi_retransmits.wrapping_add(info.tcpi_probes);
-        if *self.earlier_tries.get_or_insert(tries) != tries {
-            self.unanswered_since.get_or_insert_with(Instant::now);
+        if self.tries.replace(tries).is_some_and(|earlier| earlier != tries)
+            && self.first.get_or_insert_with(Instant::now).elapsed() >= SILENCE_LIMIT - PROBE_PERIOD
+        {
+            self.last.get_or_insert_with(Instant::now);
         }
-        self.unanswered_since.is_some_and(|since| since.elapsed() >= SILENCE_LIMIT)
+        self.last.is_some_and(|last| last.elapsed() >= PROBE_PERIOD)
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) use gate::{Gate, Reach, Refusal};
 pub(super) use handshake::{Key, Purpose, other_version};
 pub use interfaces::describe_interfaces;
 pub(super) use interfaces::to_offer;
-pub(super) use liveness::Vigil;
+pub(super) use liveness::{SILENCE_LIMIT, Vigil};
 use rustix::{
     io::{Errno, retry_on_intr},
     process::{Resource, getrlimit},

@@ -85,7 +85,9 @@ impl Guest<'_> {
         let purpose = Purpose::CheckIn { label: self.key.label() };
         match dial(candidates, listener, &self.key, purpose, &proceed) {
             Ok(socket) => self.check_in(socket, &patience),
-            Err(DialError::Unreachable(why)) => Ok(Visit::Unreachable(why)),
+            Err(DialError::Unreachable(why) | DialError::NoRoute(why)) => {
+                Ok(Visit::Unreachable(why))
+            }
             Err(DialError::Failed(error)) if error.kind() == ErrorKind::Mismatch => {
                 Ok(Visit::Locked(error))
             }

@@ -12,7 +12,7 @@ mod waiting;
 use std::{sync::Mutex, thread, time::Duration};
 
 use self::{reports::Board, runner::Runner, tickets::Lines};
-pub(crate) use self::{reports::idle_rounds, waiting::Waiting};
+pub(crate) use waiting::Waiting;
 
 use super::{Agenda, Descriptors, closed};
 use crate::{Result, bootstrap::Health, link::Fabric, sync::lock};
@@ -30,6 +30,7 @@ struct Pool {
     #[allow(clippy::vec_box, reason = "each call takes one out and puts it back")]
     idle: Vec<Box<Seat>>,
     taken: usize,
+    is_closing: bool,
 }
 
 /// What one calling thread works with.
@@ -48,29 +49,34 @@ impl Seat {
 impl CpuEngine {
     pub fn new(model: Descriptors) -> Self {
         let (lines, board) = (Lines::new(model.agreed.ranks), Board::new());
-        let pool = Pool { idle: vec![Seat::new(&model)], model, taken: 0 };
+        let pool = Pool { idle: vec![Seat::new(&model)], model, taken: 0, is_closing: false };
         Self { pool: Mutex::new(Some(pool)), lines, board }
     }
 
     #[inline]
     pub fn enter(&self) -> Result<Run<'_>> {
         let mut pool = lock(&self.pool);
-        let pool = pool.as_mut().ok_or_else(closed)?;
+        let pool = pool.as_mut().filter(|pool| !pool.is_closing).ok_or_else(closed)?;
         let seat = pool.idle.pop().unwrap_or_else(|| Seat::new(&pool.model));
         pool.taken += 1;
         Ok(Run { engine: self, seat: Some(seat) })
     }
 
-    /// Waits for the calls under way. Returns whether it was open.
-    pub fn close(&self) -> bool {
-        loop {
-            let mut pool = lock(&self.pool);
-            if pool.as_ref().is_none_or(|pool| pool.taken == 0) {
-                return pool.take().is_some();
-            }
-            drop(pool);
+    /// Refuses new calls, and waits for those under way.
+    pub fn drain(&self) {
+        let is_busy = |pool: &mut Pool| {
+            pool.is_closing = true;
+            pool.taken > 0
+        };
+        while lock(&self.pool).as_mut().is_some_and(is_busy) {
             thread::sleep(Duration::from_micros(200));
         }
+    }
+
+    /// Returns whether it was open.
+    pub fn close(&self) -> bool {
+        self.drain();
+        lock(&self.pool).take().is_some()
     }
 
     pub fn forget(&mut self) {

@@ -3,27 +3,20 @@
 use std::{
     mem::offset_of,
     sync::atomic::{
-        AtomicBool, AtomicU64,
-        Ordering::{Acquire, Relaxed, Release},
+        AtomicBool,
+        Ordering::{Acquire, Release},
     },
     time::{Duration, Instant},
 };
 
 use wccl_core::{
-    descriptor::{MAX_WORKERS, Status},
+    descriptor::{MAX_WORKERS, Report, Status},
     executor::{Machine, Stall},
 };
 
 /// Idle rounds before the clock is looked at, and how long a wait then lasts before it is told.
 const QUIET_ROUNDS: u32 = 64;
 const LONG: Duration = Duration::from_millis(1);
-
-static IDLE_ROUNDS: AtomicU64 = AtomicU64::new(0);
-
-/// Grows while some thread that has reported a wait keeps finding that it must go on waiting.
-pub fn idle_rounds() -> u64 {
-    IDLE_ROUNDS.load(Relaxed)
-}
 
 /// Which of the status block's reports are in use: the first for a mismatch, then one for a peer.
 pub struct Board(Box<[AtomicBool]>);
@@ -86,7 +79,13 @@ impl Reports {
                 board.0[place as usize].store(false, Release);
             }
         }
-        IDLE_ROUNDS.fetch_add(1, Relaxed);
+        // A wait has no other signature to show, so that field counts its looks.
+        let looks = offset_of!(Status, reports) + offset_of!(Report, theirs);
+        for &place in self.held.iter().filter(|&&place| place != 0) {
+            let at = status + (looks + place as usize * size_of::<Report>()) as u64;
+            let count = machine.load(at);
+            machine.store(at, count + 1);
+        }
         for stall in &self.stalls {
             let of_peer = 1 + stall.peer % (MAX_WORKERS as u32 - 1);
             let place = if stall.theirs.is_some() { 0 } else { of_peer };

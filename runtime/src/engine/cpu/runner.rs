@@ -19,7 +19,7 @@ use crate::{
     Device, Result,
     bootstrap::Health,
     engine::{Agenda, Content, Descriptors, overlap::Spare},
-    link::Fabric,
+    link::{Fabric, Traffic},
 };
 
 /// How often a launch's only job is tried in one turn.
@@ -35,6 +35,7 @@ enum Stage {
 /// Data for a peer that has to leave this host before the call returns, since the process may end.
 struct Parcel {
     peer: u32,
+    traffic: Traffic,
     /// The track that counts its call, and the rest of that call's signature.
     track: u64,
     what: u32,
@@ -210,6 +211,7 @@ impl Runner {
         let loaded = &self.descriptors;
         let of_collective = |peer: u64, call: &signature::Signature| Parcel {
             peer: peer as u32,
+            traffic: Traffic::Collectives,
             track: loaded.collectives_track(),
             what: call.what(),
             count: call.count,
@@ -227,7 +229,13 @@ impl Runner {
                     None => {
                         let last = &loaded.transfers[*end as usize - 1];
                         let (peer, track) = (link.rank as u32, link.tracks + loaded.bank.track(0));
-                        Parcel { peer, track, what: last.what, count: last.count }
+                        Parcel {
+                            peer,
+                            traffic: Traffic::Sends,
+                            track,
+                            what: last.what,
+                            count: last.count,
+                        }
                     }
                 }));
             }
@@ -238,11 +246,12 @@ impl Runner {
     fn see_off(&mut self) -> bool {
         let (since, had) =
             (*self.sending_since.get_or_insert_with(Instant::now), self.parcels.len());
-        self.parcels
-            .retain(|parcel| !self.descriptors.fabric.has_left(parcel.peer as usize, since));
+        self.parcels.retain(|parcel| {
+            !self.descriptors.fabric.has_left(parcel.peer as usize, parcel.traffic, since)
+        });
         // SAFETY: only the rank's tracks are read.
         let mut access = unsafe { self.host.access() };
-        for &Parcel { peer, track, what, count } in &self.parcels {
+        for &Parcel { peer, track, what, count, .. } in &self.parcels {
             let calls = (access.load(track) >> 32) as u32;
             let ours = signature::words(calls.wrapping_sub(1), what, count);
             self.reports.stalls.push(Stall { peer, reading: false, ours, theirs: None });

@@ -83,12 +83,22 @@ impl<'a> Greeting<'a> {
         }
     }
 
-    /// Sends `ours` and returns what the peer sent. Both fit in the socket's buffers.
+    /// Sends `ours` and returns what the peer sent. They take turns, as the buffers may hold neither.
     fn exchange(&self, ours: &[u8]) -> Result<Vec<u8>> {
+        match self.control.rank() < self.peer {
+            true => self.send(ours).and_then(|()| self.receive()),
+            false => self.receive().and_then(|theirs| self.send(ours).map(|()| theirs)),
+        }
+    }
+
+    fn send(&self, ours: &[u8]) -> Result<()> {
         let mut socket = self.socket;
         let message = [&(ours.len() as u32).to_le_bytes(), ours].concat();
-        self.transfer(message.len(), |done| socket.write(&message[done..]))?;
-        let mut length = [0; 4];
+        self.transfer(message.len(), |done| socket.write(&message[done..]))
+    }
+
+    fn receive(&self) -> Result<Vec<u8>> {
+        let (mut socket, mut length) = (self.socket, [0; 4]);
         self.transfer(length.len(), |done| socket.read(&mut length[done..]))?;
         let length = u32::from_le_bytes(length) as usize;
         if length > MESSAGE_LIMIT {

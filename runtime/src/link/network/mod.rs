@@ -24,6 +24,7 @@ use crate::{
 
 /// The mesh's tag for the data sockets, and for requests to open one.
 const NETWORK_TAG: u32 = u32::from_le_bytes(*b"link");
+const CREDITS_TAG: u32 = u32::from_le_bytes(*b"cred");
 
 struct Remote {
     mailboxes: Mailboxes,
@@ -145,14 +146,16 @@ impl Links {
         if ask {
             control.send(peer, NETWORK_TAG, &[])?;
         }
-        let socket = match control.rank() < peer {
-            true => control.dial(peer, NETWORK_TAG)?,
-            false => control.accept(peer, NETWORK_TAG)?,
+        let open = |tag| match control.rank() < peer {
+            true => control.dial(peer, tag),
+            false => control.accept(peer, tag),
         };
+        let socket = open(NETWORK_TAG)?;
         let greeting = Greeting::new(control, settings, peer, &socket)?;
         greeting.prove()?;
         let (transport, wire) = remote.choose_wire(&greeting)?;
-        self.proxy.add(peer, socket, wire, &remote.mailboxes);
+        let credits = wire.is_stream().then(|| open(CREDITS_TAG)).transpose()?;
+        self.proxy.add(peer, (socket, credits), wire, &remote.mailboxes);
         remote.connected.get_or_init(|| transport);
         Ok(())
     }

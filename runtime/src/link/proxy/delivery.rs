@@ -1,8 +1,8 @@
 //! Seeing to it that what calls have reported as sent arrives, however the rank then ends.
 //!
-//! Once a process is gone its sockets are reset by the first credit that comes back, and lose what
-//! they still hold. Some programs end with no warning, as Go's do. So a CPU call and `synchronize`
-//! wait until their data has left this host. Closing and `exit` wait until it has arrived.
+//! Some programs end with no warning, as Go's do, and then only the kernel goes on for them. So a
+//! CPU call and `synchronize` wait until their data has left this host. Closing and `exit` wait
+//! until it has arrived, and so can tell if it does not.
 
 use std::{
     process,
@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Proxy, connection::Connection};
+use super::{Proxy, Traffic, connection::Connection};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{DROPPED_OFF, Departure, LATE, Lookout, timeout},
@@ -40,9 +40,9 @@ pub(in crate::link) enum Way {
 
 impl Proxy {
     /// Whether what was written for `peer` before `since` has left this host.
-    pub fn has_left(&self, peer: usize, since: Instant) -> bool {
+    pub fn has_left(&self, peer: usize, traffic: Traffic, since: Instant) -> bool {
         let connection = self.all().find(|connection| connection.peer == peer);
-        connection.is_none_or(|connection| connection.has_delivered(Way::Left, since))
+        connection.is_none_or(|connection| connection.has_delivered(traffic, Way::Left, since))
     }
 
     /// Waits until all that is written has come this far, or its receiver has left. After a failure
@@ -65,7 +65,8 @@ impl Proxy {
         };
         loop {
             let moved = self.send() > 0;
-            if connection.has_delivered(way, start) {
+            let all = [Traffic::Sends, Traffic::Collectives];
+            if all.into_iter().all(|traffic| connection.has_delivered(traffic, way, start)) {
                 return Ok(());
             }
             if control.health().check().is_err() && start.elapsed() > LAST_DELIVERY {

@@ -123,7 +123,9 @@ impl Incoming {
             }
             Kind::Credit => {
                 let credit = u64::from_le_bytes(body.as_chunks().0[0]);
-                inbox.word(bank.credit(channel)).store(credit, Release);
+                // One on the other socket may have overtaken it.
+                let newer = |had: u64| (credit.wrapping_sub(had) as i32 > 0).then_some(credit);
+                _ = inbox.word(bank.credit(channel)).fetch_update(Release, Relaxed, newer);
             }
             Kind::Goodbye => self.said_goodbye = true,
             Kind::Padding => {}

@@ -29,6 +29,7 @@ use std::{
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use self::connection::Connection;
+pub(crate) use self::outgoing::Traffic;
 pub(super) use self::{
     delivery::Way,
     incoming::Incoming,
@@ -97,10 +98,17 @@ impl Proxy {
         })
     }
 
-    pub fn add(&self, peer: usize, socket: DataSocket, wire: Box<dyn Wire>, mailboxes: &Mailboxes) {
+    /// The second socket is for credits, beside a stream.
+    pub fn add(
+        &self,
+        peer: usize,
+        sockets: (DataSocket, Option<DataSocket>),
+        wire: Box<dyn Wire>,
+        mailboxes: &Mailboxes,
+    ) {
         let place = &self.connections[self.added.fetch_add(1, Relaxed)];
         place.get_or_init(|| {
-            Connection::new(self.control.clone(), peer, socket, wire, mailboxes, !self.inline)
+            Connection::new(self.control.clone(), peer, sockets, wire, mailboxes, !self.inline)
         });
         self.alarm.wake();
     }
@@ -161,8 +169,9 @@ impl Proxy {
         let mut watched: [_; MAX_WATCHED + 1] =
             std::array::from_fn(|_| PollFd::new(&self.alarm, PollFlags::IN));
         let mut count = 1;
-        for connection in self.live().take(if sockets { MAX_WATCHED } else { 0 }) {
-            watched[count] = connection.interest();
+        let interests = self.live().flat_map(Connection::interests);
+        for interest in interests.take(if sockets { MAX_WATCHED } else { 0 }) {
+            watched[count] = interest;
             count += 1;
         }
         let timeout = Timespec::try_from(duration).ok();

@@ -14,7 +14,7 @@ use wccl_core::{
 use super::{
     frame::{HEADER_BYTES, Kind, PADDING_BYTES, PREFIX_BYTES},
     lines,
-    mailbox::{Fifo, Mailboxes},
+    mailbox::{Fifo, Mailbox, Mailboxes},
     shipment::{Part, Shipment},
 };
 
@@ -25,6 +25,13 @@ const SHIPMENT_BYTES: usize = 512 << 10;
 const LINGER: Duration = Duration::from_micros(3);
 const LINGER_BYTES: usize = 32 << 10;
 const CREDIT_FRAME_BYTES: usize = PREFIX_BYTES + 8;
+
+/// The two kinds of steps, which different threads may be writing.
+#[derive(Clone, Copy)]
+pub(crate) enum Traffic {
+    Sends,
+    Collectives,
+}
 
 pub(super) struct Outgoing {
     pub shipment: Shipment,
@@ -39,8 +46,11 @@ pub(super) struct Outgoing {
     lingers: bool,
     /// The size of the call that the latest step is part of.
     call_bytes: usize,
-    /// Whether the shipment has more than credits.
-    pub has_steps: bool,
+    /// For each [`Traffic`], whether the shipment has steps of it.
+    pub carries: [bool; 2],
+    /// How many of the FIFOs are for sends. They come first.
+    send_fifos: usize,
+    inbox: Mailbox,
 }
 
 impl Outgoing {
@@ -56,7 +66,9 @@ impl Outgoing {
             streams_bulk,
             lingers,
             call_bytes: 0,
-            has_steps: false,
+            carries: [false; 2],
+            send_fifos: mailboxes.geometry.transfers.channels as usize,
+            inbox: mailboxes.inbox.clone(),
         }
     }
 
@@ -64,7 +76,7 @@ impl Outgoing {
     pub fn gather(&mut self) -> bool {
         if self.shipment.parts.is_empty() {
             self.shipment.restart();
-            self.has_steps = false;
+            self.carries = [false; 2];
             let mut bytes = self.add_steps(0);
             if self.lingers
                 && bytes > 0
@@ -103,13 +115,22 @@ impl Outgoing {
     }
 
     /// Whether the wire has yet to take some of the steps that the executor has written.
-    pub fn holds_steps(&self) -> bool {
+    pub fn holds_steps(&self, traffic: Traffic) -> bool {
         let has_next = |&Fifo { bank, channel, done }: &Fifo| {
             let step = step_after(done);
             unflagged(step, self.shipment.outbox.word(bank.header(channel, step)).load(Relaxed))
         };
-        self.has_steps && !self.shipment.parts.is_empty()
-            || self.fifos.iter().find_map(has_next).is_some()
+        let (sends, collectives) = self.fifos.split_at(self.send_fifos);
+        self.carries[traffic as usize] && !self.shipment.parts.is_empty()
+            || [sends, collectives][traffic as usize].iter().find_map(has_next).is_some()
+    }
+
+    /// Whether the peer may send a credit that rides on no data.
+    pub fn awaits_credit(&self) -> bool {
+        self.fifos.iter().any(|&Fifo { bank, channel, done }| {
+            let credit = self.inbox.word(bank.credit(channel)).load(Relaxed) as u32;
+            done.wrapping_sub(credit) as i32 >= bank.slots as i32 / 2
+        })
     }
 
     /// To be called when [`Self::gather`] has found nothing.
@@ -149,7 +170,9 @@ impl Outgoing {
             shipment.frames.truncate(frame);
             return None;
         }
-        (*done, self.has_steps) = (done.wrapping_add(1), true);
+        *done = done.wrapping_add(1);
+        let traffic = if index < self.send_fifos { Traffic::Sends } else { Traffic::Collectives };
+        self.carries[traffic as usize] = true;
         let call = Signature::from_words(std::array::from_fn(|word| header[word] as u32));
         self.call_bytes = call.map_or(0, |call| call.count as usize * call.data_type.size());
         Some(bytes)
