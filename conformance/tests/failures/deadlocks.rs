@@ -47,11 +47,10 @@ fn a_cycle_is_found_through_two_communicators() {
         let stream = Stream::new(&Device::cpu()).unwrap();
         let error = both[me.rank].on(&stream).barrier().unwrap_err();
         me.say(format_args!("error {error}"));
+        me.hear();
     });
     let mut ranks = with_one_thread(&job).start(2, "");
-    let errors = ranks.iter_mut().map(|rank| rank.expect("error"));
-    // The other may rather see the first one go.
-    assert!(errors.collect::<String>().contains(CAUSE[1]));
+    ranks.iter_mut().for_each(|rank| assert!(rank.expect("error").contains(CAUSE[1])));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wccl_core::status::Obstacle;
+use wccl_core::{signature::Signature, status::Obstacle};
 
 use super::{
     verdict::{Scene, is_transfer},
@@ -26,6 +26,7 @@ use crate::{
     threads::Census,
 };
 
+const CYCLE: &str = "the ranks wait for each other, and none can go on";
 /// How long a wait lasts before it takes part.
 const SETTLING: Duration = Duration::from_secs(2);
 /// A watchdog that has not looked for this long has ended.
@@ -69,9 +70,11 @@ struct Chase {
 struct Waiter {
     chase: Option<Chase>,
     highest_age: u64,
+    /// When its wait was ended as part of a cycle.
+    released_at: Option<Instant>,
 }
 
-const FREE: Waiter = Waiter { chase: None, highest_age: 0 };
+const FREE: Waiter = Waiter { chase: None, highest_age: 0, released_at: None };
 /// The thread of the CPU ranks. A cycle may pass through several of their communicators.
 static THREAD: Mutex<Waiter> = Mutex::new(FREE);
 
@@ -104,6 +107,17 @@ impl Deadlocks {
                 &mut **thread.insert(lock(&THREAD))
             }
         };
+        // The rest of that cycle may be waiting on other communicators, and has to hear of it too.
+        if waiter.released_at.is_some_and(|since| since.elapsed() < LAPSE)
+            && let Some((peer, call)) = scene.cornered_by_us()
+        {
+            let (rank, name) = (scene.control.rank(), scene.control.name(peer));
+            let message = format_args!(
+                "{CYCLE}: {name} waits in {call} for rank {rank}, which was waiting on another \
+                 communicator"
+            );
+            return Err(Error::new(ErrorKind::Mismatch, message).blaming(rank));
+        }
         waiter.chase.take_if(|chase| match chase.watchdog == self.name {
             true => Some(chase.obstacle) != obstacle,
             false => chase.seen_at.elapsed() > LAPSE,
@@ -130,13 +144,31 @@ impl Deadlocks {
         (chase.posted, chase.seen_at) = (chase.posted.max(theirs), Instant::now());
         Ok(Some(chase.posted))
     }
+
+    /// Takes note of what has ended the communicator.
+    pub fn end(&self, error: &Error) {
+        let mut thread = lock(&THREAD);
+        let was_chasing = thread.chase.take_if(|chase| chase.watchdog == self.name).is_some();
+        if was_chasing && error.to_string().starts_with(CYCLE) {
+            thread.released_at = Some(Instant::now());
+        }
+    }
 }
 
 impl Scene<'_> {
+    /// A peer that posts a probe and waits for this rank, with its call.
+    fn cornered_by_us(&self) -> Option<(usize, Signature)> {
+        (0..self.news.len()).find_map(|peer| {
+            let mut waits =
+                self.bulletin(peer).filter(|bulletin| bulletin.probe.is_some())?.waits();
+            waits.find(|&(awaited, _)| awaited == self.control.rank()).map(|(_, call)| (peer, call))
+        })
+    }
+
     fn deadlock(&self, Obstacle { peer, ours, .. }: Obstacle) -> Error {
         let (rank, name, call) = (self.control.rank(), self.control.name(peer), self.current(ours));
         let message = format_args!(
-            "the ranks wait for each other, and none can go on: rank {rank} waits in {call} for \
+            "{CYCLE}: rank {rank} waits in {call} for \
              {name}{}",
             self.last_calls()
         );

@@ -172,6 +172,7 @@ impl Rounds {
         loop {
             thread::park_timeout(tick);
             if shared.stop.load(Ordering::Relaxed) || shared.check().is_err() {
+                shared.check().err().into_iter().for_each(|error| self.deadlocks.end(&error));
                 return shared.post(&mut self.writer, None);
             }
             // Time during which this process was stopped is not held against its peers.
