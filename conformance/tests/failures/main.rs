@@ -44,6 +44,7 @@ mod regrouping;
 mod resources;
 mod soak;
 mod strangers;
+mod subgroups;
 mod subject;
 
 use std::{env, thread};

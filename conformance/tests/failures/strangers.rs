@@ -61,11 +61,11 @@ fn another_job_is_turned_away_and_the_first_goes_on() {
             (values.map(|value| job.with([(name, value)])), free_address());
         let mut first = start(&ours, 0, &address, &format!("{way} 1"));
         let refusal = start(&theirs, 1, &address, &format!("{way} 100")).expect("error");
-        assert_says(&refusal, &[why, "WCCL_SECRET"]);
+        assert_says(&refusal, &[why]);
         let restarted = ours.with([("TORCHELASTIC_RESTART_COUNT", "1")]);
         let mut second = start(&restarted, 1, &address, &format!("{way} 1"));
         assert_eq!([first.expect("sum"), second.expect("sum")], ["2", "2"]);
-        assert_says(&first.finish(), &["WCCL_SECRET"]);
+        assert_says(&first.finish(), &["while waiting for ranks to join"]);
     });
     fs::remove_dir_all(homes).unwrap();
 }
@@ -74,34 +74,11 @@ fn another_job_is_turned_away_and_the_first_goes_on() {
 fn with_no_place_for_a_key_only_joining_by_address_fails() {
     let job = Job::new(join_and_sum).with([("XDG_CONFIG_HOME", "/dev/null"), ("WCCL_SECRET", "")]);
     let refusal = start(&job, 0, &free_address(), "connect 1").expect("error");
-    assert_says(&refusal, &["/dev/null/wccl/secret", "WCCL_SECRET"]);
+    assert_says(&refusal, &["/dev/null/wccl/secret", "WCCL_SECRET", "XDG_CONFIG_HOME"]);
     let mut ranks = job.start(2, "given_id 1");
     let ids: Vec<_> = ranks.iter_mut().map(|rank| rank.expect("id")).collect();
     ranks.iter_mut().for_each(|rank| rank.tell(&ids[0]));
     ranks.iter_mut().for_each(|rank| _ = rank.expect("sum 2"));
-}
-
-/// Rank 0 of one group and rank 1 of the other come first.
-#[test]
-fn groups_with_their_own_ids_do_not_cross_at_one_address() {
-    let job = Job::new(join_and_sum).with([("WORLD_SIZE", "4")]);
-    each([[0, 2], [0, 3], [1, 2], [1, 3]], |makers| {
-        let address = free_address();
-        let start =
-            |n: usize| start(&job, n % 2, &address, &format!("given_id {}", 10_u32.pow(n as u32)));
-        let mut ranks = [0, 1, 2, 3].map(start);
-        let ids = ranks.each_mut().map(|rank| rank.expect("id"));
-        [0, 3].into_iter().for_each(|n| ranks[n].tell(&ids[makers[n / 2]]));
-        // Two that each made their own id cannot be told from one group that exchanged none.
-        if makers == [0, 3] {
-            return [0, 3]
-                .into_iter()
-                .for_each(|n| assert_says(&ranks[n].expect("error"), &["pass one id"]));
-        }
-        assert_says(&ranks[3].expect("error"), &["different unique ids"]);
-        ranks[1].tell(&ids[makers[0]]);
-        [0, 1].into_iter().for_each(|n| _ = ranks[n].expect("sum 11"));
-    });
 }
 
 #[test]

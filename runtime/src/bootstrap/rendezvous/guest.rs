@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{CheckIn, Claim, Reply};
+use super::{CheckIn, Claim, Reply, claim};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
@@ -51,8 +51,11 @@ pub enum Visit {
     Locked(Error),
     /// Why the meeting is not ours.
     Refused(String),
+    /// Why it is not our turn.
+    Deferred(String),
 }
 
+#[derive(Clone)]
 pub struct Guest<'a> {
     pub rank: usize,
     pub size: usize,
@@ -128,9 +131,11 @@ impl Guest<'_> {
                     self.size,
                     self.start.elapsed()
                 );
+                claim::note_joined(self.size);
                 Ok(Visit::Joined(Box::new(Joined { gate, peers })))
             }
             Reply::Refusal(why) => Ok(Visit::Refused(why)),
+            Reply::Later(why) => Ok(Visit::Deferred(why)),
             Reply::Failure(error) => Err(error),
             _ => Err(malformed()),
         }
@@ -149,6 +154,7 @@ impl Guest<'_> {
                 match Reply::decode(message)? {
                     Reply::Host(rank, name) => (host_rank, host) = (rank, name),
                     Reply::Warning(text) => log::warn!("on rank {}: {text}", self.rank),
+                    Reply::Passed => claim::note_passed_id(),
                     last => answer = Some(last),
                 }
                 Ok(())

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::{
     CheckIn, Claim, Reply,
+    claim::SHARE_ID,
+    own_ids::{self, HOLD, HOLD_IN_DOUBT},
     roll::{Roll, rank_list},
 };
 use crate::{
@@ -21,7 +23,12 @@ pub const GRACE: Duration = Duration::from_secs(3);
 const GRACE_AFTER_DEATH: Duration = Duration::from_secs(1);
 /// How long the guests get to take the answer.
 const FAREWELL: Duration = Duration::from_secs(10);
+/// How long a meeting that nobody joins keeps the port from another group. That one may be holding
+/// up the very ranks that are missing here.
+const SHIFT: Duration = Duration::from_secs(1);
 pub const TICK: Duration = Duration::from_secs(1);
+
+const OTHER_GROUP: &str = "another group of this job has its turn at the port";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Standing {
@@ -45,6 +52,9 @@ pub struct Meeting {
     /// When the least patient rank gives up, and its limit.
     deadline: (Instant, Duration),
     first_arrival: Option<Instant>,
+    last_arrival: Instant,
+    /// Another group's rank 0 has asked for the port.
+    has_rival: bool,
     /// What is wrong, and when to say so.
     fault: Option<(Error, Instant)>,
     /// The last caller that was turned away, who may be the rank that is missing.
@@ -63,6 +73,8 @@ impl Meeting {
             roll: Roll::default(),
             deadline: (Instant::now() + limit, limit),
             first_arrival: None,
+            last_arrival: Instant::now(),
+            has_rival: false,
             fault: None,
             turned_away: None,
             warned_of_caller: false,
@@ -106,6 +118,7 @@ impl Meeting {
             return None;
         }
         if changed {
+            self.dismiss_other_groups();
             self.introduce_host();
             match self.roll.fault() {
                 Some(error) if error.kind() == ErrorKind::Remote => {
@@ -118,8 +131,9 @@ impl Meeting {
         let (is_full, is_over) = (self.roll.is_full(), Instant::now() >= self.end());
         match &self.fault {
             Some((error, _)) if is_over || is_full => return Some(Reply::Failure(error.clone())),
-            None if is_full => return Some(Reply::Everyone(self.roll.peers())),
+            None if is_full => return self.judge_ids(is_over),
             None if is_over => return Some(Reply::Failure(self.timeout())),
+            None if self.should_give_way() => return Some(Reply::Later(OTHER_GROUP.into())),
             _ => {}
         }
         if !self.warned_of_delay && self.first_arrival.is_some_and(|first| first.elapsed() >= LATE)
@@ -132,11 +146,52 @@ impl Meeting {
         None
     }
 
+    /// The answer to a full roll, unless it is to be held for longer.
+    fn judge_ids(&self, is_over: bool) -> Option<Reply> {
+        let arrivals = self.roll.by_rank();
+        if let Some(pair) = own_ids::unvouched(&arrivals) {
+            let in_doubt = self.has_rival || own_ids::suggest_groups(&arrivals);
+            let hold = if in_doubt { HOLD_IN_DOUBT } else { HOLD };
+            if !is_over && self.last_arrival.elapsed() < hold {
+                return None;
+            } else if in_doubt {
+                return Some(Reply::Failure(own_ids::refusal(pair)));
+            }
+        }
+        Some(Reply::Everyone(self.roll.peers()))
+    }
+
+    fn dismiss_other_groups(&mut self) {
+        let id = self.claim.id;
+        if id == 0 || self.claim.was_handed_over || !own_ids::is_shared(id, &self.roll.by_rank()) {
+            return;
+        }
+        self.claim.was_handed_over = true;
+        self.roll.keep_only(id);
+        for guest in &mut self.guests {
+            if matches!(guest.standing, Standing::Arrived(arrival) if !self.roll.has(arrival)) {
+                guest.connection.send(&[&Reply::Later(different_ids()).encode()]);
+                guest.standing = Standing::Answered;
+            }
+        }
+    }
+
+    /// Rank 0 must be there to hear it.
+    fn should_give_way(&self) -> bool {
+        self.has_rival
+            && self.last_arrival.elapsed() >= SHIFT
+            && self.roll.by_rank().first().is_some_and(|first| first.rank == 0)
+    }
+
     /// To be called once no more can enter, so that a rank that goes on to its next communicator
     /// never finds this one.
     pub fn conclude(&mut self, verdict: Reply) {
         let message = verdict.encode();
+        let was_passed = self.roll.by_rank().iter().any(|arrival| arrival.claim.was_handed_over);
         for guest in self.arrived() {
+            if was_passed {
+                guest.connection.send(&[&Reply::Passed.encode()]);
+            }
             guest.connection.send(&[&message]);
             guest.standing = Standing::Answered;
         }
@@ -205,6 +260,7 @@ impl Meeting {
                 self.deadline = (end, check_in.limit);
             }
             self.first_arrival.get_or_insert(now);
+            self.last_arrival = now;
             *standing = Standing::Arrived(self.roll.arrive(check_in));
         }
         if let Standing::Arrived(arrival) = *standing
@@ -216,13 +272,22 @@ impl Meeting {
     }
 
     fn turn_away(&mut self, check_in: &CheckIn) -> Option<Vec<u8>> {
-        if let Some(why) = self.claim.objection(&check_in.claim) {
-            let name = check_in.peer.name(check_in.rank);
+        let (claim, name) = (&check_in.claim, check_in.peer.name(check_in.rank));
+        if let Some(why) = self.claim.other_job(claim) {
             self.note_turned_away(format!("rank 0 turned away {name}: {why}"), true);
             return Some(Reply::Refusal(why).encode());
         }
+        if claim.is_rival && claim.id == self.claim.id {
+            return Some(Reply::Refusal("it has a rank 0".into()).encode());
+        } else if claim.is_rival {
+            self.has_rival = true;
+            return Some(Reply::Later(OTHER_GROUP.into()).encode());
+        } else if self.claim.excludes(claim) {
+            self.note_turned_away(format!("rank 0 turned away {name}: {}", different_ids()), false);
+            return Some(Reply::Later(different_ids()).encode());
+        }
         Some(match &self.verdict.as_ref()?.0 {
-            failure @ Reply::Failure(_) => failure.encode(),
+            verdict @ (Reply::Failure(_) | Reply::Later(_)) => verdict.encode(),
             _ => Reply::Refusal("all ranks have joined already".into()).encode(),
         })
     }
@@ -245,4 +310,8 @@ impl Meeting {
         let error = patience::timeout(self.deadline.1, &self.awaited());
         self.roll.missing().first().map_or(error.clone(), |&rank| error.blaming(rank))
     }
+}
+
+fn different_ids() -> String {
+    format!("they have different unique ids{SHARE_ID}")
 }

@@ -10,10 +10,12 @@ mod guest;
 mod id;
 mod lobby;
 mod meeting;
+mod own_ids;
 mod roll;
 mod search;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 use std::time::Duration;
 
@@ -77,6 +79,10 @@ pub(super) enum Reply {
     Host(usize, String),
     /// Why this meeting is not the rank's.
     Refusal(String),
+    /// Why the rank is to come again: the port is serving another group of its job.
+    Later(String),
+    /// The id was passed around, which its maker cannot otherwise know.
+    Passed,
 }
 
 impl Reply {
@@ -91,6 +97,8 @@ impl Reply {
             Self::Warning(text) => _ = writer.u8(2).text(text),
             Self::Host(rank, name) => _ = writer.u8(3).u32(*rank as u32).text(name),
             Self::Refusal(why) => _ = writer.u8(4).text(why),
+            Self::Later(why) => _ = writer.u8(5).text(why),
+            Self::Passed => _ = writer.u8(6),
         }
         writer.finish()
     }
@@ -106,6 +114,8 @@ impl Reply {
             2 => Ok(Self::Warning(reader.text()?.to_owned())),
             3 => Ok(Self::Host(reader.rank(MAX_RANKS)?, reader.text()?.to_owned())),
             4 => Ok(Self::Refusal(reader.text()?.to_owned())),
+            5 => Ok(Self::Later(reader.text()?.to_owned())),
+            6 => Ok(Self::Passed),
             _ => Err(malformed()),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{CheckIn, claim::SHARE_ID};
+use super::CheckIn;
 use crate::{
     Error, ErrorKind,
     bootstrap::{Peer, list},
@@ -10,17 +10,29 @@ use crate::{
 
 #[derive(Default)]
 pub struct Roll {
-    /// In order of arrival.
-    arrivals: Vec<CheckIn>,
-    /// Indices into `arrivals`, with how each left.
+    /// By number, which is the order of arrival.
+    arrivals: BTreeMap<usize, CheckIn>,
+    numbers_given: usize,
+    /// Numbers of arrivals, with how each left.
     departures: Vec<(usize, String)>,
 }
 
 impl Roll {
     /// Returns the arrival's number.
     pub fn arrive(&mut self, check_in: CheckIn) -> usize {
-        self.arrivals.push(check_in);
-        self.arrivals.len() - 1
+        self.numbers_given += 1;
+        self.arrivals.insert(self.numbers_given, check_in);
+        self.numbers_given
+    }
+
+    /// Strikes off those with another id.
+    pub fn keep_only(&mut self, id: u64) {
+        self.arrivals.retain(|_, arrival| arrival.claim.id == id);
+        self.departures.retain(|(arrival, _)| self.arrivals.contains_key(arrival));
+    }
+
+    pub fn has(&self, arrival: usize) -> bool {
+        self.arrivals.contains_key(&arrival)
     }
 
     /// `how` follows the rank's name. The first account counts.
@@ -37,7 +49,7 @@ impl Roll {
     /// The size that most ranks gave. On a tie, the lowest rank's.
     fn size(&self) -> usize {
         let mut votes = BTreeMap::new();
-        for arrival in &self.arrivals {
+        for arrival in self.arrivals.values() {
             let (count, lowest) = votes.entry(arrival.size).or_insert((0, Reverse(arrival.rank)));
             *count += 1;
             *lowest = Reverse(arrival.rank).max(*lowest);
@@ -47,7 +59,7 @@ impl Roll {
 
     pub fn missing(&self) -> Vec<usize> {
         let mut present = vec![false; self.size()];
-        for arrival in &self.arrivals {
+        for arrival in self.arrivals.values() {
             if let Some(present) = present.get_mut(arrival.rank) {
                 *present = true;
             }
@@ -57,13 +69,13 @@ impl Roll {
 
     /// A rank in the process of the meeting point, and its name.
     pub fn host(&self) -> Option<(usize, String)> {
-        let host = self.arrivals.iter().find(|arrival| arrival.peer.is_this_process())?;
+        let host = self.arrivals.values().find(|arrival| arrival.peer.is_this_process())?;
         Some((host.rank, host.peer.name(host.rank)))
     }
 
     /// Whether as many have come as any of them expects.
     pub fn is_full(&self) -> bool {
-        !self.arrivals.is_empty() && self.arrivals.iter().all(|a| a.size <= self.arrivals.len())
+        !self.arrivals.is_empty() && self.arrivals.values().all(|a| a.size <= self.arrivals.len())
     }
 
     /// Meaningful once the roll is full and has no fault.
@@ -71,8 +83,8 @@ impl Roll {
         self.by_rank().into_iter().map(|arrival| arrival.peer.clone()).collect()
     }
 
-    fn by_rank(&self) -> Vec<&CheckIn> {
-        let mut sorted: Vec<_> = self.arrivals.iter().collect();
+    pub fn by_rank(&self) -> Vec<&CheckIn> {
+        let mut sorted: Vec<_> = self.arrivals.values().collect();
         sorted.sort_by_key(|arrival| arrival.rank);
         sorted
     }
@@ -81,7 +93,7 @@ impl Roll {
         let name = |arrival: &CheckIn| arrival.peer.name(arrival.rank);
         let mut faults = Vec::new();
         for (arrival, how) in &self.departures {
-            let arrival = &self.arrivals[*arrival];
+            let arrival = &self.arrivals[arrival];
             faults.push((arrival.rank, format!("{} {how}", name(arrival))));
         }
         let (size, sorted) = (self.size(), self.by_rank());
@@ -96,13 +108,6 @@ impl Roll {
         for twins in sorted.chunk_by(|a, b| a.rank == b.rank).filter(|twins| twins.len() > 1) {
             let (rank, names) = (twins[0].rank, list(twins.iter().map(|twin| name(twin))));
             faults.push((rank, format!("rank {rank} joined twice, as {names}")));
-        }
-        if let Some(strict) = sorted.iter().find(|arrival| arrival.claim.needs_same_id())
-            && let Some(odd) = sorted.iter().find(|arrival| arrival.claim.id != strict.claim.id)
-        {
-            let text =
-                format!("{} and {} have different unique ids{SHARE_ID}", name(strict), name(odd));
-            faults.push((odd.rank, text));
         }
         let culprit = faults.first()?.0;
         let mut message = list(faults.into_iter().map(|(_, text)| text));

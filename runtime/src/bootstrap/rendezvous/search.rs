@@ -14,20 +14,21 @@ use super::{
     guest::{Guest, Joined, Visit, check_rank},
     id::{Stamp, Venue},
     meeting::Meeting,
+    turn,
 };
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         launcher::Origin,
-        net::{Door, Gate, Key, Reach, key_file, random},
+        net::{Door, Key, Reach, key_file, random},
         patience::{LATE, OVERTIME, Patience, SLICE},
     },
     config::Settings,
     log,
 };
 
-/// How long another job or group may hold the port before that is an error.
-const TURN: Duration = Duration::from_secs(5);
+/// How long another job may hold the port before that is an error.
+pub const TURN: Duration = Duration::from_secs(5);
 
 pub fn by_id(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Result<Joined> {
     check_rank(rank, size)?;
@@ -45,7 +46,7 @@ pub fn by_id(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Re
     let guest = Guest { rank, size, reach, key, claim, host, start, settings };
     let why = match guest.visit(&door.candidates()?, Some(door.id), &|| host.into())? {
         Visit::Joined(joined) => return Ok(*joined),
-        Visit::Unreachable(why) | Visit::Refused(why) => why,
+        Visit::Unreachable(why) | Visit::Refused(why) | Visit::Deferred(why) => why,
         Visit::Locked(_) => "it no longer knows this id".into(),
     };
     let message = format_args!(
@@ -75,59 +76,62 @@ pub fn by_address(
         claim = claim.stamped(stamp)?;
     }
     let (host, reach) = (&format!("rank 0 (at {})", text.trim()), address.reach());
-    let guest = Guest { rank, size, reach, key, claim, host, start: Instant::now(), settings };
+    let mut guest = Guest { rank, size, reach, key, claim, host, start: Instant::now(), settings };
     if rank == 0 {
-        return hold_meeting(&guest, &address);
+        return hold_meeting(&mut guest, &address);
     }
     // A group's rank 0 may not be on the host that `NCCL_COMM_ID` names, but it usually made the id.
     let home = stamp.map(|stamp| Door { port: address.port, ..stamp.home });
     let home = home.filter(|home| !home.addresses.is_empty() && guest.claim.was_handed_over);
     // A name may only come to exist when rank 0's container starts.
-    seek(&guest, |round| match &home {
-        Some(home) if round % 2 == 0 => home.candidates().map_err(|error| error.to_string()),
+    let addresses = |round: usize| match &home {
+        Some(home) if round.is_multiple_of(2) => home.candidates().map_err(|e| e.to_string()),
         _ => address.resolve().map_err(|error| error.to_string()),
-    })
-}
-
-fn hold_meeting(guest: &Guest<'_>, address: &Address) -> Result<Joined> {
-    let gate = take_port(guest, address)?;
-    let candidates = match address.reach() {
-        Reach::Loopback => address.to_listen_on().to_vec(),
-        Reach::Anywhere => gate.door.candidates()?,
     };
-    let limit = guest.settings.join_timeout() + OVERTIME;
-    let desk = Desk::open(gate, Meeting::new(guest.claim.clone(), limit))?;
-    let joined = seek(guest, |_| Ok(candidates.clone()));
-    desk.close(joined.as_ref().err());
-    joined
-}
-
-fn take_port(guest: &Guest<'_>, address: &Address) -> Result<Gate> {
-    let patience = Patience::new(guest.settings);
+    let (mut round, mut warned, mut why) = (0, false, String::new());
     loop {
-        let error = match Gate::at(&address.to_listen_on(), guest.key) {
-            Ok(gate) => return Ok(gate),
-            Err(error) => error,
-        };
-        match patience.check(guest.start, 0, String::new) {
-            Err(cancelled) if cancelled.kind() == ErrorKind::Aborted => return Err(cancelled),
-            Ok(()) if guest.start.elapsed() < TURN => thread::sleep(SLICE),
-            _ => {
-                let hint =
-                    "if the port is taken, rank 0 was started twice or another program has it";
-                return Err(Error::new(error.kind(), format_args!("{error}; {hint}")));
+        why = match seek(&mut guest, &mut round, addresses) {
+            Ok(Ok(joined)) => return Ok(joined),
+            Ok(Err(why)) => format!("{host} turned away rank {rank}: {why}"),
+            Err(error) if error.kind() == ErrorKind::Timeout && !why.is_empty() => {
+                let told = Error::new(error.kind(), format_args!("{error}; before that, {why}"));
+                return Err(told.blaming(error.rank().unwrap_or(0)));
             }
+            Err(error) => return Err(error),
+        };
+        Patience::new(settings).check(guest.start, 0, || format!("its group's turn ({why})"))?;
+        if guest.start.elapsed() >= TURN && !std::mem::replace(&mut warned, true) {
+            log::warn!("{why}; it waits for its group's turn");
         }
+        thread::sleep(2 * SLICE);
     }
 }
 
-/// Visits the addresses of each round until rank 0 is at one.
+fn hold_meeting(guest: &mut Guest<'_>, address: &Address) -> Result<Joined> {
+    let candidates = turn::holder(address)?;
+    loop {
+        let gate = turn::take_port(guest, address)?;
+        let limit = guest.settings.join_timeout() + OVERTIME;
+        let desk = Desk::open(gate, Meeting::new(guest.claim.clone(), limit))?;
+        let outcome = seek(guest, &mut 0, |_| Ok(candidates.clone()));
+        desk.close(outcome.as_ref().err());
+        if let Ok(joined) = outcome? {
+            return Ok(joined);
+        }
+        // Long enough for the rank 0 that asked for the port to take it.
+        thread::sleep(6 * SLICE);
+    }
+}
+
+/// Visits the addresses of each round until a rank 0 is at one. The inner error says why it is
+/// not this group's turn.
 fn seek(
-    guest: &Guest<'_>,
+    guest: &mut Guest<'_>,
+    round: &mut usize,
     addresses: impl Fn(usize) -> Result<Vec<SocketAddr>, String>,
-) -> Result<Joined> {
+) -> Result<Result<Joined, String>> {
     let Guest { rank, host, start, .. } = *guest;
-    let (mut round, mut warned, mut silence) = (0, false, String::from("no answer"));
+    let (mut warned, mut silence) = (start.elapsed() >= LATE, String::from("no answer"));
     // The latest, with the times of the first and the last of an unbroken series.
     let mut refusal: Option<(Error, Instant, Instant)> = None;
     loop {
@@ -139,13 +143,18 @@ fn seek(
             warned = true;
             log::warn!("on rank {rank}: still waiting after {LATE:?} for {}", awaited());
         }
-        let visit = match addresses(round) {
+        let visit = match addresses(*round) {
             Ok(candidates) => guest.visit(&candidates, None, &awaited)?,
             Err(why) => Visit::Unreachable(why),
         };
+        *round += 1;
         let may_go_on = Patience::new(guest.settings).check(start, 0, awaited);
         let objection = match visit {
-            Visit::Joined(joined) => return Ok(*joined),
+            Visit::Joined(joined) => return Ok(Ok(*joined)),
+            Visit::Deferred(why) => {
+                guest.claim.may_be_subgroup = true;
+                return Ok(Err(why));
+            }
             Visit::Unreachable(why) => {
                 silence = why;
                 None
@@ -165,7 +174,6 @@ fn seek(
             refusal = Some((error, first, now));
         }
         may_go_on?;
-        round += 1;
         let shortest = if refusal.is_some() { SLICE } else { Duration::from_micros(500) };
         thread::sleep((start.elapsed() / 8).clamp(shortest, 4 * SLICE));
     }

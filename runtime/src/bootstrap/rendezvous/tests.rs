@@ -31,8 +31,7 @@ fn a_check_in_is_refused_or_means_what_it_says() {
         let mut roll = Roll::default();
         roll.arrive(sample.clone());
         roll.arrive(check_in.clone());
-        let is_other_group = check_in.claim.needs_same_id() && check_in.claim.id != 0;
-        let agrees = (check_in.rank, check_in.size) == (0, 2) && !is_other_group;
+        let agrees = (check_in.rank, check_in.size) == (0, 2);
         assert_eq!(roll.fault().is_none() && roll.is_full(), agrees);
     });
 }
@@ -72,7 +71,9 @@ fn meet(variables: &str, has_chosen_secret: bool) -> bool {
         };
         Claim::new(Origin::from_variables(&lookup), has_chosen_secret, rank, 2)
     });
-    host.objection(&guest).is_none()
+    let objection = host.other_job(&guest);
+    assert!(!has_chosen_secret || !objection.iter().any(|why| why.contains("WCCL_SECRET")));
+    objection.is_none()
 }
 
 #[test]
@@ -92,9 +93,10 @@ fn ranks_of_one_job_meet_and_ranks_of_two_do_not() {
         (format!("{mpirun}=a SLURM_STEP_ID=-|3"), [true, true]),
         (format!("{srun}=0"), [true, true]),
         (lone_steps.into(), [false, true]),
+        ("SLURM_JOB_ID=7|8".into(), [false, true]),
         ("PBS_JOBID=7|8".into(), [false, true]),
-        (format!("{hand} SLURM_JOB_ID=7|8"), [false, true]),
-        (format!("{torchrun}=none SLURM_JOB_ID=7|8"), [false, true]),
+        (format!("{hand} SLURM_JOB_ID=7|8"), [false, false]),
+        (format!("{torchrun}=none SLURM_JOB_ID=7|8"), [false, false]),
         (format!("{torchrun}=a|-"), [false, true]),
         (format!("{torchrun}=a|b"), [false, false]),
         (format!("{torchrun}=none MASTER_PORT=1|2"), [false, false]),
