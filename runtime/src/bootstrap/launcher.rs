@@ -1,8 +1,8 @@
 //! The rank, size and address that `torchrun`, `mpirun` and `srun` leave in the environment.
 
-use std::env;
+use std::{env, process};
 
-use super::net::digest;
+use super::{hydra, net::digest};
 use crate::{Error, Result};
 
 /// This process's place in a job that a launcher started.
@@ -47,6 +47,13 @@ fn assignments(names: &[&str], get: Lookup<'_>) -> String {
     each.collect::<Vec<_>>().join(" ")
 }
 
+/// Stands among the variables for what Hydra says in none.
+const HYDRA: &str = "mpiexec's address";
+
+fn variable(name: &str) -> Option<String> {
+    if name == HYDRA { hydra::control_address(process::id()) } else { env::var(name).ok() }
+}
+
 fn trimmed(value: Option<String>) -> Option<String> {
     value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
@@ -64,7 +71,7 @@ pub(super) struct Origin {
 
 impl Origin {
     pub fn detect() -> Self {
-        Self::from_variables(&|name| env::var(name).ok())
+        Self::from_variables(&variable)
     }
 
     pub fn from_variables(lookup: Lookup<'_>) -> Self {
@@ -110,7 +117,7 @@ const DIALECTS: &[Dialect] = &[
         size: "PMI_SIZE",
         local_rank: "MPI_LOCALRANKID",
         local_size: "MPI_LOCALNRANKS",
-        job: &["SLURM_JOB_ID", "PMI_JOBID"],
+        job: &["SLURM_JOB_ID", "PMI_JOBID", HYDRA],
     },
     Dialect {
         rank: "SLURM_PROCID",
@@ -126,7 +133,7 @@ type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 impl Launcher {
     /// `None` if no launcher started this process.
     pub fn detect() -> Result<Option<Self>> {
-        Self::from_variables(&|name| env::var(name).ok())
+        Self::from_variables(&variable)
     }
 
     pub(super) fn from_variables(lookup: Lookup<'_>) -> Result<Option<Self>> {
@@ -146,22 +153,26 @@ impl Launcher {
             return Err(Error::invalid(message));
         }
         let local_rank = number(dialect.local_rank)?.or(number("SLURM_LOCALID")?).unwrap_or(0);
+        let launch = dialect.launch(&get);
         let port = match number("MASTER_PORT")? {
             // torchrun's own store has that port.
-            Some(port) if get("TORCHELASTIC_RUN_ID").is_some() => port.saturating_add(1),
-            Some(port) => port,
+            Some(port) if get("TORCHELASTIC_RUN_ID").is_some() => Some(port.saturating_add(1)),
+            Some(port) => Some(port),
+            // All such jobs would get one port, with nothing to tell them apart there.
+            None if launch.is_empty() && size > 1 && dialect.job.contains(&HYDRA) => None,
             // Below the ports that the system hands out.
-            None => 20_000 + (digest(&[dialect.launch(&get).as_bytes()]) % 9_000) as usize,
+            None => Some(20_000 + (digest(&[launch.as_bytes()]) % 9_000) as usize),
         };
         // Slurm gives a list, such as `2(x3),1`, with a number for each host.
         let local_size =
             get(dialect.local_size).and_then(|list| list.split(['(', ',']).next()?.parse().ok());
         let one_host = size == 1 || local_size == Some(size);
         let host = if one_host { Some("localhost".into()) } else { first_host(&get) };
-        let address = host.map(|host| match host.contains(':') && !host.starts_with('[') {
-            true => format!("[{host}]:{port}"),
-            false => format!("{host}:{port}"),
-        });
+        let address =
+            host.zip(port).map(|(host, port)| match host.contains(':') && !host.starts_with('[') {
+                true => format!("[{host}]:{port}"),
+                false => format!("{host}:{port}"),
+            });
         Ok(Some(Self { rank, size, local_rank, local_size: local_size.unwrap_or(size), address }))
     }
 }
@@ -229,6 +240,22 @@ mod tests {
             assert!(found.address.as_ref().unwrap().starts_with(start), "{found:?}");
         }
         assert_eq!(detect("SLURM_PROCID=0 SLURM_NTASKS=4").unwrap(), None, "a batch script");
+    }
+
+    #[test]
+    fn an_mpich_job_has_a_port_and_an_identity_of_its_own_or_no_address() {
+        let of_job = |job: Option<&str>| {
+            let lookup = |name: &str| match name {
+                "PMI_RANK" => Some("1".into()),
+                "PMI_SIZE" | "MPI_LOCALNRANKS" => Some("2".into()),
+                _ => job.filter(|_| name == HYDRA).map(String::from),
+            };
+            let address = Launcher::from_variables(&lookup).unwrap().unwrap().address;
+            (address, Origin::from_variables(&lookup).launch)
+        };
+        let (a, b) = (of_job(Some("box:7")), of_job(Some("box:8")));
+        assert!(a.0.is_some() && a.0 != b.0 && a.1 != b.1, "{a:?} {b:?}");
+        assert_eq!(of_job(None).0, None);
     }
 
     #[test]

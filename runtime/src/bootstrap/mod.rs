@@ -6,6 +6,7 @@
 #[cfg(test)]
 pub(crate) mod fuzz;
 mod health;
+mod hydra;
 mod launcher;
 mod mesh;
 mod net;

@@ -32,8 +32,8 @@ impl Mesh {
         rendezvous::check_rank(rank, size)?;
         let address = settings.rendezvous.as_ref().or(address.as_ref()).ok_or_else(|| {
             Error::invalid(
-                "the launcher does not say where rank 0 runs: set NCCL_COMM_ID=host:port, or \
-                 MASTER_ADDR and MASTER_PORT",
+                "the launcher does not say where rank 0 runs, or which job this is: set \
+                 NCCL_COMM_ID=host:port, or MASTER_ADDR and MASTER_PORT, with a port for each job",
             )
         })?;
         Self::connect(address, rank, size, settings)
