@@ -259,6 +259,9 @@ static void the_environment_says_whether_to_block(void) {
     OK(setenv("NCCL_COMM_BLOCKING", blocks ? "1" : "0", 1) || ncclGetUniqueId(&id));
     CHECK(ncclCommInitRankConfig(&comm, 1, id, 0, &config) == (blocks ? 0 : IN_PROGRESS));
     OK(settled(comm) || ncclCommDestroy(comm));
+    int value = 1;
+    OK(ncclGetUniqueId(&id) || ncclCommInitRank(&comm, 1, id, 0));
+    OK(ncclBcast(&value, 1, INT32, 0, comm, NULL) || ncclCommDestroy(comm));
   }
   unsetenv("NCCL_COMM_BLOCKING");
 }

@@ -8,7 +8,7 @@ use wccl_boundary::argument::{output, ranks, reference, unsigned};
 use crate::{
     abi::{self, RawConfig, RawId, UNSET},
     export::export,
-    group::schedule,
+    group::{schedule, schedule_as},
     handle::{Busy, Comm, Handle},
     result::Code,
 };
@@ -22,16 +22,17 @@ export! {
         unsafe { new_id(uniqueId) }
     }
 
+    /// As in NCCL, `NCCL_COMM_BLOCKING=0` does not make this one return early.
     fn ncclCommInitRank(comm: *mut Handle, nranks: c_int, commId: RawId, rank: c_int) {
         // SAFETY: the caller's pointer.
-        unsafe { join(comm, &commId, rank, nranks, std::ptr::null()) }
+        unsafe { join(comm, &commId, rank, nranks, None) }
     }
 
     fn ncclCommInitRankConfig(
         comm: *mut Handle, nranks: c_int, commId: RawId, rank: c_int, config: *const RawConfig,
     ) {
         // SAFETY: the caller's pointers.
-        unsafe { join(comm, &commId, rank, nranks, config) }
+        unsafe { join(comm, &commId, rank, nranks, Some(config)) }
     }
 
     /// Every rank has the same list, and one rendezvous is all that wccl needs.
@@ -43,7 +44,7 @@ export! {
             return Err(Error::invalid(format_args!("nId {nId} is not in 1..={nranks}")));
         }
         // SAFETY: the caller's pointers.
-        unsafe { join(newcomm, reference("commIds", commIds)?, myrank, nranks, config) }
+        unsafe { join(newcomm, reference("commIds", commIds)?, myrank, nranks, Some(config)) }
     }
 
     fn ncclCommInitAll(comm: *mut Handle, ndev: c_int, devlist: *const c_int) {
@@ -95,7 +96,9 @@ export! {
     ) {
         if comm.is_null() {
             // SAFETY: the caller's pointers.
-            return unsafe { join(newcomm, reference("uniqueId", uniqueId)?, rank, nRanks, config) };
+            return unsafe {
+                join(newcomm, reference("uniqueId", uniqueId)?, rank, nRanks, Some(config))
+            };
         }
         // SAFETY: the caller's pointer.
         let id = unsafe { uniqueId.as_ref() };
@@ -158,8 +161,9 @@ unsafe fn join(
     id: &RawId,
     rank: c_int,
     size: c_int,
-    config: *const RawConfig,
+    config: Option<*const RawConfig>,
 ) -> Result<Code> {
+    let (at_once, config) = (config.is_none(), config.unwrap_or(std::ptr::null()));
     // SAFETY: the caller's pointers.
     let (out, comm) =
         unsafe { (output("comm", out)?.write(Handle::NULL), configure(config, None)?) };
@@ -172,7 +176,7 @@ unsafe fn join(
     let joining = comm.clone();
     let work =
         move || joining.set_joined(Communicator::join(&id, rank, size, &device, &joining.config));
-    publish(out, &comm, || schedule(&comm, work))
+    publish(out, &comm, || schedule_as(&comm, at_once, work))
 }
 
 unsafe fn join_all(out: *mut Handle, count: usize, indices: *const c_int) -> Result<()> {

@@ -29,9 +29,18 @@ pub(crate) fn schedule(
     owner: &Arc<Comm>,
     work: impl FnOnce() -> Result<()> + Send + 'static,
 ) -> Result<Code> {
+    schedule_as(owner, false, work)
+}
+
+/// With `at_once`, a call outside a group blocks even if its communicator does not.
+pub(crate) fn schedule_as(
+    owner: &Arc<Comm>,
+    at_once: bool,
+    work: impl FnOnce() -> Result<()> + Send + 'static,
+) -> Result<Code> {
     let job = Job { owner: Busy::new(owner), work: Box::new(work) };
     if !group::is_open() {
-        return run(vec![job]);
+        return if at_once { run_lane(vec![job]).map(|()| SUCCESS) } else { run(vec![job]) };
     }
     DEFERRED.with_borrow_mut(|deferred| deferred.push(job));
     Ok(SUCCESS)
