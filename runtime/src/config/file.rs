@@ -6,7 +6,6 @@ use super::text;
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Assignment {
     pub line: usize,
-    /// In upper case.
     pub name: String,
     /// `None` if the line has no `=`.
     pub value: Option<String>,
@@ -30,6 +29,7 @@ pub(super) fn parse(text: &str) -> (Vec<Assignment>, Vec<usize>) {
 }
 
 pub(super) fn is_setting(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
     ["WCCL_", "NCCL_", "RCCL_"].iter().any(|prefix| name.starts_with(prefix))
 }
 
@@ -39,7 +39,7 @@ fn assignment(text: &str, line: usize) -> Option<Assignment> {
         _ => text,
     };
     let rest = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-    let name = text[..text.len() - rest.len()].to_ascii_uppercase();
+    let name = text[..text.len() - rest.len()].to_owned();
     let value = rest.trim_start().strip_prefix('=').map(|v| without_comment(v).to_owned());
     (!name.is_empty()).then_some(Assignment { line, name, value })
 }

@@ -13,13 +13,16 @@ pub(crate) struct NameFilter {
 
 impl NameFilter {
     pub(super) fn parse(value: &str) -> text::Parsed<Self> {
-        let (exclude, value) = value.strip_prefix('^').map_or((false, value), |v| (true, v.trim()));
+        let (exclude, value) = value.strip_prefix('^').map_or((false, value), |v| (true, v));
         let (exact, value) = value.strip_prefix('=').map_or((false, value), |v| (true, v));
-        let names = value.split([',', ';']).map(str::trim).filter(|name| !name.is_empty());
-        let names = names.map(|entry| {
-            let mut parts = entry.split(':').map(str::trim);
-            (parts.next().unwrap_or(entry).to_owned(), parts.next().and_then(|p| p.parse().ok()))
+        // A list to avoid is read to the letter, so that it takes away nothing that NCCL would use.
+        let tidy =
+            |text: &str| if exclude { text.into() } else { text.trim().to_ascii_lowercase() };
+        let names = value.split(|c| c == ',' || c == ';' && !exclude).map(|entry| {
+            let mut parts = entry.split(':');
+            (tidy(parts.next().unwrap_or(entry)), parts.next().and_then(|p| p.trim().parse().ok()))
         });
+        let names = names.filter(|(name, _): &(String, _)| !name.is_empty());
         let names: Vec<_> = names.collect();
         if names.is_empty() {
             return Err("names such as eth,ib or =eth0 or ^docker".into());
@@ -33,10 +36,9 @@ impl NameFilter {
 
     /// Whether the list lets this interface, or this port of a card, be used.
     pub fn allows(&self, name: &str, port: Option<u32>) -> bool {
-        let name = name.to_ascii_lowercase();
+        let name = if self.exclude { name.into() } else { name.to_ascii_lowercase() };
         let listed = self.names.iter().any(|(wanted, wanted_port)| {
-            let wanted = wanted.to_ascii_lowercase();
-            let named = if self.exact { name == wanted } else { name.starts_with(&wanted) };
+            let named = if self.exact { name == *wanted } else { name.starts_with(wanted) };
             named && wanted_port.zip(port).is_none_or(|(a, b)| a == b)
         });
         listed != self.exclude

@@ -1,7 +1,7 @@
 //! The values of NCCL's and RCCL's variables. Those libraries run whatever these hold, so here a
 //! value is used, adjusted or ignored, and never refused.
 
-use std::{ffi::CString, ops::RangeInclusive};
+use std::{ffi::CString, net::Ipv6Addr, ops::RangeInclusive};
 
 use super::text;
 
@@ -74,6 +74,29 @@ pub(super) fn flag(value: &str) -> Reading<bool> {
         Err(expected) => number(value, &expected, |n| Some((n != 0).into())).map(|n| n != 0),
         parsed => Reading::of(parsed),
     }
+}
+
+/// `host:port`. NCCL takes the first of a list, and the low 16 bits of the port, or of -1 if there
+/// is none. What has no host is left for joining to refuse, as NCCL does.
+pub(super) fn address(value: &str) -> Reading<String> {
+    let first = value.split(',').map(str::trim).find(|entry| !entry.is_empty()).unwrap_or(value);
+    let bare = first.split_once("://").map_or(first, |(_, rest)| rest).trim_end_matches('/');
+    let end = if bare.starts_with('[') { bare.find(']').map(|at| at + 1) } else { bare.find(':') };
+    let (host, rest) = bare.split_at(end.unwrap_or(bare.len()));
+    let typed = rest.trim_start_matches([':', ' ']);
+    let is_plain = first == value && typed.parse::<u16>().is_ok_and(|port| port != 0);
+    if is_plain
+        || host.is_empty()
+        || bare.contains("::") && end == bare.find(':')
+        || bare.parse::<Ipv6Addr>().is_ok()
+    {
+        return Reading::of(Ok(value.into()));
+    }
+    let digits =
+        typed.char_indices().take_while(|&(at, c)| c.is_ascii_digit() || (at, c) == (0, '-'));
+    let port = typed[..digits.count()].parse::<i64>().map_or(0, |port| port as u16);
+    let used = format!("{host}:{}", if port == 0 { u16::MAX } else { port });
+    Reading { remark: Some(format!("taken as {used}")), value: Some(used) }
 }
 
 /// Rewrites the value of a variable that stands for a field of the config as ours would have it.

@@ -116,7 +116,7 @@ impl Settings {
             config,
             interfaces: sources.read("NCCL_SOCKET_IFNAME", filter),
             family: sources.read("NCCL_SOCKET_FAMILY", |v| Reading::of(family(v))),
-            rendezvous: sources.bytes("NCCL_COMM_ID").map(label),
+            rendezvous: sources.read("NCCL_COMM_ID", foreign::address),
             host_id: sources.bytes("NCCL_HOSTID").map(label),
             p2p_disabled: sources.read("NCCL_P2P_DISABLE", flag).unwrap_or(false),
             shm_disabled: sources.read("NCCL_SHM_DISABLE", flag).unwrap_or(false),
@@ -198,9 +198,9 @@ pub fn nccl_comm_blocking() -> Result<Option<bool>> {
 }
 
 fn family(value: &str) -> text::Parsed<Family> {
-    match text::word(value).as_str() {
-        "afinet" | "ipv4" => Ok(Family::V4),
-        "afinet6" | "ipv6" => Ok(Family::V6),
+    match value {
+        "AF_INET" => Ok(Family::V4),
+        "AF_INET6" => Ok(Family::V6),
         _ => Err("AF_INET or AF_INET6".into()),
     }
 }

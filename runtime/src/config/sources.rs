@@ -86,7 +86,7 @@ impl Sources {
         entries.sort();
         self.add_layer(entries.into_iter().map(|(name, value)| {
             let origin = name.to_string_lossy().into_owned();
-            (origin.to_ascii_uppercase(), Entry { origin, value: Some(value) })
+            (origin.clone(), Entry { origin, value: Some(value) })
         }));
     }
 
@@ -105,8 +105,12 @@ impl Sources {
     /// The first assignment of a name counts, as in NCCL. An empty one is no assignment.
     fn add_layer(&mut self, entries: impl Iterator<Item = (String, Entry)>) {
         let mut layer = BTreeMap::new();
-        for (name, entry) in entries.filter(|(name, _)| file::is_setting(name)) {
+        for (typed, entry) in entries.filter(|(name, _)| file::is_setting(name)) {
+            let name = typed.to_ascii_uppercase();
             match &entry.value {
+                _ if name != typed && !name.starts_with(OURS) => {
+                    self.warnings.push(format!("{} is ignored: expected {name}", entry.origin));
+                }
                 None if !name.starts_with(OURS) => {
                     self.warnings.push(format!("{} {NO_VALUE}", entry.origin));
                 }

@@ -164,3 +164,38 @@ fn host_labels_that_are_not_text_stay_apart() {
     let label = |bytes| with_warnings("NCCL_HOSTID", bytes, b"").0.host_id;
     assert_ne!(label(b"\xfe"), label(b"\xff"));
 }
+
+#[test]
+fn an_address_is_read_as_nccl_reads_it() {
+    for (value, expected, warned) in [
+        ("box:29600", "box:29600", 0),
+        ("tcp://[fd00::1]:80/", "tcp://[fd00::1]:80/", 0),
+        ("fd00::1", "fd00::1", 0),
+        ("box", "box:65535", 1),
+        ("[::1]", "[::1]:65535", 1),
+        ("a:1,b:2", "a:1", 1),
+        ("box:70000", "box:4464", 1),
+        ("box:-2", "box:65534", 1),
+        ("box:80:1", "box:80", 1),
+    ] {
+        let (settings, warnings) = with_warnings("NCCL_COMM_ID", value.as_bytes(), b"");
+        assert_eq!((settings.rendezvous.as_deref(), warnings.len()), (Some(expected), warned));
+    }
+}
+
+#[test]
+fn a_spelling_that_nccl_ignores_takes_no_interface_away() {
+    for (name, value, file) in [
+        ("NCCL_SOCKET_FAMILY", "IPv6", ""),
+        ("NCCL_SOCKET_FAMILY", "af_inet6", ""),
+        ("NCCL_SOCKET_IFNAME", "^ETH", ""),
+        ("NCCL_SOCKET_IFNAME", "^lo;eth", ""),
+        ("NCCL_SOCKET_IFNAME", "ETH", ""),
+        ("nccl_socket_ifname", "ib0", ""),
+        ("", "", "nccl_socket_ifname=ib0"),
+    ] {
+        let (settings, _) = with_warnings(name, value.as_bytes(), file.as_bytes());
+        let is_allowed = settings.interfaces.is_none_or(|list| list.allows("eth0", None));
+        assert!(is_allowed && settings.family.is_none(), "{name}={value} {file}");
+    }
+}
