@@ -4,7 +4,7 @@ use std::{
     env,
     fs::{self, DirBuilder, File},
     io::{self, ErrorKind::NotFound, Read, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
@@ -46,8 +46,9 @@ pub fn load() -> Result<Vec<u8>> {
 pub(super) fn load_from(path: &Path) -> Result<Vec<u8>> {
     let failure = |what: &str, why: io::Error| {
         let message = format_args!(
-            "cannot {what} the key file {}: {why}. Copy a working one there from another host, or \
-             set the same WCCL_SECRET on all ranks",
+            "cannot {what} the key file {}: {why}. Copy a working one there from another host, \
+             set XDG_CONFIG_HOME to a folder that can keep one, or set the same WCCL_SECRET on all \
+             ranks",
             path.display()
         );
         Error::new(ErrorKind::System, message)
@@ -74,8 +75,16 @@ pub(super) fn load_from(path: &Path) -> Result<Vec<u8>> {
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     // Opening a pipe would block.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    if !file.metadata()?.is_file() {
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
         return Err(io::Error::other("it is not a file"));
+    }
+    if metadata.mode() & 0o066 != 0 {
+        return Err(io::Error::other(format!(
+            "other users may read or write it (mode {:o}), so run `chmod 600` on it, or delete it \
+             if they may have",
+            metadata.mode() & 0o777
+        )));
     }
     let mut bytes = Vec::new();
     if file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
@@ -86,15 +95,20 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 /// Undoes what editors add. The rest need not be text.
 fn without_wrapping(bytes: &[u8]) -> Vec<u8> {
-    let from_utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units).trim_ascii().into()
+    let units = bytes.as_chunks::<2>().0;
+    let from_utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(units.iter().copied().map(unit)))
     };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => rest.trim_ascii().into(),
-    }
+    let is_high_byte = |at: usize| units.len() > 1 && units.iter().all(|unit| unit[at] == 0);
+    let text = match str::from_utf8(bytes) {
+        _ if bytes.starts_with(b"\xff\xfe") || is_high_byte(1) => from_utf16(u16::from_le_bytes),
+        _ if bytes.starts_with(b"\xfe\xff") || is_high_byte(0) => from_utf16(u16::from_be_bytes),
+        Ok(text) => text.into(),
+        // As Latin-1, which has a character for every byte.
+        Err(_) => bytes.iter().copied().map(char::from).collect(),
+    };
+    let is_blank = |c: char| c.is_whitespace() || "\0\u{1a}\u{200b}\u{feff}".contains(c);
+    text.trim_matches(is_blank).into()
 }
 
 /// Afterwards the file exists: ours, or that of a rank that was faster. A link is atomic on NFS

@@ -60,7 +60,13 @@ fn ranks_that_race_get_one_private_key() {
 fn a_key_reads_the_same_however_it_was_saved_or_the_error_says_why() {
     let home = scratch("saved");
     let path = home.join("secret");
-    let saved: [&[u8]; 6] = [
+    let saved: [&[u8]; 12] = [
+        b"k\x001\0\r\0\n\0",
+        b"\0k\x001",
+        b"k1\r\n\x1a",
+        b"k1\xc2\xa0\n",
+        b"k1\xa0\n",
+        b"\xff\xfek\x001\0\xa0\0\x1a",
         b"k1",
         b"k1\n",
         b" k1\r\n\r\n",
@@ -68,18 +74,31 @@ fn a_key_reads_the_same_however_it_was_saved_or_the_error_says_why() {
         b"\xff\xfek\x001\0\r\0\n\0",
         b"\xfe\xff\0k\x001",
     ];
+    let save = |name: &str, bytes: &[u8], mode| {
+        fs::write(home.join(name), bytes).unwrap();
+        fs::set_permissions(home.join(name), fs::Permissions::from_mode(mode)).unwrap();
+    };
     for bytes in saved {
-        fs::write(&path, bytes).unwrap();
+        save("secret", bytes, 0o600);
         assert_eq!(key_file::load_from(&path).unwrap(), b"k1");
     }
     fs::write(&path, b"\xef\xbb\xbf\r\n").unwrap();
-    fs::write(home.join("long"), [b'k'; 5000]).unwrap();
-    for (name, why) in
-        [("secret", "empty"), ("long", "longer"), (".", "not a file"), ("long/x", "directory")]
-    {
+    save("long", &[b'k'; 5000], 0o400);
+    save("readable", b"k1", 0o640);
+    save("writable", b"k1", 0o602);
+    for (name, why) in [
+        ("secret", "empty"),
+        ("long", "longer"),
+        (".", "not a file"),
+        ("long/x", "directory"),
+        ("readable", "chmod 600"),
+        ("writable", "chmod 600"),
+    ] {
         let error = key_file::load_from(&home.join(name)).unwrap_err().to_string();
         assert!(
-            [why, "WCCL_SECRET", home.to_str().unwrap()].iter().all(|part| error.contains(part)),
+            [why, "WCCL_SECRET", "XDG_CONFIG_HOME", home.to_str().unwrap()]
+                .iter()
+                .all(|part| error.contains(part)),
             "{error}"
         );
     }
