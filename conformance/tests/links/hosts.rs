@@ -97,6 +97,16 @@ fn data_leaves_both_hosts_by_the_card_that_is_named() {
     assert_eq!(sum_by_second_card(&job, true, flux), clean);
     let (_, printed) = sum_by_second_card(&only_v4, true, flux);
     assert!(printed.contains("arp_ignore=1"), "{printed}");
+    // Strict filtering drops all that arrives by the second card, until the advice is followed.
+    let strict = "echo 1 > /proc/sys/net/ipv4/conf/fast0/rp_filter";
+    let (_, printed) = sum_by_second_card(&only_v4, true, |_| strict.into());
+    let advised =
+        printed.split_whitespace().filter_map(|word| word.strip_prefix("net.ipv4.conf.all."));
+    let advised = advised.filter_map(|setting| setting.split_once('='));
+    let advice: String = advised
+        .map(|(name, value)| format!("; echo {value} > /proc/sys/net/ipv4/conf/all/{name}"))
+        .collect();
+    assert_eq!(sum_by_second_card(&only_v4, true, |_| format!("{strict}{advice}")), clean);
 }
 
 /// Takes all capabilities from this thread, and from those that it starts.

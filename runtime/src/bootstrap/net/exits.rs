@@ -6,6 +6,7 @@
 
 use std::{
     collections::BTreeSet,
+    fs,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
     sync::{Arc, Once},
 };
@@ -19,7 +20,8 @@ use crate::{Result, config::Settings, log};
 /// The device by which a connection leaves, and its address.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Exit {
-    pub device: String,
+    /// `None` leaves it to the routing rules for `source`.
+    pub device: Option<String>,
     pub source: SocketAddr,
 }
 
@@ -46,7 +48,8 @@ impl Route {
                 log::warn!(
                     "the interfaces that NCCL_SOCKET_IFNAME names do not carry a connection to {} \
                      both ways, so the routing table decides. With two cards in one subnet, set \
-                     net.ipv4.conf.all.arp_ignore=1 on both hosts",
+                     both net.ipv4.conf.all.rp_filter=2 and net.ipv4.conf.all.arp_ignore=1 on each \
+                     host",
                     self.address.ip()
                 );
             });
@@ -125,13 +128,23 @@ impl Exits {
         if kernel_source(peer).is_some_and(|source| usable().any(|i| i.address == source)) {
             return None;
         }
-        Some(Exit { device: device(best).into(), source: SocketAddr::new(best.address, 0) })
+        let (device, source) = (device(best), SocketAddr::new(best.address, 0));
+        // Strict filtering drops the answers, unless a rule for the source leads by the device anyway.
+        // Even to try would teach the peer to send to a card that hears nothing.
+        let is_filtered = host.is_ipv4() && checks_reverse_path(device);
+        Some(Exit { device: (!is_filtered).then(|| device.into()), source })
     }
 }
 
 /// An address may be listed under a label, such as `eth0:1`.
 fn device(interface: &Interface) -> &str {
     interface.name.split(':').next().unwrap_or_default()
+}
+
+/// Whether `rp_filter` is strict. The higher of the two values counts, and 2 is loose.
+fn checks_reverse_path(device: &str) -> bool {
+    let mode = |name| fs::read_to_string(format!("/proc/sys/net/ipv4/conf/{name}/rp_filter")).ok();
+    mode("all").max(mode(device)).is_some_and(|mode| mode.trim() == "1")
 }
 
 /// The address from which the routing table reaches `peer`. Nothing is sent.

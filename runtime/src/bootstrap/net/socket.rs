@@ -75,7 +75,7 @@ impl Socket {
     pub(super) fn connect(address: SocketAddr, exit: Option<&Exit>) -> io::Result<Self> {
         let socket = Self::open(address)?;
         if let Some(exit) = exit {
-            socket.keep_to(&exit.device)?;
+            exit.device.as_ref().map_or(Ok(()), |name| socket.keep_to(name))?;
             net::bind(&socket, &exit.source)?;
         }
         match net::connect(&socket, &address) {
