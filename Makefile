@@ -23,6 +23,7 @@ test-full: test test-rdma
 	cargo test $(EVERYTHING) --test suite --test operations -- --ignored --skip real_gpu
 	WCCL_TEST_CYCLES=1000 WCCL_SOAK_OPERATIONS=1000000 cargo test $(EVERYTHING) --test failures \
 		-- --include-ignored slow_ nothing_leaks::cpu threads::cpu
+	ulimit -n 10000 && cargo test $(EVERYTHING) --lib -- --ignored slow_the_most_ranks
 	cargo test $(EVERYTHING) --test hardware -- --ignored
 	scripts/test-install
 	ffi-cpp/tests/run target/dist distilgpt2

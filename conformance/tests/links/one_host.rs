@@ -55,7 +55,7 @@ fn in_namespaces(script: &str) -> String {
     let mut shell = Command::new("timeout");
     shell.args(["60", "unshare", "--map-root-user", "--mount", "sh", "-ec"]);
     shell.arg(format!("{prelude}; {script}")).arg(std::env::current_exe().unwrap());
-    let output = shell.env("NCCL_IB_DISABLE", "1").output().unwrap();
+    let output = shell.env("NCCL_IB_DISABLE", "1").env("WCCL_SECRET", "tests").output().unwrap();
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success(), "{printed}");
     printed
