@@ -24,7 +24,8 @@ test-full: test test-rdma
 	WCCL_TEST_CYCLES=1000 WCCL_SOAK_OPERATIONS=1000000 cargo test $(EVERYTHING) --test failures \
 		-- --include-ignored slow_ nothing_leaks::cpu threads::cpu
 	ulimit -n 10000 && cargo test $(EVERYTHING) --lib -- --ignored slow_the_most_ranks
-	cargo test $(EVERYTHING) --test hardware -- --ignored
+	cargo test $(EVERYTHING) --test hardware --test primitives -- --ignored --skip real_gpu \
+		--nocapture
 	scripts/test-install
 	ffi-cpp/tests/run target/dist distilgpt2
 

@@ -2,6 +2,7 @@
 #include "operands.h"
 #include "program.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace amdgpu {
@@ -36,7 +37,8 @@ void only_the_blocks_barrier(Decoding& decoding) {
 }
 
 void read_clock(Wave& wave, const Instruction& instruction) {
-  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+  using Ticks = std::chrono::duration<u64, std::ratio<1, machine::kAmdTicksPerSecond>>;
+  const auto now = duration_cast<Ticks>(std::chrono::steady_clock::now().time_since_epoch());
   write_scalar<u64>(wave, instruction.operands[0], now.count());
   const Counter counter = wave.block->program.generation >= 12 ? kScalarLoads : kShared;
   wave.issue(counter, {Access::Nothing, instruction.operands[0]});
@@ -68,7 +70,18 @@ void get_mode(Wave& wave, const Instruction& instruction) {
 }
 
 void get_program_counter(Wave& wave, const Instruction& instruction) {
-  write_scalar(wave, instruction.operands[0], wave.block->program.base + instruction.address + 4);
+  const char* after = wave.block->launch.object->memory.data() + instruction.address + 4;
+  write_scalar(wave, instruction.operands[0], reinterpret_cast<u64>(after));
+}
+
+/// A jump that is too long for a branch.
+void set_program_counter(Wave& wave, const Instruction& instruction) {
+  const u64 address = read_scalar<u64>(wave, instruction.operands[0]) -
+                      reinterpret_cast<u64>(wave.block->launch.object->memory.data());
+  const auto& all = wave.block->program.instructions;
+  const auto found = std::ranges::lower_bound(all, address, {}, &Instruction::address);
+  if (found == all.end() || found->address != address) wave.fail("a jump leaves its kernel");
+  wave.next = &*found;
 }
 
 } // namespace
@@ -82,6 +95,7 @@ void define_control(Table& table) {
   table.define("s_cbranch_execz", branch([](const Wave& wave) { return wave.exec() == 0; }));
   table.define("s_cbranch_execnz", branch([](const Wave& wave) { return wave.exec() != 0; }));
   table.define("s_getpc_b64", {get_program_counter, 1});
+  table.define("s_setpc_b64", {set_program_counter, 1});
 
   table.define("s_endpgm", {[](Wave& wave, const Instruction&) { wave.state = Wave::Ended; }});
   table.define("s_sleep", {[](Wave& wave, const Instruction&) { wave.state = Wave::Sleeping; }});

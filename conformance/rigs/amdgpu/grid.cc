@@ -90,7 +90,7 @@ Grid::Grid(const Launch& launch, u32 seed)
 }
 
 void Grid::start_block() {
-  Block& block = blocks_.emplace_back(program_, random, Cache(launch_), Cache(launch_),
+  Block& block = blocks_.emplace_back(program_, launch_, random, Cache(launch_), Cache(launch_),
                                       std::vector<char>(descriptor_.group_bytes, char(kJunk)));
   Wave wave{.block = &block,
             .next = program_.instructions.data(),
@@ -137,10 +137,13 @@ void Grid::round(const std::function<void(Wave&)>& turn) {
     if (std::ranges::all_of(block.waves, has_arrived))
       for (Wave& wave : block.waves) wave.state = Wave::Running;
     if (!block.waves.empty()) return false;
-    block.cache.write_back_all();
+    block.cache.invalidate();
+    if (program_.is_chiplets) left_behind_.push_back(std::move(block.cache));
     machine::give_room(launch_.gpu, launch_.threads);
     return true;
   });
+  if (has_ended())
+    for (Cache& cache : left_behind_) cache.write_back_all();
 }
 
 void wccl_rig_interpret(Launch& launch) {

@@ -35,6 +35,8 @@ private:
   const Program& program_;
   const machine::KernelDescriptor& descriptor_;
   std::list<Block> blocks_;
+  /// What ended blocks have not released stays in these until the grid ends.
+  std::list<Cache> left_behind_;
   unsigned started_ = 0;
 };
 

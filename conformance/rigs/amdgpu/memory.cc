@@ -63,9 +63,9 @@ u64 global_address(const Wave& wave, const Instruction& instruction, unsigned fi
   return upper + wave.vectors[vector.index][lane] + instruction.offsets[0];
 }
 
-void check_untorn(const Wave& wave, u64 address, unsigned bytes) {
-  if (address % std::min(std::bit_floor(bytes), 8u) != 0)
-    wave.fail("misaligned access of " + std::to_string(bytes) + " bytes with a scope");
+template <unsigned Bytes> void check_untorn(const Wave& wave, u64 address) {
+  if (address % std::min(std::bit_floor(Bytes), 8u) != 0)
+    wave.fail("misaligned access with a scope");
 }
 
 template <unsigned Bytes> void load_global(Wave& wave, const Instruction& instruction) {
@@ -77,7 +77,7 @@ template <unsigned Bytes> void load_global(Wave& wave, const Instruction& instru
     if (address >> 32 == kSharedAperture >> 32) {
       memcpy(&data, shared_at(wave, address, Bytes), Bytes);
     } else if (instruction.coherent) {
-      check_untorn(wave, address, Bytes);
+      check_untorn<Bytes>(wave, address);
       by_lines<Bytes>(address, [&](u64 part, unsigned, unsigned) {
         const u64 line = Cache::line_of(part);
         if (std::exchange(fetched, line) != line) cache.write_back(line);
@@ -108,7 +108,7 @@ template <unsigned Bytes> void store_global(Wave& wave, const Instruction& instr
     const Data<Bytes> data = collect<Bytes>(wave, instruction.operands[1], lane);
     if (address >> 32 == kSharedAperture >> 32)
       return void(memcpy(shared_at(wave, address, Bytes), &data, Bytes));
-    if (instruction.coherent) check_untorn(wave, address, Bytes);
+    if (instruction.coherent) check_untorn<Bytes>(wave, address);
     by_lines<Bytes>(address, [&](u64 part, unsigned done, unsigned bytes) {
       block.cache.write(part, reinterpret_cast<const char*>(&data) + done, bytes);
       const u64 line = Cache::line_of(part);
@@ -125,7 +125,7 @@ void add_atomically(Wave& wave, const Instruction& instruction) {
   wave.for_active([&](unsigned lane) {
     const u64 address = global_address(wave, instruction, first, lane);
     const u32 amount = wave.vectors[instruction.operands[first + 1].index][lane];
-    check_untorn(wave, address, 4);
+    check_untorn<4>(wave, address);
     wave.block->cache.evict(Cache::line_of(address));
     const u32 old = __atomic_fetch_add(reinterpret_cast<u32*>(address), amount, __ATOMIC_SEQ_CST);
     if (first) wave.vectors[instruction.operands[0].index][lane] = old;

@@ -132,7 +132,6 @@ Program build(const machine::CodeObject& object, const Listing& listing, const s
                   .generation = target.generation(),
                   .is_chiplets = target.is_chiplets(),
                   .stores_have_scope = target.stores_have_scope(),
-                  .base = reinterpret_cast<u64>(object.memory.data()),
                   .instructions = std::vector<Instruction>(count),
                   .ran = listing.ran + first};
   const std::vector<string> skipped = machine::setting("SKIP");
@@ -167,9 +166,13 @@ const Program& Program::of(const machine::CodeObject& object, const string& kern
     explicit Loaded(const machine::CodeObject& object) : listing(object) {}
   };
   static std::mutex mutex;
-  static auto& all = *new std::map<const machine::CodeObject*, Loaded>;
+  // HIP loads the same file for each GPU.
+  static auto& by_file = *new std::map<string_view, Loaded>;
+  static auto& by_object = *new std::map<const machine::CodeObject*, Loaded*>;
   const std::lock_guard lock(mutex);
-  auto& [listing, programs] = all.try_emplace(&object, object).first->second;
+  Loaded*& loaded = by_object[&object];
+  if (!loaded) loaded = &by_file.try_emplace(object.file, object).first->second;
+  auto& [listing, programs] = *loaded;
   if (!programs.contains(kernel)) programs.emplace(kernel, build(object, listing, kernel));
   return programs.at(kernel);
 }

@@ -16,8 +16,6 @@ public:
   /// `Target`'s answers, for the instructions that ask often.
   unsigned generation;
   bool is_chiplets, stores_have_scope;
-  /// Where the code object is loaded.
-  u64 base;
   std::vector<Instruction> instructions;
   /// One more than the highest vector register that it names.
   unsigned vectors = 0;

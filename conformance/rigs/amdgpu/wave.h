@@ -105,6 +105,7 @@ class Program;
 
 struct Block {
   const Program& program;
+  const Launch& launch;
   std::minstd_rand& random;
   Cache cache, scalar_cache;
   std::vector<char> shared;

@@ -1,4 +1,5 @@
 // The system, its agents and their instruction sets.
+#include "../machine/code_object.h"
 #include "runtime.h"
 
 #include <array>
@@ -94,7 +95,9 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
   case HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY: return put<uint32_t>(value, 2000);
   case HSA_AMD_AGENT_INFO_NUM_SDMA_ENG: return put<uint32_t>(value, 2);
   case HSA_AMD_AGENT_INFO_NEAREST_CPU: return put(value, hsa_agent_t{kCpu});
-  case HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY: return put(value, kTicksPerSecond);
+  case HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY:
+    return put(value, machine::setting("INTERPRETER").empty() ? kTicksPerSecond
+                                                              : machine::kAmdTicksPerSecond);
   case HSA_AMD_AGENT_INFO_MEMORY_AVAIL:
     return put(value, machine::kMemoryBytes - machine::allocated_bytes());
   case HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES:

@@ -135,6 +135,12 @@ hsa_status_t hsa_amd_memory_copy_engine_status(hsa_agent_t, hsa_agent_t, uint32_
   return put<uint32_t>(free_engines, 0b11);
 }
 
+// It is newer than the headers.
+extern "C" __attribute__((visibility("default"))) hsa_status_t
+hsa_amd_memory_get_preferred_copy_engine(hsa_agent_t, hsa_agent_t, uint32_t* engines) {
+  return put<uint32_t>(engines, 0b11);
+}
+
 hsa_status_t hsa_amd_memory_async_copy(void* to, hsa_agent_t, const void* from, hsa_agent_t,
                                        size_t bytes, uint32_t count, const hsa_signal_t* after,
                                        hsa_signal_t done) {

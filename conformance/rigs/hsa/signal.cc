@@ -1,4 +1,4 @@
-// Signals, with one condition variable for all. They are never freed: a queue may still be looking.
+// Signals, with one list of waiters for all. They are never freed: a queue may still be looking.
 #include "runtime.h"
 
 #include <algorithm>
@@ -24,8 +24,14 @@ struct Handler {
   void* data;
 };
 
+struct Waiter {
+  const std::function<bool()>& done;
+  bool is_done = false;
+  std::condition_variable woken = {};
+};
+
 std::mutex mutex;
-auto& changed = *new std::condition_variable;
+auto& waiters = *new std::list<Waiter>;
 auto& handlers = *new std::list<Handler>;
 
 auto& value_of(hsa_signal_t signal) { return reinterpret_cast<Signal*>(signal.handle)->value; }
@@ -33,7 +39,9 @@ auto& value_of(hsa_signal_t signal) { return reinterpret_cast<Signal*>(signal.ha
 template <class Change> void announce(Change change) {
   const std::lock_guard lock(mutex);
   change();
-  changed.notify_all();
+  // Asking for them is far cheaper than waking the threads of many GPUs to ask.
+  for (Waiter& waiter : waiters)
+    if (!waiter.is_done && (waiter.is_done = waiter.done())) waiter.woken.notify_one();
 }
 
 void serve_handlers() {
@@ -66,7 +74,11 @@ bool holds(uint32_t condition, hsa_signal_value_t value, hsa_signal_value_t oper
 bool wait_until(const std::function<bool()>& done, uint64_t most_nanoseconds) {
   const auto limit = std::chrono::nanoseconds(std::min(most_nanoseconds, UINT64_MAX / 4));
   std::unique_lock lock(mutex);
-  return changed.wait_for(lock, limit, done);
+  if (done()) return true;
+  const auto waiter = waiters.emplace(waiters.end(), done);
+  const bool is_done = waiter->woken.wait_for(lock, limit, [&] { return waiter->is_done; });
+  waiters.erase(waiter);
+  return is_done || done();
 }
 
 void await(hsa_signal_t signal) {

@@ -8,6 +8,9 @@
 #pragma GCC visibility push(default)
 namespace machine {
 
+/// The rate of the clock that AMD machine code reads.
+constexpr uint64_t kAmdTicksPerSecond = 100'000'000;
+
 /// The 64 bytes that describe a kernel to the hardware.
 struct KernelDescriptor {
   /// Properties that each ask for scalar registers to be set up.

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::process::Command;
+use std::{env, fs};
 
 use wccl_kernel_builder::{
     COMMON_FLAGS, Cache, Hash, Result, Target, Tree, in_parallel, run, tool,
 };
 
+use crate::hip::Hip;
 use crate::tools;
 
 const RIGS: &str = env!("CARGO_MANIFEST_DIR");
@@ -38,23 +40,33 @@ impl Compiler {
         self.library("cuda", "libcuda.so.1", &["-O0", "-Wextra"], Some(&self.machine()?))
     }
 
-    /// The folders of the stand-in `libhsa-runtime64.so.1` and of AMD's HIP runtime.
-    pub fn hip(&self) -> Result<Vec<PathBuf>> {
-        const HIP: &str = "libamdhip64.so.6";
-        let (include, lib) = (tools().join("hip/include"), tools().join("hip/lib"));
-        if !lib.join(HIP).exists() {
-            return Err(format!("{} has no {HIP}: run `make deps`", lib.display()).into());
-        }
-        let headers = format!("-isystem{}", include.display());
+    /// The folder of the stand-in `libhsa-runtime64.so.1`, with a link to AMD's HIP runtime: that
+    /// looks for HSA beside itself before anywhere else.
+    pub fn hsa(&self, hip: &Hip) -> Result<PathBuf> {
+        const HSA: &str = "libhsa-runtime64.so.1";
+        let headers = format!("-isystem{}", tools().join("hip/include").display());
         let versions =
             format!("-Wl,--version-script={}", Path::new(RIGS).join("hsa/symbols.map").display());
         let flags = ["-O0", "-Wextra", &headers, &versions];
-        let ours = self.library("hsa", "libhsa-runtime64.so.1", &flags, Some(&self.machine()?))?;
-        // HIP looks for HSA beside itself before anywhere else, so it has to be found here.
-        match symlink(lib.join(HIP), ours.join(HIP)) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
-            _ => Ok(vec![ours, lib]),
-        }
+        let ours = self.library("hsa", HSA, &flags, Some(&self.machine()?))?;
+        let links = [ours.join(HSA), hip.library()];
+        self.cache.entry(&format!("hip-{}", hash_paths(&links)), |folder| {
+            _ = fs::remove_dir_all(folder);
+            fs::create_dir(folder)?;
+            let link = |file: &PathBuf| symlink(file, folder.join(file.file_name().unwrap()));
+            Ok(links.iter().try_for_each(link)?)
+        })
+    }
+
+    /// A copy of a program that starts with the loader and the C library in HIP's folder.
+    pub fn relinked(&self, program: &Path, hip: &Hip, loader: &Path) -> Result<PathBuf> {
+        let folders = [self.hsa(hip)?, hip.folder.clone()];
+        let hash = hash_paths(&folders).and(fs::read(program)?);
+        self.cache.entry(&format!("relinked-{hash}"), |copy| {
+            let mut patchelf = Command::new("patchelf");
+            patchelf.arg("--set-interpreter").arg(loader).args(["--force-rpath", "--set-rpath"]);
+            run(patchelf.arg(env::join_paths(&folders)?).arg("--output").arg(copy).arg(program))
+        })
     }
 
     /// The interpreter's library. Its files are slow to compile, so each is cached on its own.
@@ -69,8 +81,7 @@ impl Compiler {
                 run(tool("clang++-22")?.args(&flags).arg("-c").arg(source).arg("-o").arg(object))
             })
         })?;
-        let names = objects.iter().filter_map(|object| object.file_name());
-        let hash = names.map(|name| name.as_encoded_bytes()).fold(Hash::default(), Hash::and);
+        let hash = hash_paths(&objects);
         Ok(self.link_as(NAME, hash, &objects, &["-shared"], Some(&self.machine()?))?.join(NAME))
     }
 
@@ -154,6 +165,10 @@ impl Compiler {
             run(clang.arg("-o").arg(folder.join(name)))
         })
     }
+}
+
+fn hash_paths(paths: &[PathBuf]) -> Hash {
+    paths.iter().map(|path| path.as_os_str().as_encoded_bytes()).fold(Hash::default(), Hash::and)
 }
 
 fn sources_in(folder: &str) -> Result<Vec<PathBuf>> {

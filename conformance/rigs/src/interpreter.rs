@@ -4,25 +4,32 @@ use std::ffi::{OsString, c_void};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use wccl_core::arch::{Architecture, Vendor};
 use wccl_kernel_builder::{Result, tool};
 
 use crate::compile::Compiler;
-use crate::{Rig, symbol};
+use crate::{Rig, hip_version, is_inside, symbol};
 
 pub(crate) const LIBRARY: &str = "WCCL_RIG_INTERPRETER";
 
-/// The targets that HIP 6.3 refuses, and a chip of the same shape that it takes.
-const STAND_INS: [(&str, &str); 4] = [
-    ("gfx950", "gfx942"),
-    ("gfx10-3-generic", "gfx1030"),
-    ("gfx11-generic", "gfx1100"),
-    ("gfx12-generic", "gfx1200"),
-];
+/// The chip that HIP is shown for a target, and whether that is a disguise. HIP 6.3 refuses gfx950
+/// and generic code, and no chip is given gfx12's while its own is accepted.
+fn chip_for(target: &str) -> (&str, bool) {
+    match (target, hip_version() >= 7) {
+        ("gfx950", false) => ("gfx942", true),
+        ("gfx10-3-generic", false) => ("gfx1030", true),
+        ("gfx10-3-generic", true) => ("gfx1031", false),
+        ("gfx11-generic", false) => ("gfx1100", true),
+        ("gfx11-generic", true) => ("gfx1150", false),
+        ("gfx12-generic", _) => ("gfx1200", true),
+        _ => (target, false),
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Interpreter {
     target: String,
-    /// Whether HIP is shown another chip, whose code it loads for nothing.
+    /// Whether HIP loads another chip's code, in whose place the target's is run.
     disguised: bool,
     settings: Vec<(&'static str, OsString)>,
 }
@@ -50,13 +57,9 @@ impl Interpreter {
 impl Rig {
     /// AMD's HIP runtime with so many devices, which interpret the machine code of a target.
     pub fn interpreting(target: &str, gpus: usize) -> Self {
-        let stand_in = STAND_INS.iter().find(|pair| pair.0 == target).map(|pair| pair.1);
-        let disguised = stand_in.is_some();
+        let (chip, disguised) = chip_for(target);
         let interpreter = Interpreter { target: target.into(), disguised, settings: Vec::new() };
-        Self {
-            interpreter: Some(interpreter),
-            ..Self::hip(&vec![stand_in.unwrap_or(target); gpus])
-        }
+        Self { interpreter: Some(interpreter), ..Self::hip(&vec![chip; gpus]) }
     }
 
     /// Decides how waves are interleaved, and in which order their stores show.
@@ -69,12 +72,6 @@ impl Rig {
     #[must_use]
     pub fn skipping(self, text: &str) -> Self {
         self.with("WCCL_RIG_SKIP", text)
-    }
-
-    /// Records which instructions run in a folder, for [`coverage`].
-    #[must_use]
-    pub fn recording(self, folder: &Path) -> Self {
-        self.with("WCCL_RIG_COVERAGE", folder)
     }
 
     fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -118,25 +115,45 @@ pub fn count(grids: usize, call: impl FnOnce()) -> Counts {
     exchange(0)
 }
 
-/// How much of one image has run.
-#[derive(Clone, Copy, Debug)]
-pub struct Coverage {
-    /// The instructions that ran at least once.
-    pub ran: usize,
-    /// All that it has.
-    pub instructions: usize,
+/// Runs `body` on a rig of so many GPUs for every AMD target, and prints how much of a module's
+/// shipped code that ran. The records go in `folder`.
+///
+/// # Panics
+/// If less than `least` percent of a target's instructions did.
+pub fn share_that_runs(
+    module: &str,
+    least: usize,
+    gpus: usize,
+    folder: &Path,
+    body: impl FnOnce(&Rig),
+) {
+    let targets = Vec::from_iter(Architecture::of(Vendor::Amd).map(|row| row.name));
+    let rig = |target| Rig::interpreting(target, gpus).with("WCCL_RIG_COVERAGE", folder);
+    let rigs = Vec::from_iter(targets.iter().copied().map(rig));
+    if is_inside() {
+        return Rig::run_each(&rigs, body);
+    }
+    _ = fs::remove_dir_all(folder);
+    fs::create_dir_all(folder).expect("the folder can be made");
+    Rig::run_each(&rigs, body);
+    let share = |target: &&str| {
+        let marks = record(folder, target, module).expect("some of the module ran");
+        let percent = 100 * marks.iter().filter(|&&ran| ran != 0).count() / marks.len();
+        println!("{target:15} ran {percent}% of the {} instructions of the {module}", marks.len());
+        percent
+    };
+    assert!(targets.iter().map(share).min() >= Some(least), "less than {least}% ran");
 }
 
-/// Reads what [`Rig::recording`] left of a module's shipped code, if any of it ran.
-pub fn coverage(folder: &Path, target: &str, module: &str) -> Option<Coverage> {
-    let images = wccl_kernels::all().iter();
-    let image = images.into_iter().find(|it| (it.target, it.module) == (target, module))?.unpack();
+/// A byte for each instruction of an image, which is 0 unless that ran.
+fn record(folder: &Path, target: &str, module: &str) -> Option<Vec<u8>> {
+    let image = wccl_kernels::all().iter().find(|it| (it.target, it.module) == (target, module));
+    let image = image?.unpack();
     // A record is named after the target and one of the kernels.
     let record = fs::read_dir(folder).ok()?.flatten().find(|entry| {
         let name = entry.file_name().to_string_lossy().into_owned();
         let symbol = name.strip_prefix(&format!("{target} ")).map(|name| format!("\0{name}.kd"));
         symbol.is_some_and(|it| image.windows(it.len()).any(|window| window == it.as_bytes()))
     })?;
-    let marks = fs::read(record.path()).ok()?;
-    Some(Coverage { ran: marks.iter().filter(|&&ran| ran != 0).count(), instructions: marks.len() })
+    fs::read(record.path()).ok()
 }

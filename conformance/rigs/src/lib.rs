@@ -12,19 +12,23 @@
 //! It also aborts after ten minutes, or as many seconds as `WCCL_RIG_SECONDS` says (0 for never).
 
 mod compile;
+mod hip;
 mod interpreter;
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, OsString, c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::{env, thread};
 
 use compile::Compiler;
+use hip::Hip;
+pub use hip::hip_version;
 use interpreter::Interpreter;
-pub use interpreter::{Counts, Coverage, count, coverage};
+pub use interpreter::{Counts, count, share_that_runs};
 use wccl_core::arch::{Architecture, Capabilities, Vendor};
-use wccl_kernel_builder::Result;
+use wccl_kernel_builder::{Result, in_parallel};
 
 /// One made-up GPU.
 #[derive(Clone, Debug)]
@@ -146,7 +150,12 @@ impl Rig {
     fn try_environment(&self) -> Result<Vec<(String, OsString)>> {
         let compiler = Compiler::new()?;
         let mut folders = match self.vendor {
-            Vendor::Amd => compiler.hip()?,
+            Vendor::Amd => {
+                let hip = Hip::chosen()?;
+                // Another C library must not reach the programs that this one starts.
+                let shared = hip.loader().is_none().then(|| hip.folder.clone());
+                [compiler.hsa(&hip)?].into_iter().chain(shared).collect()
+            }
             Vendor::Nvidia => vec![compiler.cuda()?],
         };
         folders.push(compiler.machine()?);
@@ -171,11 +180,33 @@ impl Rig {
         Ok(variables)
     }
 
+    /// A command that runs a program on this machine. Unlike [`Self::environment`] alone, it also
+    /// works with a HIP runtime that brings its own C library.
+    ///
+    /// # Panics
+    /// If the rig cannot be built.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let program = self.runnable(program.as_ref());
+        let mut command = Command::new(program.unwrap_or_else(|error| panic!("{error}")));
+        command.envs(self.environment());
+        command
+    }
+
+    fn runnable(&self, program: &Path) -> Result<PathBuf> {
+        if self.vendor == Vendor::Amd {
+            let hip = Hip::chosen()?;
+            if let Some(loader) = hip.loader() {
+                return Compiler::new()?.relinked(program, &hip, &loader);
+            }
+        }
+        Ok(program.into())
+    }
+
     /// A command that runs the calling test again, alone, on this machine.
     pub fn this_test(&self) -> Command {
-        let mut command = Command::new(env::current_exe().expect("a test has an executable"));
+        let mut command = self.command(env::current_exe().expect("a test has an executable"));
         command.arg(thread::current().name().expect("call this on the test's own thread"));
-        command.args(["--exact", "--include-ignored", "--nocapture"]).envs(self.environment());
+        command.args(["--exact", "--include-ignored", "--nocapture"]);
         command
     }
 
@@ -185,19 +216,26 @@ impl Rig {
     /// # Panics
     /// If the child fails.
     pub fn run(&self, body: impl FnOnce()) {
+        Self::run_each(std::slice::from_ref(self), |_| body());
+    }
+
+    /// The same for several machines, as many at a time as there are cores.
+    pub fn run_each(rigs: &[Self], body: impl FnOnce(&Self)) {
         const CHOSEN: &str = "WCCL_RIG_CHOSEN";
-        let name = format!("{self:?}");
-        match env::var(CHOSEN) {
-            Ok(chosen) if chosen == name => body(),
-            Ok(_) => {}
-            Err(_) => {
-                let output = self.this_test().env(CHOSEN, &name).output().expect("the test starts");
-                let [out, err] =
-                    [&output.stdout, &output.stderr].map(|s| String::from_utf8_lossy(s));
-                let passed = output.status.success() && out.contains("1 passed");
-                assert!(passed, "{} on {name}:\n{out}{err}", output.status);
-            }
+        let name = |rig: &Self| format!("{rig:?}");
+        if let Ok(chosen) = env::var(CHOSEN) {
+            return rigs.iter().find(|rig| name(rig) == chosen).map_or((), body);
         }
+        let tests = Vec::from_iter(rigs.iter().map(|rig| (name(rig), Mutex::new(rig.this_test()))));
+        let outcome = in_parallel(&tests, |(name, test)| {
+            let output = test.lock().unwrap().env(CHOSEN, name).output()?;
+            let [out, err] = [&output.stdout, &output.stderr].map(|s| String::from_utf8_lossy(s));
+            match output.status.success() && out.contains("1 passed") {
+                true => Ok(()),
+                false => Err(format!("{} on {name}:\n{out}{err}", output.status).into()),
+            }
+        });
+        outcome.unwrap_or_else(|error| panic!("{error}"));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs a command on a rig.
 
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use wccl_rigs::Rig;
 
@@ -11,7 +11,8 @@ GPUS has an item for each device, with commas between: wave32 or wave64 for the 
 driver, or a name such as gfx1151 for AMD's HIP runtime. Add :N to the list for devices of N
 compute units. The command is aborted after WCCL_RIG_SECONDS: 600 unless set, and 0 for never.
 With --interpret the devices are of one AMD target, and its machine code is run. WCCL_RIG_SEED
-then changes the order in which waves take turns.";
+then changes the order in which waves take turns. WCCL_RIG_HIP names the folder of another
+HIP runtime.";
 
 fn rig(text: &str, interprets: bool) -> Option<Rig> {
     let (gpus, units) = text.split_once(':').unwrap_or((text, "16"));
@@ -32,7 +33,7 @@ fn main() -> ExitCode {
     let interprets = arguments.next_if_eq("--interpret").is_some();
     match (arguments.next().and_then(|gpus| rig(&gpus, interprets)), arguments.next()) {
         (Some(rig), Some(program)) => {
-            let error = Command::new(&program).args(arguments).envs(rig.environment()).exec();
+            let error = rig.command(&program).args(arguments).exec();
             eprintln!("cannot run {program}: {error}");
         }
         _ => eprintln!("{USAGE}"),

@@ -7,7 +7,7 @@ use wccl::{
     Backend, Buffer, Communicator, Cumsum, Device, ErrorKind, Operator, Primitives, Shape, Stream,
 };
 use wccl_conformance::job::{Job, Rank};
-use wccl_rigs::{Feature, Rig};
+use wccl_rigs::{Feature, Rig, hip_version};
 
 use crate::workload::{Workload, config, run_in_threads};
 
@@ -50,10 +50,13 @@ fn one_process(me: &Rank) {
 }
 
 fn two_processes(rig: Rig, case: &str, link: &str) {
-    for mut rank in Job::new(one_process).with(rig.environment()).start(2, case) {
-        assert_eq!(rank.expect("link"), link);
-        rank.finish();
-    }
+    let job = Job::new(one_process);
+    rig.run(|| {
+        for mut rank in job.start(2, case) {
+            assert_eq!(rank.expect("link"), link);
+            rank.finish();
+        }
+    });
 }
 
 fn two_threads(chip: &str) {
@@ -109,17 +112,13 @@ fn two_gpus_in_one_process() {
     ["gfx942", "gfx1201"].into_iter().for_each(two_threads);
 }
 
-#[test]
-#[ignore = "slow"]
-fn every_other_target_that_this_hip_knows() {
-    let chips = ["gfx906", "gfx908", "gfx90a", "gfx1030", "gfx1101", "gfx1102", "gfx1200"];
-    chips.into_iter().for_each(two_threads);
-}
-
-/// HIP 6.3 knows no generic target, so this is as far as they can be tested.
+/// HIP 6.3 refuses it.
 #[test]
 fn a_gpu_without_a_row_is_offered_its_generic_target() {
     machine("gfx1150", 1).run(|| {
+        if hip_version() >= 7 {
+            return primitives_are_right(&gpu(0)).unwrap();
+        }
         let error = gpu(0).kernel("probe", "wccl_probe").err().unwrap().to_string();
         assert!(error.contains("gfx11-generic probe kernels on gfx1150"), "{error}");
     });

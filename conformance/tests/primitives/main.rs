@@ -3,6 +3,7 @@
 mod cases;
 mod compile;
 mod headers;
+mod machine_code;
 mod promises;
 
 use wccl::{Backend, Device};
