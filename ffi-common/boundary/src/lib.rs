@@ -1,4 +1,4 @@
-//! What every C entry point needs, in `libwccl` and in the drop-in alike.
+//! What the entry points of every binding and drop-in need.
 
 pub mod argument;
 pub mod group;
