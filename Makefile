@@ -45,14 +45,14 @@ fresh:
 	cargo run --quiet -p wccl-kernel-builder -- check
 	cargo build $(EVERYTHING)
 	target/debug/wccl-descriptor-header | diff -u kernels/src/descriptor.h -
-	target/debug/wccl-c-header | diff -u ffi-c/include/wccl.h -
-	ffi-go/generate check
+	target/debug/wccl-bindings check target/debug/libwccl_go.a
 
 generate:
 	mkdir -p target && cargo run --quiet -p wccl-descriptor-header >target/descriptor.h
 	cmp -s target/descriptor.h kernels/src/descriptor.h || cp target/descriptor.h kernels/src/
-	cargo run --quiet -p wccl-c-header >ffi-c/include/wccl.h
-	ffi-go/generate write
+	cargo run --quiet -p wccl-bindings -- write
+	cargo build --quiet $(EVERYTHING)
+	target/debug/wccl-bindings write target/debug/libwccl_go.a
 
 bundle: deps
 	cargo run --quiet -p wccl-kernel-builder -- write

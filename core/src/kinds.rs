@@ -1,5 +1,7 @@
 //! The enumerations that name a call. Their values are part of the wire format and the C ABI.
 
+pub use crate::operations::Operation;
+
 /// Declares an enum with its list of values and their names, so that the three cannot drift.
 macro_rules! named_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $code:literal $text:literal,)* }) => {
@@ -20,6 +22,7 @@ macro_rules! named_enum {
             }
 
             /// The name used in messages and on the command line.
+            #[inline]
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => $text,)* }
             }
@@ -32,6 +35,7 @@ macro_rules! named_enum {
         }
     };
 }
+pub(crate) use named_enum;
 
 named_enum! {
     /// The type of a buffer's elements. Codes 0 to 11 are NCCL's.
@@ -86,28 +90,5 @@ named_enum! {
         Avg = 4 "avg",
         /// The sum of each rank's values times that rank's scalar.
         PreMulSum = 5 "premulsum",
-    }
-}
-
-named_enum! {
-    /// What a call does.
-    Operation {
-        AllReduce = 0 "all_reduce",
-        AllReduceBias = 1 "all_reduce_bias",
-        AllGather = 2 "all_gather",
-        ReduceScatter = 3 "reduce_scatter",
-        Broadcast = 4 "broadcast",
-        Reduce = 5 "reduce",
-        AllToAll = 6 "all_to_all",
-        AllToAllV = 7 "all_to_all_v",
-        Gather = 8 "gather",
-        Scatter = 9 "scatter",
-        Send = 10 "send",
-        Recv = 11 "recv",
-        Barrier = 12 "barrier",
-        /// Rank r gets the sum of ranks 0 to r.
-        Scan = 13 "scan",
-        /// Rank r gets the sum of the ranks below r; rank 0 gets zeros.
-        ExclusiveScan = 14 "exclusive_scan",
     }
 }

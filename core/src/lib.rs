@@ -11,6 +11,7 @@ pub mod fold;
 pub mod kinds;
 pub mod layout;
 pub mod number;
+pub mod operations;
 pub mod plan;
 pub mod primitives;
 pub mod signature;

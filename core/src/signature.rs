@@ -4,11 +4,22 @@ use core::fmt;
 
 use crate::{
     DataType, Operation, Operator,
-    descriptor::{WHAT_OPERATOR_SHIFT, WHAT_ROOT_SHIFT, WHAT_TYPE_SHIFT},
+    descriptor::{WHAT_LINES, WHAT_OPERATOR_SHIFT, WHAT_ROOT_SHIFT, WHAT_TYPE_SHIFT},
 };
 
 /// A signature has 48 bits for the count.
 pub const MAX_COUNT: u64 = (1 << 48) - 1;
+
+/// How many codes each field of [`Signature::what`] has room for.
+const OPERATIONS: u32 = 1 << WHAT_TYPE_SHIFT;
+const TYPES: u32 = 1 << (WHAT_OPERATOR_SHIFT - WHAT_TYPE_SHIFT);
+const OPERATORS: u32 = WHAT_LINES >> WHAT_OPERATOR_SHIFT;
+
+const _: () = {
+    assert!(Operation::ALL.len() <= OPERATIONS as usize, "the signature needs more operation bits");
+    assert!(DataType::ALL.len() <= TYPES as usize, "the signature needs more type bits");
+    assert!(Operator::ALL.len() <= OPERATORS as usize, "the signature needs more operator bits");
+};
 
 /// The types whose sums have kernels of their own.
 pub const HOT_TYPES: [DataType; 3] = [DataType::F32, DataType::F16, DataType::Bf16];
@@ -56,27 +67,12 @@ impl Signature {
     pub fn from_words([sequence, what, low, high]: [u32; 4]) -> Option<Self> {
         Some(Self {
             sequence,
-            operation: Operation::from_code(what & 15)?,
-            data_type: DataType::from_code(what >> WHAT_TYPE_SHIFT & 15)?,
-            operator: Operator::from_code(what >> WHAT_OPERATOR_SHIFT & 7)?,
+            operation: Operation::from_code(what % OPERATIONS)?,
+            data_type: DataType::from_code((what >> WHAT_TYPE_SHIFT) % TYPES)?,
+            operator: Operator::from_code((what >> WHAT_OPERATOR_SHIFT) % OPERATORS)?,
             root: what >> WHAT_ROOT_SHIFT,
             count: (u64::from(high) << 32 | u64::from(low)) & MAX_COUNT,
         })
-    }
-}
-
-impl Operation {
-    /// Whether the operation has an operator.
-    #[inline]
-    pub const fn reduces(self) -> bool {
-        use Operation::*;
-        matches!(self, AllReduce | AllReduceBias | ReduceScatter | Reduce | Scan | ExclusiveScan)
-    }
-
-    /// Whether the operation has a root.
-    #[inline]
-    pub const fn is_rooted(self) -> bool {
-        matches!(self, Self::Broadcast | Self::Reduce | Self::Gather | Self::Scatter)
     }
 }
 
@@ -84,7 +80,7 @@ impl Operation {
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "call {}: {}", self.sequence, self.operation)?;
-        if self.operation == Operation::Barrier {
+        if !self.operation.row().has_type {
             return Ok(());
         }
         write!(f, "({} x {}", self.count, self.data_type)?;

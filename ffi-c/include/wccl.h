@@ -585,22 +585,6 @@ wccl_result wccl_scatter(const wccl_comm *comm,
                          int root,
                          wccl_stream stream);
 
-// Rank r gets the sum of the inputs of ranks 0 to r.
-wccl_result wccl_scan(const wccl_comm *comm,
-                      const void *input,
-                      void *output,
-                      size_t count,
-                      wccl_type data_type,
-                      wccl_stream stream);
-
-// Rank r gets the sum of the inputs of the ranks below r. Rank 0 gets zeros.
-wccl_result wccl_exclusive_scan(const wccl_comm *comm,
-                                const void *input,
-                                void *output,
-                                size_t count,
-                                wccl_type data_type,
-                                wccl_stream stream);
-
 // Pairs with the peer's next receive from this rank. Group calls that wait for each other. In a
 // group, its range must be the same as a receive's, or apart from it.
 wccl_result wccl_send(const wccl_comm *comm,
@@ -620,6 +604,22 @@ wccl_result wccl_recv(const wccl_comm *comm,
 
 // The stream goes on once every rank has reached this call.
 wccl_result wccl_barrier(const wccl_comm *comm, wccl_stream stream);
+
+// Rank r gets the sum of the inputs of ranks 0 to r.
+wccl_result wccl_scan(const wccl_comm *comm,
+                      const void *input,
+                      void *output,
+                      size_t count,
+                      wccl_type data_type,
+                      wccl_stream stream);
+
+// Rank r gets the sum of the inputs of the ranks below r. Rank 0 gets zeros.
+wccl_result wccl_exclusive_scan(const wccl_comm *comm,
+                                const void *input,
+                                void *output,
+                                size_t count,
+                                wccl_type data_type,
+                                wccl_stream stream);
 
 // On a GPU this may wait for running kernels. Keep it as long as a graph that holds its calls.
 wccl_result wccl_primitives_create(const wccl_device *device, wccl_primitives **primitives);

@@ -96,24 +96,6 @@ pub mod ffi {
         local_rank: usize,
     }
 
-    enum Operation {
-        AllReduce,
-        AllReduceBias,
-        AllGather,
-        ReduceScatter,
-        Broadcast,
-        Reduce,
-        AllToAll,
-        AllToAllV,
-        Gather,
-        Scatter,
-        Send,
-        Recv,
-        Barrier,
-        Scan,
-        ExclusiveScan,
-    }
-
     struct Failure {
         kind: ErrorKind,
         has_rank: bool,
@@ -152,16 +134,14 @@ pub mod ffi {
         offsets: &'a [usize],
     }
 
+    /// The spans and their parts come in the order of the operation's arguments.
     struct Call<'a> {
-        operation: Operation,
+        operation: u8,
         data_type: DataType,
-        input: Span,
-        output: Span,
+        spans: &'a [Span],
+        parts: &'a [Parts<'a>],
+        reduction: &'a Reduction,
         rank: usize,
-        reduction: Reduction,
-        bias: Span,
-        sent: Parts<'a>,
-        received: Parts<'a>,
     }
 
     struct Shape {

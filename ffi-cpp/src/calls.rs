@@ -1,10 +1,7 @@
 //! Collectives, groups and the primitives.
 
-use wccl::{Cumsum, Parts, Result, Shape};
-use wccl_boundary::{
-    guard,
-    span::{Primitive, Request, Scalar},
-};
+use wccl::{Call, Cumsum, Parts, Request, Result, Shape};
+use wccl_boundary::{argument::operation, guard, span::Primitive};
 
 use crate::{bridge::ffi, communicator::Communicator, device::Stream};
 
@@ -35,22 +32,20 @@ pub unsafe fn submit(
     let (communicator, device) = (&communicator.0, communicator.0.device());
     // SAFETY: the caller's promise.
     guard(|| unsafe {
-        let request = Request {
-            operation: call.operation.try_into()?,
-            data_type: call.data_type.try_into()?,
-            operator: call.reduction.op.try_into()?,
-            scalar: match call.reduction.scalar {
-                ffi::Scalar::Bits => Some(Scalar::Bits(call.reduction.bits)),
-                ffi::Scalar::At => Some(Scalar::At(call.reduction.at.on(device)?)),
-                _ => None,
-            },
-            rank: call.rank,
-            input: call.input.on(device)?,
-            output: call.output.on(device)?,
-            bias: call.bias.on(device)?,
-            sent: Parts::new(call.sent.counts, call.sent.offsets),
-            received: Parts::new(call.received.counts, call.received.offsets),
-        };
+        let operation = operation(call.operation)?;
+        let mut request =
+            Request::new(Call::new(operation, call.data_type.try_into()?, 0).root(call.rank));
+        match call.reduction.scalar {
+            ffi::Scalar::Bits => request.call = request.call.scalar(call.reduction.bits),
+            ffi::Scalar::At => request.scalar_at(call.reduction.at.on(device)?),
+            _ => request.call = request.call.operator(call.reduction.op.try_into()?),
+        }
+        for (span, role) in call.spans.iter().zip(operation.row().buffers()) {
+            request.buffer(role, span.on(device)?);
+        }
+        for (parts, role) in call.parts.iter().zip(operation.row().listed()) {
+            request.call = request.call.parts_of(role, Parts::new(parts.counts, parts.offsets));
+        }
         request.submit(match group.as_mut() {
             Some(group) => group.0.on(communicator, &*std::ptr::from_ref(&stream.0)),
             None => communicator.on(&stream.0),

@@ -1,7 +1,7 @@
 //! Between the bridge's values and the Rust API's. C++ can put any number in an enum.
 
-use wccl::{Element, Error, Result};
-use wccl_boundary::{argument::unknown, guard, last_error, span::Span};
+use wccl::{Element, Error, Result, Span};
+use wccl_boundary::{argument::unknown, guard, last_error};
 use wccl_core::with_element;
 
 use crate::bridge::ffi;
@@ -40,9 +40,6 @@ from_cpp!(Backend "backend": Hip Cuda Cpu);
 from_cpp!(Operator "operator": Sum Prod Max Min Avg);
 from_cpp!(DataType "data type":
     I8 U8 I32 U32 I64 U64 F16 F32 F64 Bf16 F8E4M3 F8E5M2 F8E4M3Fnuz F8E5M2Fnuz);
-from_cpp!(Operation "operation":
-    AllReduce AllReduceBias AllGather ReduceScatter Broadcast Reduce AllToAll AllToAllV Gather
-    Scatter Send Recv Barrier Scan ExclusiveScan);
 to_cpp!(Backend: Hip Cuda Cpu; else Auto);
 to_cpp!(Transport: P2p Shm Tcp Rdma; else None);
 to_cpp!(ErrorKind:
@@ -71,7 +68,7 @@ impl ffi::Span {
     pub fn on(self, usual: &wccl::Device) -> Result<Span> {
         let is_usual = self.device.backend == ffi::Backend::Auto || self.device == usual.into();
         let device = if is_usual { usual.clone() } else { self.device.open()? };
-        Ok(Span::new(device, self.address, self.len))
+        Ok(Span { device, address: self.address, len: self.len })
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use wccl::{Axis, Cumsum, DataType, Group, Operation, Operator, Parts};
-use wccl_boundary::span::{Primitive, Request, Scalar};
+use wccl::{Axis, Cumsum, DataType, Group, Operator, Request};
+use wccl_boundary::{argument::operation, span::Primitive};
 
 use crate::{
     closable::Closable,
@@ -15,24 +15,26 @@ use crate::{
 };
 
 #[derive(uniffi::Record)]
+pub struct Parts {
+    counts: Vec<i64>,
+    offsets: Vec<i64>,
+}
+
+/// The regions and their parts come in the order of the operation's arguments.
+#[derive(uniffi::Record)]
 pub struct Call {
     communicator: Arc<Communicator>,
     /// With none, the communicator's own.
     stream: Option<Arc<Stream>>,
-    operation: Operation,
+    operation: u8,
     data_type: DataType,
     operator: Operator,
     scalar: Option<u64>,
     scalar_at: Option<Region>,
     /// The root, or the peer.
     rank: i64,
-    input: Region,
-    output: Region,
-    bias: Region,
-    send_counts: Vec<i64>,
-    send_offsets: Vec<i64>,
-    receive_counts: Vec<i64>,
-    receive_offsets: Vec<i64>,
+    regions: Vec<Region>,
+    parts: Vec<Parts>,
 }
 
 impl Call {
@@ -41,23 +43,27 @@ impl Call {
     }
 
     fn submit(&self, queue: wccl::Queue, held: &mut Held) -> wccl::Result<()> {
-        let scalar_at = self.scalar_at.as_ref().map(|region| region.span(held)).transpose()?;
-        let send_counts = all_unsigned("the send count", &self.send_counts)?;
-        let send_offsets = all_unsigned("the send offset", &self.send_offsets)?;
-        let receive_counts = all_unsigned("the receive count", &self.receive_counts)?;
-        let receive_offsets = all_unsigned("the receive offset", &self.receive_offsets)?;
-        let request = Request {
-            operation: self.operation,
-            data_type: self.data_type,
-            operator: self.operator,
-            scalar: self.scalar.map(Scalar::Bits).or(scalar_at.map(Scalar::At)),
-            rank: unsigned("the root or peer", self.rank)?,
-            input: self.input.span(held)?,
-            output: self.output.span(held)?,
-            bias: self.bias.span(held)?,
-            sent: Parts::new(&send_counts, &send_offsets),
-            received: Parts::new(&receive_counts, &receive_offsets),
-        };
+        let operation = operation(self.operation)?;
+        let mut lists = Vec::new();
+        for (parts, role) in self.parts.iter().zip(operation.row().listed()) {
+            let side = role.side();
+            let counts = all_unsigned(format_args!("the {side} count"), &parts.counts)?;
+            let offsets = all_unsigned(format_args!("the {side} offset"), &parts.offsets)?;
+            lists.push((role, counts, offsets));
+        }
+        let rank = unsigned("the root or peer", self.rank)?;
+        let mut call =
+            wccl::Call::new(operation, self.data_type, 0).operator(self.operator).root(rank);
+        for (role, counts, offsets) in &lists {
+            call = call.parts_of(*role, wccl::Parts::new(counts, offsets));
+        }
+        let mut request = Request::new(self.scalar.map_or(call, |bits| call.scalar(bits)));
+        if let Some(region) = &self.scalar_at {
+            request.scalar_at(region.span(held)?);
+        }
+        for (region, role) in self.regions.iter().zip(operation.row().buffers()) {
+            request.buffer(role, region.span(held)?);
+        }
         // SAFETY: the Go module checked the bounds and the type, and the memory is held or pinned.
         unsafe { request.submit(queue) }
     }

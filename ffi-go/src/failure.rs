@@ -26,10 +26,10 @@ impl fmt::Display for Failure {
 }
 
 /// Go's sizes and ranks are signed.
-pub fn unsigned(name: &str, value: i64) -> wccl::Result<usize> {
+pub fn unsigned(name: impl fmt::Display, value: i64) -> wccl::Result<usize> {
     usize::try_from(value).map_err(|_| Error::invalid(format_args!("{name} {value} is negative")))
 }
 
-pub fn all_unsigned(name: &str, values: &[i64]) -> wccl::Result<Vec<usize>> {
-    values.iter().map(|&value| unsigned(name, value)).collect()
+pub fn all_unsigned(name: impl fmt::Display, values: &[i64]) -> wccl::Result<Vec<usize>> {
+    values.iter().map(|&value| unsigned(&name, value)).collect()
 }

@@ -1,6 +1,6 @@
 //! The Rust API's enumerations. uniffi refuses to compile a list that differs from the original.
 
-use wccl::{Axis, DataType, Element, ErrorKind, Operation, Operator};
+use wccl::{Axis, DataType, Element, ErrorKind, Operator};
 use wccl_core::with_element;
 
 #[uniffi::remote(Enum)]
@@ -46,26 +46,6 @@ enum Operator {
     Min,
     Avg,
     PreMulSum,
-}
-
-#[uniffi::remote(Enum)]
-#[non_exhaustive]
-enum Operation {
-    AllReduce,
-    AllReduceBias,
-    AllGather,
-    ReduceScatter,
-    Broadcast,
-    Reduce,
-    AllToAll,
-    AllToAllV,
-    Gather,
-    Scatter,
-    Send,
-    Recv,
-    Barrier,
-    Scan,
-    ExclusiveScan,
 }
 
 #[uniffi::remote(Enum)]

@@ -2,8 +2,8 @@
 
 use std::{any::Any, sync::Arc};
 
-use wccl::DataType;
-use wccl_boundary::span::{self, Span};
+use wccl::{DataType, Span};
+use wccl_boundary::span;
 
 use crate::{
     closable::Closable,
@@ -37,7 +37,7 @@ impl Region {
             held.push(memory.owner.get()?);
             device = memory.device.clone();
         }
-        Ok(Span::new(device, self.address as usize, self.count as usize))
+        Ok(Span { device, address: self.address as usize, len: self.count as usize })
     }
 }
 

@@ -60,7 +60,7 @@ func (e entry) lower(pinner *runtime.Pinner) (ffi.Call, error) {
 	switch {
 	case call.err != nil:
 		return lowered, call.err
-	case !lowered.Operation.Valid():
+	case !lowered.DataType.Valid():
 		return lowered, invalid("the Call is a zero value")
 	case e.comm == nil:
 		return lowered, invalid("the communicator is nil")
@@ -69,8 +69,10 @@ func (e entry) lower(pinner *runtime.Pinner) (ffi.Call, error) {
 	if e.stream != nil {
 		lowered.Stream = e.stream.inner
 	}
-	lowered.Input, lowered.Output = call.input.pin(pinner), call.output.pin(pinner)
-	lowered.Bias = call.bias.pin(pinner)
+	lowered.Regions = make([]ffi.Region, call.buffers)
+	for i := range lowered.Regions {
+		lowered.Regions[i] = call.regions[i].pin(pinner)
+	}
 	if call.scalar != nil {
 		scalar := call.scalar.pin(pinner)
 		lowered.ScalarAt = &scalar

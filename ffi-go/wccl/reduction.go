@@ -8,7 +8,7 @@ import (
 )
 
 // Reduction is how a call combines values: an [Operator], [Premultiplied] or [PremultipliedBy].
-type Reduction interface{ apply(*Call) error }
+type Reduction interface{ apply(Call) Call }
 
 // Operator is a plain reduction.
 type Operator string
@@ -33,9 +33,9 @@ func (o Operator) lower() (ffi.Operator, error) {
 	return 0, invalid("the operator %q is unknown", string(o))
 }
 
-func (o Operator) apply(call *Call) (err error) {
-	call.plain.Operator, err = o.lower()
-	return err
+func (o Operator) apply(call Call) Call {
+	call.plain.Operator, call.err = o.lower()
+	return call
 }
 
 type premultiplied struct {
@@ -58,10 +58,10 @@ func PremultipliedBy[M Memory](scalar M) Reduction {
 	return premultiplied{dataType: at.dataType, at: &at}
 }
 
-func (p premultiplied) apply(call *Call) error {
+func (p premultiplied) apply(call Call) Call {
 	if p.dataType != call.plain.DataType {
-		return invalid("the scalar's type differs from that of the call's elements")
+		call.err = invalid("the scalar's type differs from that of the call's elements")
 	}
 	call.plain.Operator, call.plain.Scalar, call.scalar = ffi.OperatorPreMulSum, p.bits, p.at
-	return nil
+	return call
 }

@@ -25,6 +25,8 @@ mod watchdog;
 pub use bootstrap::describe_interfaces;
 pub use bootstrap::{Launcher, MAX_RANKS, UniqueId};
 pub use call::{Call, Parts};
+#[doc(hidden)]
+pub use call::{Request, Span};
 pub use communicator::Communicator;
 #[doc(hidden)]
 pub use config::nccl_comm_blocking;
@@ -40,6 +42,8 @@ pub use link::describe_rdma;
 pub use log::log_line;
 pub use primitives::{Cumsum, Primitives, Shape};
 pub use queue::{Buffers, Queue, Reduction};
+#[doc(hidden)]
+pub use wccl_core::operations::Role;
 pub use wccl_core::primitives::Axis;
 pub use wccl_core::{Bf16, Element, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16};
 pub use wccl_core::{DataType, Operation, Operator};

@@ -61,27 +61,6 @@ impl Collective {
     }
 }
 
-impl Operation {
-    /// How many times `count` elements this rank's input and output hold.
-    #[inline]
-    pub const fn extents(self, ranks: u32, is_root: bool) -> (u32, u32) {
-        let at_root = is_root as u32;
-        match self {
-            Self::AllReduce | Self::AllReduceBias | Self::Scan | Self::ExclusiveScan => (1, 1),
-            Self::AllGather => (1, ranks),
-            Self::ReduceScatter => (ranks, 1),
-            Self::AllToAll => (ranks, ranks),
-            Self::Broadcast => (at_root, 1),
-            Self::Reduce => (1, at_root),
-            Self::Gather => (1, at_root * ranks),
-            Self::Scatter => (at_root * ranks, 1),
-            Self::Send => (1, 0),
-            Self::Recv => (0, 1),
-            Self::Barrier | Self::AllToAllV => (0, 0),
-        }
-    }
-}
-
 impl Agreement {
     /// The rank behind each port: every rank, or past 16 the previous, this and the next one.
     pub fn ports(&self, rank: u32) -> impl Iterator<Item = u32> + use<> {

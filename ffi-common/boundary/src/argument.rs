@@ -5,7 +5,7 @@ use std::{
     mem::MaybeUninit,
 };
 
-use wccl::{Error, Parts, Result};
+use wccl::{Error, Operation, Parts, Result};
 
 #[cold]
 pub fn null(name: &str) -> Error {
@@ -59,6 +59,12 @@ pub fn unsigned(name: &str, value: c_int) -> Result<usize> {
 #[cold]
 pub fn unknown(name: &str, code: c_int) -> Error {
     Error::invalid(format_args!("{name} {code} is unknown"))
+}
+
+/// The operation whose code a generated wrapper passes.
+#[inline]
+pub fn operation(code: u8) -> Result<Operation> {
+    Operation::from_code(code.into()).ok_or_else(|| unknown("operation", code.into()))
 }
 
 /// One side of an all-to-all-v.

@@ -3,102 +3,22 @@
 
 use wccl::{
     Backend, Buffer, Communicator, Config, Cumsum, DataType, Device, Element, Error, Graph,
-    Operation, Operator, Parts, Primitives, Queue, Reduction, Registration, Result, Shape, Slice,
-    SliceMut, Stream,
+    Operator, Primitives, Registration, Result, Shape, Slice, SliceMut, Span, Stream,
 };
 use wccl_core::with_element;
 
-/// Where a foreign caller says that elements lie, of a type that is given elsewhere.
-///
-/// It proves nothing, so all that uses one is unsafe. A span is *valid* for a call if its device
-/// may use that many elements of the call's type there until the call has run, and nothing else
-/// writes them meanwhile. If it is an output they are writable, and nothing else reads them either.
-#[derive(Clone)]
-pub struct Span {
-    device: Device,
-    address: usize,
-    len: usize,
+/// # Safety
+/// The span is valid for the call that gets the slice.
+unsafe fn slice<'a, T: Element>(span: &Span) -> Slice<'a, T> {
+    // SAFETY: the caller's promise.
+    unsafe { Slice::from_raw_parts(&span.device, span.address as *const T, span.len) }
 }
 
-impl Span {
-    pub fn new(device: Device, address: usize, len: usize) -> Self {
-        Self { device, address, len }
-    }
-
-    /// # Safety
-    /// The span is valid for the call that gets the slice.
-    unsafe fn slice<'a, T: Element>(&self) -> Slice<'a, T> {
-        // SAFETY: the caller's promise.
-        unsafe { Slice::from_raw_parts(&self.device, self.address as *const T, self.len) }
-    }
-
-    /// # Safety
-    /// The span is valid as an output of the call that gets the slice.
-    unsafe fn slice_mut<'a, T: Element>(&self) -> SliceMut<'a, T> {
-        // SAFETY: the caller's promise.
-        unsafe { SliceMut::from_raw_parts(&self.device, self.address as *mut T, self.len) }
-    }
-}
-
-/// The factor of [`Operator::PreMulSum`].
-pub enum Scalar {
-    Bits(u64),
-    At(Span),
-}
-
-/// An operation with its arguments. Those that it does not have are ignored.
-pub struct Request<'a> {
-    pub operation: Operation,
-    pub data_type: DataType,
-    pub operator: Operator,
-    pub scalar: Option<Scalar>,
-    /// The root, or the peer.
-    pub rank: usize,
-    pub input: Span,
-    pub output: Span,
-    pub bias: Span,
-    pub sent: Parts<'a>,
-    pub received: Parts<'a>,
-}
-
-impl Request<'_> {
-    /// # Safety
-    /// The spans are [valid](Span) for this call.
-    pub unsafe fn submit(&self, queue: Queue) -> Result<()> {
-        // SAFETY: the caller's promise, for this type.
-        unsafe { with_element!(self.data_type, T => self.submit_as::<T>(queue)) }
-    }
-
-    unsafe fn submit_as<T: Element>(&self, queue: Queue) -> Result<()> {
-        // SAFETY: promised to `submit`.
-        let (input, output, bias, reduction) = unsafe {
-            let reduction = match &self.scalar {
-                None => Reduction::Plain(self.operator),
-                Some(Scalar::Bits(bits)) => Reduction::Premultiplied(T::from_word(*bits)),
-                Some(Scalar::At(span)) => Reduction::PremultipliedBy(span.slice()),
-            };
-            (self.input.slice::<T>(), self.output.slice_mut(), self.bias.slice(), reduction)
-        };
-        let rank = self.rank;
-        match self.operation {
-            Operation::AllReduce => queue.all_reduce((input, output), reduction),
-            Operation::AllReduceBias => queue.all_reduce_bias((input, output), bias, reduction),
-            Operation::AllGather => queue.all_gather((input, output)),
-            Operation::ReduceScatter => queue.reduce_scatter((input, output), reduction),
-            Operation::Broadcast => queue.broadcast((input, output), rank),
-            Operation::Reduce => queue.reduce((input, output), reduction, rank),
-            Operation::AllToAll => queue.all_to_all((input, output)),
-            Operation::AllToAllV => queue.all_to_all_v(input, self.sent, output, self.received),
-            Operation::Gather => queue.gather((input, output), rank),
-            Operation::Scatter => queue.scatter((input, output), rank),
-            Operation::Send => queue.send(input, rank),
-            Operation::Recv => queue.recv(output, rank),
-            Operation::Barrier => queue.barrier(),
-            Operation::Scan => queue.scan((input, output)),
-            Operation::ExclusiveScan => queue.exclusive_scan((input, output)),
-            other => unreachable!("{other} is not bound"),
-        }
-    }
+/// # Safety
+/// The span is valid as an output of the call that gets the slice.
+unsafe fn slice_mut<'a, T: Element>(span: &Span) -> SliceMut<'a, T> {
+    // SAFETY: the caller's promise.
+    unsafe { SliceMut::from_raw_parts(&span.device, span.address as *mut T, span.len) }
 }
 
 /// What [`Primitives`] are asked to do.
@@ -121,7 +41,7 @@ impl Primitive {
     ) -> Result<()> {
         with_element!(data_type, T => {
             // SAFETY: the caller's promise.
-            let (input, output) = unsafe { (input.slice::<T>(), output.slice_mut()) };
+            let (input, output) = unsafe { (slice::<T>(&input), slice_mut(&output)) };
             match self {
                 Self::Reduce(operator) => primitives.reduce(stream, operator, shape, input, output),
                 Self::Cumsum(kind) => primitives.cumsum(stream, kind, shape, input, output),
@@ -197,14 +117,14 @@ pub unsafe fn copy(
             Err(Error::invalid("cannot copy between spans that overlap"))
         }
         // SAFETY: the caller's promise, and the spans are apart.
-        Some(stream) => unsafe { stream.copy::<u8>(from.slice(), to.slice_mut()) },
+        Some(stream) => unsafe { stream.copy::<u8>(slice(&from), slice_mut(&to)) },
         // SAFETY: likewise, and the source is host memory.
         None if from.device.is_cpu() => unsafe {
-            to.slice_mut().copy_from(std::slice::from_raw_parts(from.address as *const u8, len))
+            slice_mut(&to).copy_from(std::slice::from_raw_parts(from.address as *const u8, len))
         },
         // SAFETY: likewise, for the destination.
         None if to.device.is_cpu() => unsafe {
-            from.slice().copy_to(std::slice::from_raw_parts_mut(to.address as *mut u8, len))
+            slice(&from).copy_to(std::slice::from_raw_parts_mut(to.address as *mut u8, len))
         },
         None => Err(Error::invalid("a copy within GPU memory needs a stream")),
     }

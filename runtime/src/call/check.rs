@@ -1,53 +1,54 @@
-//! What makes a call valid. Nothing is launched before all of it holds.
+//! What makes a call valid, by its row in the table of operations. Nothing is launched before all
+//! of it holds.
 
 use std::{fmt, ops::Range};
 
 use wccl_core::{
+    operations::{InPlace, Length, Role},
     plan::Collective,
     signature::{MAX_COUNT, Signature},
 };
 
 use super::{Call, Parts, Scalar};
-use crate::{DataType, Error, ErrorKind, Operation, Operator, Result};
+use crate::{DataType, Error, ErrorKind, Operator, Result};
 
 impl Call<'_> {
     /// How many elements of its input and of its output the call touches on this rank.
     #[inline(always)]
     pub fn extents(&self, rank: usize, size: usize) -> Result<(usize, usize)> {
-        let names = match self.operation {
-            Operation::AllToAllV => {
-                return Ok((
-                    self.extent_of("send", self.sent, size)?,
-                    self.extent_of("receive", self.received, size)?,
-                ));
-            }
-            Operation::Send | Operation::Recv => Some("peer"),
-            other => other.is_rooted().then_some("root"),
-        };
-        if let Some(name) = names.filter(|_| self.rank >= size) {
+        let row = self.operation.row();
+        if (row.has_root | row.has_peer) && self.rank >= size {
+            let name = if row.has_root { "root" } else { "peer" };
             let (given, last) = (self.rank as isize, size.saturating_sub(1));
             return Err(
                 self.refuse(format_args!("{name} is {given}, but the ranks are 0 to {last}"))
             );
         }
-        let (inputs, outputs) = self.operation.extents(size as u32, rank == self.rank);
         // Judged by the root's extents, so that every rank refuses the same counts.
-        let (root_inputs, root_outputs) = self.operation.extents(size as u32, true);
-        let most = self.count.checked_mul(root_inputs.max(root_outputs) as usize);
+        let most = self.count.checked_mul(row.longest(size));
         if most.is_none_or(|most| most as u64 > MAX_COUNT) {
             return Err(
                 self.refuse(format_args!("count {} is too large: the size overflows", self.count))
             );
         }
-        Ok((self.count * inputs as usize, self.count * outputs as usize))
+        Ok((self.extent(Role::Input, rank, size)?, self.extent(Role::Output, rank, size)?))
     }
 
-    fn extent_of(
-        &self,
-        side: &str,
-        Parts { counts, offsets }: Parts,
-        size: usize,
-    ) -> Result<usize> {
+    /// How many elements of one buffer the call touches on this rank.
+    #[inline(always)]
+    pub(super) fn extent(&self, role: Role, rank: usize, size: usize) -> Result<usize> {
+        match self.operation.row().length(role) {
+            Length::Listed => self.listed_extent(role, size),
+            length => {
+                let runs = length.extent(size as u32, rank == self.rank);
+                Ok(self.count.saturating_mul(runs as usize))
+            }
+        }
+    }
+
+    fn listed_extent(&self, role: Role, size: usize) -> Result<usize> {
+        let Parts { counts, offsets } = if role.is_written() { self.received } else { self.sent };
+        let side = role.side();
         if counts.len() != size || offsets.len() != size {
             let (counts, offsets) = (counts.len(), offsets.len());
             return Err(self.refuse(format_args!(
@@ -68,13 +69,18 @@ impl Call<'_> {
     #[inline]
     pub(crate) fn check(&self, rank: usize, size: usize) -> Result<Collective> {
         let (inputs, outputs) = self.extents(rank, size)?;
-        let input = self.buffer("the input (send) buffer", self.input, inputs)?;
-        let output = self.buffer("the output (receive) buffer", self.output, outputs)?;
-        self.check_overlap(&input, &output, rank)?;
-        if self.operation == Operation::AllReduceBias {
-            let bias = self.buffer("the bias", self.bias, outputs)?;
-            if overlap(&bias, &output) && bias != output {
-                return Err(self.refuse("the bias overlaps part of the output"));
+        let [input, output, bias] = self.addresses;
+        let read = self.buffer("the input (send) buffer", input, inputs)?;
+        let written = self.buffer("the output (receive) buffer", output, outputs)?;
+        self.check_overlap(&read, &written, rank)?;
+        // Any further buffer is the very output, or lies apart from it.
+        for &role in &Role::ALL[2..] {
+            if self.operation.row().length(role) != Length::Absent {
+                let elements = self.extent(role, rank, size)?;
+                let other = self.buffer(role.name(), self.address(role), elements)?;
+                if overlap(&other, &written) && other != written {
+                    return Err(self.refuse(format_args!("{role} overlaps part of the output")));
+                }
             }
         }
         let signature = self.signature()?;
@@ -84,28 +90,25 @@ impl Call<'_> {
             Some(Scalar::Bits(bits)) => (bits & u64::MAX >> (64 - 8 * self.data_type.size()), 0),
             Some(Scalar::At(address)) => (0, self.buffer("the scalar", address, 1)?.start),
         };
-        let Self { input, output, bias, .. } = *self;
         Ok(Collective { signature, input, output, bias, scalar, scalar_address })
     }
 
     #[inline]
     fn signature(&self) -> Result<Signature> {
         let Self { operation, data_type, operator, .. } = *self;
-        if matches!(operation, Operation::Scan | Operation::ExclusiveScan)
-            && operator != Operator::Sum
-        {
+        let row = operation.row();
+        if row.scans && operator != Operator::Sum {
             let message =
                 format_args!("{operation}: the operator is {operator}, but a scan only sums");
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        let has_count = !matches!(operation, Operation::Barrier | Operation::AllToAllV);
         Ok(Signature {
             sequence: 0,
             operation,
-            data_type: if operation == Operation::Barrier { DataType::U8 } else { data_type },
-            operator: if operation.reduces() { operator } else { Operator::Sum },
-            root: if operation.is_rooted() { self.rank as u32 } else { 0 },
-            count: if has_count { self.count as u64 } else { 0 },
+            data_type: if row.has_type { data_type } else { DataType::U8 },
+            operator: if row.reduces { operator } else { Operator::Sum },
+            root: if row.has_root { self.rank as u32 } else { 0 },
+            count: if row.has_count { self.count as u64 } else { 0 },
         })
     }
 
@@ -129,15 +132,12 @@ impl Call<'_> {
     #[inline]
     fn check_overlap(&self, input: &Range<u64>, output: &Range<u64>, rank: usize) -> Result<()> {
         let own_part = || (rank * self.count * self.data_type.size()) as u64;
-        let fine = match self.operation {
+        let fine = match self.operation.row().in_place {
             _ if !overlap(input, output) => true,
-            // Its parts may interleave, and are checked as transfers.
-            Operation::AllToAllV => true,
-            Operation::AllGather | Operation::Gather => input.start == output.start + own_part(),
-            Operation::ReduceScatter | Operation::Scatter => {
-                output.start == input.start + own_part()
-            }
-            _ => input.start == output.start,
+            InPlace::Whole => input.start == output.start,
+            InPlace::InputIsOwnPart => input.start == output.start + own_part(),
+            InPlace::OutputIsOwnPart => output.start == input.start + own_part(),
+            InPlace::AsTransfers => true,
         };
         match fine {
             true => Ok(()),

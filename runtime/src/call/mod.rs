@@ -3,10 +3,13 @@
 //! [`Queue`]: crate::Queue
 
 mod check;
+mod request;
 
 use std::ffi::c_void;
 
-use crate::{DataType, Operation, Operator};
+pub use request::{Request, Span};
+
+use crate::{DataType, Operation, Operator, Role};
 
 /// Where each rank's part lies in a buffer of `all_to_all_v`, in elements.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,9 +41,7 @@ pub struct Call<'a> {
     pub(crate) count: usize,
     /// The root, or the peer.
     pub(crate) rank: usize,
-    pub(crate) input: u64,
-    pub(crate) output: u64,
-    bias: u64,
+    addresses: [u64; Role::ALL.len()],
     scalar: Option<Scalar>,
     pub(crate) sent: Parts<'a>,
     pub(crate) received: Parts<'a>,
@@ -50,6 +51,7 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     /// As in NCCL, `count` is the elements of one rank's part where a buffer holds a part for each
     /// rank. The operator starts as the sum, the root as 0 and the buffers as null.
+    #[inline]
     pub fn new(operation: Operation, data_type: DataType, count: usize) -> Self {
         Self {
             operation,
@@ -57,9 +59,7 @@ impl<'a> Call<'a> {
             operator: Operator::Sum,
             count,
             rank: 0,
-            input: 0,
-            output: 0,
-            bias: 0,
+            addresses: [0; _],
             scalar: None,
             sent: Parts::default(),
             received: Parts::default(),
@@ -68,33 +68,39 @@ impl<'a> Call<'a> {
     }
 
     /// What this rank reduces or sends.
+    #[inline]
     pub fn input(self, input: *const c_void) -> Self {
-        Self { input: input as u64, ..self }
+        self.at(Role::Input, input as u64)
     }
 
     /// Where this rank's result goes.
+    #[inline]
     pub fn output(self, output: *mut c_void) -> Self {
-        Self { output: output as u64, ..self }
+        self.at(Role::Output, output as u64)
     }
 
     /// How a reduction combines values.
+    #[inline]
     pub fn operator(self, operator: Operator) -> Self {
         Self { operator, ..self }
     }
 
     /// The root of a broadcast, reduce, gather or scatter.
+    #[inline]
     pub fn root(self, root: usize) -> Self {
         Self { rank: root, ..self }
     }
 
     /// The other end of a send or receive.
+    #[inline]
     pub fn peer(self, peer: usize) -> Self {
         self.root(peer)
     }
 
     /// The bias of [`Operation::AllReduceBias`], as long as the output.
+    #[inline]
     pub fn bias(self, bias: *const c_void) -> Self {
-        Self { bias: bias as u64, ..self }
+        self.at(Role::Bias, bias as u64)
     }
 
     /// Makes it a premultiplied sum. The low bits are an element of the call's type.
@@ -112,9 +118,28 @@ impl<'a> Call<'a> {
         Self { sent, received, ..self }
     }
 
+    /// The parts of one buffer.
+    #[doc(hidden)]
+    #[inline]
+    pub fn parts_of(mut self, role: Role, parts: Parts<'a>) -> Self {
+        *if role.is_written() { &mut self.received } else { &mut self.sent } = parts;
+        self
+    }
+
     /// Lets what it sends overlap a receive in part, as NCCL does. It is sent as it was before.
     #[doc(hidden)]
     pub fn overlapping(self) -> Self {
         Self { may_overlap: true, ..self }
+    }
+
+    #[inline(always)]
+    fn at(mut self, role: Role, address: u64) -> Self {
+        self.addresses[role as usize] = address;
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn address(&self, role: Role) -> u64 {
+        self.addresses[role as usize]
     }
 }

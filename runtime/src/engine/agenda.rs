@@ -10,7 +10,7 @@ use wccl_core::{
 };
 
 use super::Landings;
-use crate::{Call, Error, ErrorKind, Operation, Result};
+use crate::{Call, Error, ErrorKind, Operation, Result, Role};
 
 /// The turns of the launches that end an agenda.
 const TIE_TURN: usize = usize::MAX - 3;
@@ -291,8 +291,8 @@ fn push(
     let mut transfer = agreed.transfer(operation, call.data_type, count as u64);
     let offset = if count == 0 { 0 } else { (offset * call.data_type.size()) as u64 };
     match direction {
-        ROUTE_SEND => transfer.input = call.input + offset,
-        _ => transfer.output = call.output + offset,
+        ROUTE_SEND => transfer.input = call.address(Role::Input) + offset,
+        _ => transfer.output = call.address(Role::Output) + offset,
     }
     let (peer, order, may_overlap) = (peer as u32, list.len(), call.may_overlap);
     list.push(Message { peer, direction, order, transfer, may_overlap, detours: false });

@@ -5,6 +5,7 @@
 #include <wccl/cpp/stream.hpp>
 
 #include <cstring>
+#include <initializer_list>
 
 namespace wccl {
 
@@ -45,110 +46,25 @@ struct Parts {
 /// Communicator::synchronize tells how it went. On the CPU it is complete.
 class [[nodiscard]] Queue {
   template <class Memory> using ReductionOf = Reduction<detail::ElementOf<Memory>>;
-  using Operation = bridge::Operation;
 
 public:
   Queue(const bridge::Communicator& communicator, const Stream& stream, bridge::Group* group)
       : communicator_(communicator), stream_(*detail::Access::inner(stream)), group_(group) {}
 
-  /// Every rank gets the reduction of all inputs.
-  template <class In, class Out>
-  void all_reduce(const In& input, Out&& output, ReductionOf<Out> reduction) const {
-    submit(reducing(Operation::AllReduce, input, output, reduction));
-  }
-  /// Like all_reduce, and each rank combines the rounded result with its own bias.
-  template <class In, class Bias, class Out>
-  void all_reduce_bias(const In& input, const Bias& bias, Out&& output,
-                       ReductionOf<Out> reduction) const {
-    auto call = reducing(Operation::AllReduceBias, input, output, reduction);
-    call.data_type = detail::type_of<Out, const Bias>();
-    call.bias = detail::readable(bias);
-    submit(call);
-  }
-  /// Every rank gets all inputs, in rank order.
-  template <class In, class Out> void all_gather(const In& input, Out&& output) const {
-    submit(moving(Operation::AllGather, input, output));
-  }
-  /// Each rank gets its part of the reduction of all inputs.
-  template <class In, class Out>
-  void reduce_scatter(const In& input, Out&& output, ReductionOf<Out> reduction) const {
-    submit(reducing(Operation::ReduceScatter, input, output, reduction));
-  }
-  /// Every rank gets the root's input. The others' inputs are not looked at.
-  template <class In, class Out> void broadcast(const In& input, Out&& output, size_t root) const {
-    submit(moving(Operation::Broadcast, input, output, root));
-  }
-  /// The root gets the reduction of all inputs. The others' outputs are not touched.
-  template <class In, class Out>
-  void reduce(const In& input, Out&& output, ReductionOf<Out> reduction, size_t root) const {
-    submit(reducing(Operation::Reduce, input, output, reduction, root));
-  }
-  /// Part p of rank r's input becomes part r of rank p's output.
-  template <class In, class Out> void all_to_all(const In& input, Out&& output) const {
-    submit(moving(Operation::AllToAll, input, output));
-  }
-  /// Like all_to_all, with parts of any length and place.
-  template <class In, class Out>
-  void all_to_all_v(const In& input, const Parts& sent, Out&& output, const Parts& received) const {
-    auto call = moving(Operation::AllToAllV, input, output);
-    call.sent = lend(sent);
-    call.received = lend(received);
-    submit(call);
-  }
-  /// The root gets all inputs, in rank order. The others' outputs are not touched.
-  template <class In, class Out> void gather(const In& input, Out&& output, size_t root) const {
-    submit(moving(Operation::Gather, input, output, root));
-  }
-  /// Each rank gets its part of the root's input. The others' inputs are not looked at.
-  template <class In, class Out> void scatter(const In& input, Out&& output, size_t root) const {
-    submit(moving(Operation::Scatter, input, output, root));
-  }
-  /// Each rank gets the sum of the inputs of the ranks up to and including itself.
-  template <class In, class Out> void scan(const In& input, Out&& output) const {
-    submit(moving(Operation::Scan, input, output));
-  }
-  /// Each rank gets the sum of the inputs of the ranks below it, and rank 0 zeros.
-  template <class In, class Out> void exclusive_scan(const In& input, Out&& output) const {
-    submit(moving(Operation::ExclusiveScan, input, output));
-  }
-  /// Pairs with the peer's next receive from this rank, and may wait for it.
-  template <class In> void send(const In& input, size_t peer) const {
-    Span<detail::ElementOf<const In>> none;
-    submit(moving(Operation::Send, input, none, peer));
-  }
-  /// Pairs with the peer's next send to this rank, which has the same type and size.
-  template <class Out> void recv(Out&& output, size_t peer) const {
-    submit(moving(Operation::Recv, Span<detail::ElementOf<Out>>(), output, peer));
-  }
-  /// No rank's stream gets past this before every rank's has reached it.
-  void barrier() const {
-    Span<uint8_t> none;
-    submit(moving(Operation::Barrier, none, none));
-  }
+  // A member for each operation: all_reduce, all_gather, send and the rest.
+#include <wccl/cpp/operations.inc>
 
 private:
-  template <class In, class Out>
-  static bridge::Call moving(Operation operation, const In& input, Out& output, size_t rank = 0) {
-    bridge::Call call{};
-    call.operation = operation;
-    call.data_type = detail::type_of<const In, Out>();
-    call.input = detail::readable(input);
-    call.output = detail::writable(output);
-    call.rank = rank;
-    return call;
-  }
-  template <class In, class Out>
-  static bridge::Call reducing(Operation operation, const In& input, Out& output,
-                               const ReductionOf<Out>& reduction, size_t root = 0) {
-    auto call = moving(operation, input, output, root);
-    call.reduction = detail::Access::inner(reduction);
-    return call;
-  }
   static bridge::Parts lend(const Parts& parts) {
     return {{parts.counts.data(), parts.counts.size()},
             {parts.offsets.data(), parts.offsets.size()}};
   }
-  void submit(const bridge::Call& call) const {
+  void submit(uint8_t operation, DataType type, std::initializer_list<bridge::Span> spans,
+              std::initializer_list<bridge::Parts> parts, const bridge::Reduction& reduction,
+              size_t rank) const {
+    const bridge::Call call{
+        operation, type, {spans.begin(), spans.size()}, {parts.begin(), parts.size()},
+        reduction, rank};
     detail::checked([&] { bridge::submit(communicator_, stream_, group_, call); });
   }
 

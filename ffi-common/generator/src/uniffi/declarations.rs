@@ -1,6 +1,6 @@
 //! The Go types of an interface, each with the functions that serialize it.
 
-use crate::{
+use super::{
     interface::Interface,
     names::{comment, exported},
     types::GoType,

@@ -1,6 +1,6 @@
 //! The C declarations of an interface's functions, and the Go functions that call them.
 
-use crate::{
+use super::{
     interface::Interface,
     names::{comment, exported, local},
     types::GoType,

@@ -1,0 +1,67 @@
+//! Writes the generated files of the bindings, or fails if they are stale.
+//!
+//! A wrapper only spells the arguments in an operation's row. The checks are in `runtime/src/call`.
+
+mod c;
+mod cpp;
+mod go;
+mod rust;
+mod spelling;
+mod uniffi;
+
+use std::{
+    fs,
+    io::Write,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use uniffi::{declarations, functions, interface::Interface};
+
+const USAGE: &str = "usage, at the top of the tree: wccl-bindings write|check [libwccl_go.a]";
+
+fn main() -> Result<()> {
+    let mut arguments = std::env::args().skip(1);
+    let mode = arguments.next().filter(|mode| mode == "write" || mode == "check").context(USAGE)?;
+    let refresh = |name: &str, fresh: Vec<u8>| match fs::read(name) {
+        Ok(committed) if committed == fresh => Ok(()),
+        _ if mode == "check" => bail!("{name} is stale: run `make generate`"),
+        _ => fs::write(name, fresh).with_context(|| format!("cannot write {name}")),
+    };
+    let emit = |name: &str, origin: &str, source: String| {
+        let banner = format!("// Code generated from {origin} by `make generate`. DO NOT EDIT.");
+        refresh(name, formatted(name, &format!("{banner}\n\n{source}"))?)
+    };
+    let table = "core/src/operations";
+    emit("runtime/src/queue/operations.rs", table, rust::file())?;
+    emit("ffi-c/src/operations.rs", table, c::file())?;
+    emit("ffi-cpp/include/wccl/cpp/operations.inc", table, cpp::file())?;
+    emit("ffi-go/wccl/operations.go", table, go::file())?;
+    refresh("ffi-c/include/wccl.h", c::header()?)?;
+
+    // The library is built from the files above, so a first run goes without it.
+    let Some(library) = arguments.next() else { return Ok(()) };
+    let archive = fs::read(&library).with_context(|| format!("cannot read {library}"))?;
+    let interface = Interface::read(&archive).with_context(|| format!("in {library}"))?;
+    let emit = |end: &str, source| {
+        emit(&format!("ffi-go/wccl/internal/ffi/generated{end}"), "ffi-go/src", source)
+    };
+    emit(".h", functions::header(&interface)?)?;
+    emit("_functions.go", functions::wrappers(&interface)?)?;
+    emit("_types.go", declarations::all(&interface)?)
+}
+
+fn formatted(name: &str, source: &str) -> Result<Vec<u8>> {
+    let (program, flag) = match name.rsplit('.').next() {
+        Some("rs") => ("rustfmt", Some("--edition=2024")),
+        Some("go") => ("gofmt", None),
+        _ => ("clang-format-22", None),
+    };
+    let mut command = Command::new(program);
+    command.args(flag).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
+    child.stdin.take().context("the formatter has no input")?.write_all(source.as_bytes())?;
+    let output = child.wait_with_output()?;
+    ensure!(output.status.success(), "{program} refused this:\n{source}");
+    Ok(output.stdout)
+}
