@@ -10,6 +10,8 @@ pub struct Kernel {
     pub metadata: String,
     /// With single spaces and no comments.
     pub instructions: Vec<String>,
+    /// Of each instruction; empty for PTX.
+    pub addresses: Vec<u64>,
 }
 
 impl Kernel {
@@ -28,6 +30,11 @@ fn tidy(line: &str) -> String {
     line.split("//").next().unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+fn address(line: &str) -> Option<u64> {
+    let (address, _) = line.split_once("// ")?.1.split_once(':')?;
+    u64::from_str_radix(address, 16).ok()
+}
+
 fn output_of(program: &str, option: &str, file: &Path) -> String {
     let output = Command::new(program).arg(option).arg(file).output().expect(program);
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -40,23 +47,22 @@ pub fn kernels(target: &str, file: &Path) -> Vec<Kernel> {
 
 fn code_object(file: &Path) -> Vec<Kernel> {
     let code = output_of("llvm-objdump-22", "--disassemble", file);
-    let mut functions: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    let mut functions: BTreeMap<&str, Vec<(String, u64)>> = BTreeMap::new();
     let mut name = "";
     for line in code.lines() {
         match line.strip_suffix(">:").and_then(|label| label.split_once('<')) {
             Some((_, label)) => name = label,
-            None => functions.entry(name).or_default().push(tidy(line)),
+            None => {
+                functions.entry(name).or_default().extend(address(line).map(|at| (tidy(line), at)))
+            }
         }
     }
     let notes = output_of("llvm-readelf-22", "--notes", file);
     let entries = notes.split("\n  - .").skip(1);
     let kernel = |metadata: &str| {
         let name = field(metadata, "name");
-        Kernel {
-            name: name.into(),
-            metadata: metadata.into(),
-            instructions: functions[name].clone(),
-        }
+        let (instructions, addresses) = functions[name].iter().cloned().unzip();
+        Kernel { name: name.into(), metadata: metadata.into(), instructions, addresses }
     };
     entries.map(kernel).collect()
 }
@@ -70,6 +76,7 @@ fn ptx(file: &Path) -> Vec<Kernel> {
     let kernel = |entry: &str| Kernel {
         name: entry.split('(').next().unwrap().trim().into(),
         metadata: String::new(),
+        addresses: Vec::new(),
         instructions: entry.lines().map(tidy).map(without_guard).collect(),
     };
     text.split(".entry ").skip(1).map(kernel).collect()

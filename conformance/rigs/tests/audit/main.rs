@@ -1,5 +1,6 @@
 //! Audits every shipped code object for what would fail only on hardware that we lack.
 
+mod flow;
 mod listing;
 mod rules;
 
@@ -74,9 +75,18 @@ fn planted_faults_are_found() {
     const NONTEMPORAL: &str =
         "__builtin_nontemporal_load((platform::Global<u32>)args.flag + lane_id())";
     let few_registers = SPECIMEN.replace("void", "__attribute__((amdgpu_num_vgpr(8))) void");
-    let plant = |code| SPECIMEN.replace("// PLANT", code);
+    let plant = |code: &str| SPECIMEN.replace("// PLANT", code);
     let swap = |from, to| SPECIMEN.replace(from, to);
+    // The specimen's own release is right. This one waits on one of two paths.
+    let half_awaited = |write_back: &str, wait: &str| {
+        let code = format!("{write_back}\\n s_cbranch_scc1 1\\n {wait}");
+        plant(&format!(r#"asm volatile("{code}" :: "v"(value) : "memory");"#))
+    };
     let cases = [
+        ("gfx90a", half_awaited("buffer_wbl2", "s_waitcnt vmcnt(0)"), "the write-back"),
+        ("gfx942", half_awaited("buffer_wbl2 sc0 sc1", "s_waitcnt vmcnt(0)"), "the write-back"),
+        ("gfx950", half_awaited("buffer_wbl2 sc1", "s_waitcnt vmcnt(0)"), "the write-back"),
+        ("gfx1201", half_awaited("global_wb", "s_wait_storecnt 0x0"), "the write-back"),
         ("gfx1151", plant(SCRATCH_USE), "bytes of scratch"),
         ("compute_90", plant(SCRATCH_USE), "local memory"),
         ("gfx1151", plant(INDIRECT_CALL), "a hostcall argument"),

@@ -2,7 +2,7 @@
 
 use wccl_core::arch::Architecture;
 
-use crate::listing::Kernel;
+use crate::{flow, listing::Kernel};
 
 /// The start of an instruction's name, then modifiers that it carries.
 type Pattern = &'static str;
@@ -100,7 +100,26 @@ pub fn general_faults(target: &str, kernel: &Kernel) -> Vec<String> {
             faults.push(format!("{} {what}", kernel.number(key)));
         }
     }
+    faults.extend(unawaited_write_backs(kernel));
     faults
+}
+
+/// Where a release has to write a cache back, that runs in the background like a store. So on every
+/// path a wait must come before whatever could tell another wave. Elsewhere a release is the wait.
+fn unawaited_write_backs(kernel: &Kernel) -> Vec<String> {
+    const WRITE_BACKS: &[Pattern] = &["buffer_wbl2", "global_wb"];
+    const WAITS: &[Pattern] =
+        &["s_waitcnt vmcnt(0)", "s_wait_storecnt 0x0", "s_wait_storecnt_dscnt 0x0"];
+    const SIGNALS: &[Pattern] = &["global_store", "flat_store", "buffer_store", "s_barrier"];
+    let is = |patterns: &[Pattern], line: &str| patterns.iter().any(|it| matches(line, it));
+    let signals = |line: &str| is(SIGNALS, line) || is(READ_MODIFY_WRITES, line);
+    let sites = kernel.instructions.iter().enumerate().filter(|(_, line)| is(WRITE_BACKS, line));
+    let fault = |(site, _)| {
+        let early = flow::reachable(kernel, site, |line| is(WAITS, line), signals)?;
+        let [site, early] = [site, early].map(|index| kernel.addresses[index]);
+        Some(format!("{early:#x} does not wait for the write-back at {site:#x}"))
+    };
+    sites.filter_map(fault).collect()
 }
 
 /// The faults of a kernel that talks to other ranks.

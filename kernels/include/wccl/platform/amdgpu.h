@@ -39,6 +39,11 @@ WCCL_DEVICE void check_wave_width() {
 #endif
 }
 
+#ifdef __GFX9__
+/// `s_waitcnt vmcnt(0)`. Here one counter holds a wave's loads, stores and write-backs.
+WCCL_DEVICE void await_memory() { __builtin_amdgcn_s_waitcnt(0x0F70); }
+#endif
+
 } // namespace platform
 
 WCCL_DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
@@ -81,11 +86,17 @@ WCCL_DEVICE void block_sync(Site = Site()) {
 }
 
 WCCL_DEVICE void pause(Site = Site()) { __builtin_amdgcn_s_sleep(1); }
+/// The rate of `clock_ticks` at its fastest. It is a quarter of that up to gfx90a.
+constexpr u64 kMostTicksPerSecond = 100000000;
 WCCL_DEVICE u64 clock_ticks() { return __builtin_readsteadycounter(); }
 
 template <Scope S = Scope::System> WCCL_DEVICE void release() {
   if (S == Scope::System) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
   if (S == Scope::Device) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+#ifdef __GFX9__
+  // LLVM 22 leaves out the wait for the write-back of L2 where nothing else is in flight.
+  platform::await_memory();
+#endif
 }
 
 template <Scope S = Scope::System> WCCL_DEVICE void acquire() {
