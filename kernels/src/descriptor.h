@@ -27,6 +27,15 @@ constexpr static const u32 CREDIT_OFFSET = 0;
 /// Offset of the count of in-place calls that the writer has finished.
 constexpr static const u32 DONE_OFFSET = 8;
 
+/// Offset of the word in which the writer says that it has given up a call in place.
+constexpr static const u32 QUIT_OFFSET = 16;
+
+/// It waits for the reader to stop working in its buffers, and then fills its output with ones.
+constexpr static const u32 QUIT_WAITING = 1;
+
+/// It has ceased to wait. What the reader may have written since, the reader overwrites with ones.
+constexpr static const u32 QUIT_LEFT = 2;
+
 /// Offset of the writer's offer of registered buffers: four words of signature, four of addresses.
 constexpr static const u32 OFFER_OFFSET = 64;
 

@@ -6,6 +6,7 @@ mod gpu;
 mod hosts;
 mod in_place;
 mod one_host;
+mod quitting;
 mod rdma;
 mod registered;
 mod relay;

@@ -10,6 +10,12 @@ pub const HEADER_WORDS: u32 = 6;
 pub const CREDIT_OFFSET: u32 = 0;
 /// Offset of the count of in-place calls that the writer has finished.
 pub const DONE_OFFSET: u32 = 8;
+/// Offset of the word in which the writer says that it has given up a call in place.
+pub const QUIT_OFFSET: u32 = 16;
+/// It waits for the reader to stop working in its buffers, and then fills its output with ones.
+pub const QUIT_WAITING: u32 = 1;
+/// It has ceased to wait. What the reader may have written since, the reader overwrites with ones.
+pub const QUIT_LEFT: u32 = 2;
 /// Offset of the writer's offer of registered buffers: four words of signature, four of addresses.
 pub const OFFER_OFFSET: u32 = 64;
 /// Offset of the first slot's header.

@@ -4,11 +4,16 @@
 //! done, so one thread can drive many channels and many ranks.
 
 mod collective;
+mod in_place;
+mod quitting;
 mod step;
 mod transfers;
 mod transform;
 
-use core::mem::offset_of;
+use core::{
+    mem::offset_of,
+    sync::atomic::{self, Ordering},
+};
 
 pub use transfers::Transfers;
 
@@ -35,6 +40,10 @@ pub trait Machine {
     fn release(&mut self);
     /// Orders earlier loads before every later access.
     fn acquire(&mut self);
+    /// Orders every earlier access before every later one.
+    fn fence(&mut self) {
+        atomic::fence(Ordering::SeqCst);
+    }
     fn fold(&mut self, fold: &Fold);
     /// The two ranges do not overlap.
     fn copy(&mut self, from: u64, to: u64, bytes: usize);

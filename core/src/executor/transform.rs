@@ -1,6 +1,6 @@
 //! What a step does to the data of one tile, wherever the peers' part of it lies.
 
-use super::{Machine, ports, scalar_at, step::Channel};
+use super::{Machine, ports, scalar_at, staging, step::Channel};
 use crate::{
     DataType, Operator,
     descriptor::{
@@ -57,6 +57,19 @@ impl Channel<'_> {
         let input = self.offset(self.task.input_stride, step.chunk, tile);
         let output = self.offset(self.task.output_stride, step.chunk, tile);
         self.transform(machine, step, tile, &Offered { offers, input, output });
+    }
+
+    /// Writes ones where [`Self::in_place`] has written this peer's output.
+    #[cold]
+    pub fn spoil(&self, machine: &mut impl Machine, step: Step, tile: u64, offer: Offer) {
+        const RUN: u64 = 4096;
+        let ones = staging(machine, 0);
+        (0..RUN).step_by(8).for_each(|at| machine.store(ones + at, u64::MAX));
+        let start = offer.output + self.offset(self.task.output_stride, step.chunk, tile);
+        let bytes = self.bytes(step, self.own, tile);
+        for at in (0..bytes).step_by(RUN as usize) {
+            machine.copy(ones, start + at, (bytes - at).min(RUN) as usize);
+        }
     }
 
     #[inline]

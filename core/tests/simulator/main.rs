@@ -4,6 +4,7 @@
 mod cases;
 mod memory;
 mod plans;
+mod quitting;
 mod rules;
 mod world;
 

@@ -164,6 +164,10 @@ impl Machine for View<'_> {
         }
     }
 
+    fn fence(&mut self) {
+        self.release();
+    }
+
     fn acquire(&mut self) {
         self.memory.cores[self.rank].unacquired &= self.memory.sabotage.no_acquire;
     }

@@ -49,22 +49,6 @@ fn agreement_a_bias_goes_in_place_unless_it_lies_in_an_output() {
 }
 
 #[test]
-fn failures_no_peer_succeeds_in_the_buffers_of_a_rank_that_gave_up() {
-    for has_read in [false, true] {
-        let mut world = World::new(2, None, Tuning { channels: 1, ..TINY }, 2);
-        Case { registered: 0b11, in_place: true, ..Case::new(AllReduce, 999) }.queue(&mut world);
-        for rank in 0..2 {
-            assert_eq!(world.run_only(&[rank]), Err(Failure::Deadlock));
-        }
-        assert!(!has_read || world.advance(0, 0) == Ok(true));
-        let sent = world.memory.bytes_sent(0);
-        world.withdraw(1);
-        assert_eq!(world.run_only(&[0]), Err(Failure::Deadlock));
-        assert_eq!(world.memory.bytes_sent(0), sent);
-    }
-}
-
-#[test]
 #[should_panic(expected = "one writer")]
 fn one_writer_a_store_to_an_inbox_is_noticed() {
     let mut world = World::new(2, None, TINY, 3);

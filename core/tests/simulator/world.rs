@@ -165,13 +165,6 @@ impl World {
         Ok(moved)
     }
 
-    /// Gives up the rank's collective, as after a failure.
-    pub fn withdraw(&mut self, rank: usize) {
-        let Rank { scratch, launches, .. } = &mut self.ranks[rank];
-        let Some(Launch::Plan(work)) = launches.pop_front() else { panic!("no collective") };
-        work.withdraw(&mut View { memory: &mut self.memory, rank, scratch: *scratch });
-    }
-
     /// Gives one of the rank's jobs a turn, and returns whether it moved.
     pub fn advance(&mut self, rank: usize, pick: usize) -> Result<bool, Failure> {
         let Rank { scratch, launches, jobs, .. } = &mut self.ranks[rank];

@@ -6,11 +6,18 @@
 
 #include "describe.h"
 #include "pieces.h"
+#include "poison.h"
 
 namespace wccl {
 
 /// How far a worker has come in place. The quick attempt's only piece is number 0.
-enum InPlaceProgress : u32 { kNothingMoved, kAllMoved, kAfterwards = 1u << 31, kLeft = ~1u };
+enum InPlaceProgress : u32 {
+  kNothingMoved,
+  kAllMoved,
+  kAfterwards = 1u << 31,
+  kOffered = ~2u,
+  kLeft = ~1u,
+};
 
 /// For the leading wave. What lasts from one move to the next is kept in the `Move`.
 template <bool Scales> class InPlace {
@@ -58,13 +65,72 @@ template <bool Scales> class InPlace {
     if (is_peer) store_shared<u64>(link.outbox + fifo.control() + OFFER_OFFSET, 0);
   }
 
-  /// A failed call's output is filled with ones. A slow peer may yet read them as input, and must
-  /// not find that this rank is done.
-  WCCL_DEVICE void give_up(bool has_moved) const {
+  WCCL_DEVICE void post_quit(Fifo fifo, u32 word) const {
+    if (is_peer) store_shared<u32>(link.outbox + fifo.control() + QUIT_OFFSET, word);
+  }
+
+  /// A word that this lane's peer has written in the channel's control block.
+  WCCL_DEVICE u32 told(Fifo fifo, u32 offset) const {
+    return is_peer ? load_shared<u32>(link.inbox + fifo.control() + offset) : 0;
+  }
+
+  /// The ports whose outputs this worker has written, and that did not wait for it to end.
+  WCCL_DEVICE u32 ports_that_left() const {
+    const Fifo fifo{work.bank, channel_of(work.channels, worker)};
+    const bool left = told(fifo, QUIT_OFFSET) == QUIT_LEFT;
+    acquire();
+    // A peer that has finished this call has left a later one.
+    const bool finished = told(fifo, DONE_OFFSET) == u32(move.counts) + 1;
+    return u32(ballot(left && !finished)) & work.in_place.dests;
+  }
+
+  /// Waits for the peers that have offered on this channel and are not done. They may be dead or
+  /// stopped, so it does not wait past the deadline.
+  WCCL_DEVICE void await_guests(Fifo fifo, u64 counts, u64 deadline) const {
+    bool done, offers;
+    WCCL_ROLLED
+    do {
+      pause();
+      offers = told(fifo, OFFER_OFFSET + 4) == flag_of(call(counts).sequence);
+      done = told(fifo, DONE_OFFSET) == u32(counts) + 1;
+    } while (any(offers && !done && i64(clock_ticks() - deadline) < 0));
+    if (!done) post_quit(fifo, QUIT_LEFT);
+  }
+
+  /// Ends a call that has made its offers, so that no result lands among the ones in any output.
+  /// `wccl_core::executor` does the same on the CPU.
+  WCCL_DEVICE void quit(bool has_moved) const {
+    watch.raise();
+    const u32 left = has_moved ? ports_that_left() : 0;
+    release();
     each_channel([&](Fifo fifo, u32 job) WCCL_INLINED {
       withdraw(fifo);
+      // A slow peer may yet read the ones as input, and must not find that this rank is done.
       if (has_moved) post_done(fifo, u32(counts(fifo, job)));
+      release();
+      post_quit(fifo, QUIT_WAITING);
     });
+    // A peer that has just seen these offers did not wait for its own to land.
+    watch.settle();
+    // Half a second, and the time that the call would take at 1 GB/s.
+    const u64 patience =
+        kMostTicksPerSecond / 2 + (work.task.total_bytes >> 10) * (kMostTicksPerSecond >> 20);
+    const u64 deadline = clock_ticks() + patience;
+    each_channel([&](Fifo fifo, u32 job)
+                     WCCL_INLINED { await_guests(fifo, counts(fifo, job), deadline); });
+    if (left != 0) undo(left);
+  }
+
+  /// Overwrites the rank's chunk in these ports' outputs with ones.
+  WCCL_DEVICE void undo(u32 ports) const {
+    const Task& task = work.task;
+    const u64 start = work.in_place.chunk * task.chunk_bytes;
+    const u64 bytes = lesser(task.total_bytes - lesser(start, task.total_bytes), task.chunk_bytes);
+    watch.fail(ports);
+    WCCL_ROLLED
+    for (; ports != 0; ports &= ports - 1)
+      poison({0, 1}, work.executor.workers, watch.shares(ports & -ports),
+             move.offers[__builtin_ctz(ports)].output + start, bytes);
   }
 
   /// Returns 0 once every peer has offered, and `kDeclined` once any has sent data.
@@ -97,6 +163,7 @@ template <bool Scales> class InPlace {
     for (;;) {
       Obstacle obstacle;
       bool declined = false;
+      const bool has_quit = told(fifo, QUIT_OFFSET) != 0;
       if (is_peer) {
         const Pair input = load_shared<Pair>(at + 32), output = load_shared<Pair>(at + 48);
         const Pair header = load_shared<Pair>(link.inbox + fifo.header(step));
@@ -105,6 +172,12 @@ template <bool Scales> class InPlace {
           obstacle.state = REPORT_READING | REPORT_WAITING;
         declined = has_flag(header, flag_of(step));
         move.offers[lane_id()] = {data_of(input), data_of(output)};
+      }
+      if (__builtin_expect(any(has_quit), 0)) {
+        // The call cannot end now. Let that peer go, and wait for it alone.
+        each_channel([&](Fifo fifo, u32) WCCL_INLINED { withdraw(fifo); });
+        if (!(obstacle.state & REPORT_MISMATCH))
+          obstacle.state = has_quit ? REPORT_READING | REPORT_WAITING : 0;
       }
       if (!any(obstacle.state != 0)) return 0;
       if (any(declined)) return kDeclined;
@@ -123,9 +196,8 @@ template <bool Scales> class InPlace {
     const u64 output = writes ? move.offers[lane].output : task.output;
     const End from{input + step.chunk * task.input_stride + offset, 0, bytes};
     const End to{output + chunk * task.output_stride + offset, 0, bytes};
-    const bool releases = !is_afterwards && pieces.is_last(piece);
     const u32 mode = (pieces.are_tiles() ? 0 : kSpread) | (piece == pieces.first() ? kAcquire : 0) |
-                     (releases ? kRelease : 0);
+                     (pieces.is_last(piece) ? kRelease : 0);
     write_down<Scales>(task, step, work.own, is_afterwards ? to : from, to, mode, move);
   }
 
@@ -140,7 +212,7 @@ template <bool Scales> class InPlace {
       WCCL_ROLLED
       while (ending != kFail) {
         Obstacle obstacle;
-        if (is_peer && u32(load_shared<u64>(link.inbox + fifo.control() + DONE_OFFSET)) != done)
+        if (is_peer && told(fifo, DONE_OFFSET) != done)
           obstacle.state = REPORT_READING | REPORT_WAITING;
         if (!any(obstacle.state != 0)) break;
         if (!spin(obstacle, ours)) ending = kFail;
@@ -170,7 +242,10 @@ public:
     if (ending == kStop && work.afterwards.repeat == 0) return kStop;
     if (ending != kFail) watch.moved();
     if (__builtin_expect(ending & (kFail | kDeclined), 0)) {
-      give_up(!begins);
+      if (ending == kDeclined)
+        each_channel([&](Fifo fifo, u32) WCCL_INLINED { withdraw(fifo); });
+      else if (!begins || !any(failed))
+        quit(!begins);
       return ending;
     }
     admit_next_kernel(work);

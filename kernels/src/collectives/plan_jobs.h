@@ -95,7 +95,8 @@ public:
   }
 
   WCCL_DEVICE void poison_outputs(const Team& team, Shares shares) const {
-    poison(team, work.executor.workers, shares, work.task.output, work.output_bytes);
+    poison({team.wave, team.waves}, work.executor.workers, shares, work.task.output,
+           work.output_bytes);
   }
 };
 

@@ -1,12 +1,12 @@
 // Makes the output of a failed call unmistakable.
 #pragma once
 
-#include "watch.h"
+#include "move.h"
 
 namespace wccl {
 
 /// Fills some of the workers' shares of an output with ones.
-WCCL_DEVICE void poison(const Team& team, u32 workers, Shares shares, u64 output, u64 bytes) {
+WCCL_DEVICE void poison(Split team, u32 workers, Shares shares, u64 output, u64 bytes) {
   const u64 share = (bytes >> (31 - __builtin_clz(workers))) + 1;
   const u32 thread = team.wave * kWave + lane_id(), threads = team.waves * kWave;
   WCCL_ROLLED

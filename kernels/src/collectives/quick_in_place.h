@@ -83,7 +83,7 @@ WCCL_DEVICE InPlaceProgress try_quick_in_place(const Work& work, u32 worker, con
     }
     return any(declined) ? 0 : missing;
   };
-  if (!arrives(poll) || any(declined || (line >= 2 && word % 16 != 0))) return kNothingMoved;
+  if (!arrives(poll) || any(declined || (line >= 2 && word % 16 != 0))) return kOffered;
   admit_next_kernel(work);
   if (line == 2) move.offers[rank].input = word;
   if (line == 3) move.offers[rank].output = word;

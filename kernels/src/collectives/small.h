@@ -32,8 +32,9 @@ template <class Math, u32 Ranks> WCCL_DEVICE void run_small_plan(const Work& wor
   SmallPlan<Math> plan(work, job, watch, seats[team.seat % kSeats].ends[team.seat / kSeats]);
   const bool succeeded = plan.template run<Ranks - 1, SMALL_RANKS / Ranks>();
   if (__builtin_expect(log.handle != 0 && succeeded, 0)) log.trace("moved", job, 0);
-  if (__builtin_expect(!succeeded, 0))
-    poison(team, work.executor.workers, watch.fail(), work.task.output, work.output_bytes);
+  if (__builtin_expect(succeeded, 1)) return;
+  watch.fail();
+  poison({0, 1}, work.executor.workers, watch.shares(), work.task.output, work.output_bytes);
 }
 
 } // namespace wccl

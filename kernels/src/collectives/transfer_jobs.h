@@ -147,7 +147,8 @@ public:
     for (u32 index = 0; index < batch.transfer_count; index++) {
       const Transfer failed = transfer_at(index);
       if (failed.output != 0)
-        poison(team, batch.executor.workers, shares, failed.output, failed.bytes);
+        poison({team.wave, team.waves}, batch.executor.workers, shares, failed.output,
+               failed.bytes);
     }
   }
 };

@@ -30,7 +30,9 @@ struct Shares {
 
 /// Every method is for the whole wave.
 class Watch {
+  /// Above `kFailed` lies a set of ports: see `fail`.
   enum Mark : u32 { kIdle, kRunning, kFailed };
+  static constexpr u32 kPortsShift = 2;
   /// The host is a long way off, so it is asked only once in this many spins.
   static constexpr u32 kSpinsPerLook = 256;
   static constexpr u32 kSpinsToReport = 4 * kSpinsPerLook;
@@ -42,7 +44,7 @@ class Watch {
   WCCL_DEVICE u32 load_mark(u32 index) const {
     return load_shared<u32, Scope::Device>(mark_of(index));
   }
-  WCCL_DEVICE void mark(Mark mark) const {
+  WCCL_DEVICE void mark(u32 mark) const {
     if (lane_id() == 0) store_shared<u32, Scope::Device>(mark_of(worker), mark);
   }
   WCCL_DEVICE u64 report() const {
@@ -64,8 +66,8 @@ public:
   }
 
   /// Returns `has_failed`. The mark goes first, since a worker that fails waits only for those that
-  /// it finds running. A fence would slow every call, so one that starts in that very instant could
-  /// still be missed.
+  /// it finds running. A fence between the two would slow every call, so that worker allows for a
+  /// mark that is still on its way.
   WCCL_DEVICE bool begin() const {
     mark(kRunning);
     return has_failed();
@@ -114,16 +116,34 @@ public:
     spins = 0;
   }
 
-  /// Fails this call and all later ones, and waits until no worker writes the output any more.
-  /// Returns this worker's share of it, with those of the next workers that had finished.
-  WCCL_DEVICE Shares fail() const {
+  /// Fails this call and all later ones.
+  WCCL_DEVICE void raise() const {
     if (lane_id() == 0) {
       store_shared<u32, Scope::Device>(executor.marks, 1);
       store_shared<u64>(executor.status + WCCL_STATUS(faulted), 1);
     }
+  }
+
+  /// Releases, and gives others' stores that are on their way the time of many trips to the host.
+  WCCL_DEVICE void settle() const {
+    constexpr u32 kTrips = 32;
     release();
-    wave_sync();
-    mark(kFailed);
+    WCCL_ROLLED
+    for (u32 trips = 0; trips < kTrips; pause())
+      trips += all(load_shared<u64>(executor.status + WCCL_STATUS(faulted)) != 0);
+  }
+
+  /// Says that this worker writes no more results, and in which ports' outputs it has some to undo.
+  WCCL_DEVICE void fail(u32 ports = 0) const {
+    raise();
+    settle();
+    mark(kFailed | ports << kPortsShift);
+  }
+
+  /// After `fail`, waits until no worker writes results any more. Returns this worker's share of an
+  /// output, with those up to the next worker that has failed with the same `ports`.
+  WCCL_DEVICE Shares shares(u32 ports = 0) const {
+    const u32 wanted = kFailed | ports << kPortsShift;
     u32 idle = executor.workers;
     WCCL_ROLLED
     for (u32 base = 1; base < executor.workers;) {
@@ -133,10 +153,12 @@ public:
       // A running worker sees the failure in its next wait, or else finishes.
       pause();
       if (any(found == kRunning)) continue;
-      const LaneMask failed = ballot(found == kFailed);
+      const LaneMask failed = ballot((found & wanted) == wanted);
       if (failed) idle = lesser(idle, base + lowest_lane(failed));
       base += kWave;
     }
+    // A worker that has just finished did not wait for its results to land.
+    settle();
     return {worker, idle};
   }
 };

@@ -101,9 +101,11 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   bool failed = false;
   if (team.leads()) {
     log.trace("start", team.worker, 0);
-    failed = watch.begin();
+    // Peers may have taken up the quick attempt's offer, so that has to run its course.
+    failed = watch.begin() && progress != kOffered;
     if (lane_id() == 0) move.abandoned = 0;
   }
+  if (progress == kOffered) progress = kNothingMoved;
   WCCL_ROLLED
   for (;;) {
     if (team.leads()) {
@@ -117,7 +119,8 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
       }
       if (ending == 0) log.trace("move", jobs.traced_channel(), jobs.traced_step());
       if (ending == kStop) watch.end();
-      const Shares shares = ending == kFail ? watch.fail() : Shares{};
+      if (ending == kFail) watch.fail();
+      const Shares shares = ending == kFail ? watch.shares() : Shares{};
       if (ending != 0 && lane_id() == 0) {
         move.head.mode = ending;
         move.shares = shares;

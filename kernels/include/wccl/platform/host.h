@@ -63,6 +63,7 @@ inline u32 lowest_lane(LaneMask mask) { return __builtin_ctzll(mask); }
 inline void wave_sync(Site site = Site()) { fiber::meet(fiber::Meeting::WaveSync, site); }
 inline void block_sync(Site site = Site()) { fiber::meet(fiber::Meeting::BlockSync, site); }
 inline void pause(Site site = Site()) { fiber::meet(fiber::Meeting::Pause, site); }
+constexpr u64 kMostTicksPerSecond = 1000000000;
 inline u64 clock_ticks() { return fiber::nanoseconds(); }
 
 template <Scope = Scope::System> void release() { fiber::release(); }

@@ -48,6 +48,7 @@ WCCL_DEVICE void wave_sync(Site = Site()) { asm volatile("bar.warp.sync -1;" :::
 WCCL_DEVICE void block_sync(Site = Site()) { __syncthreads(); }
 WCCL_DEVICE void pause(Site = Site()) { asm volatile("" ::: "memory"); }
 
+constexpr u64 kMostTicksPerSecond = 1000000000;
 WCCL_DEVICE u64 clock_ticks() {
   u64 nanoseconds;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));

@@ -4,6 +4,7 @@
 //! order, and so do its sends to one peer and its receives from one.
 
 mod host;
+mod quitting;
 mod reports;
 mod runner;
 mod tickets;

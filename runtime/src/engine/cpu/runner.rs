@@ -12,6 +12,7 @@ use wccl_core::{
 use super::{
     CpuEngine,
     host::{Access, Host},
+    quitting::Quitting,
     reports::Reports,
     tickets::{Lines, Ticket},
 };
@@ -62,6 +63,7 @@ pub struct Runner {
     parcels: Vec<Parcel>,
     /// Since when only they are left.
     sending_since: Option<Instant>,
+    quitting: Quitting,
 }
 
 impl Runner {
@@ -85,6 +87,7 @@ impl Runner {
             routes: Vec::new(),
             parcels: Vec::new(),
             sending_since: None,
+            quitting: Quitting::default(),
         }
     }
 
@@ -135,6 +138,14 @@ impl Runner {
         // SAFETY: the caller's promise.
         let turn = health.check().and_then(|()| unsafe { self.turn(&engine.lines, agenda) });
         if turn.is_err() {
+            let content = agenda.launches.get(self.launch).map(|launch| &launch.content);
+            if self.stages == [Stage::Running] && matches!(content, Some(Content::Plan(_))) {
+                // SAFETY: the descriptors are those of that call.
+                let mut access = unsafe { self.host.access() };
+                if !self.quitting.poll(&self.descriptors.work, &mut access) {
+                    return Ok(false);
+                }
+            }
             // SAFETY: the caller's promise.
             unsafe { self.poison(agenda) };
         }
@@ -297,10 +308,6 @@ impl Runner {
         let loaded = &self.descriptors;
         // A call whose last data cannot leave has failed too.
         let due = &agenda.launches[self.launch.min(self.launches - 1)..];
-        if self.stages == [Stage::Running] && matches!(due[0].content, Content::Plan(_)) {
-            // SAFETY: the descriptors are those of that call.
-            loaded.work.withdraw(&mut unsafe { self.host.access() });
-        }
         let fill = |output: u64, bytes: u64| {
             if output != 0 {
                 // SAFETY: an output of a checked call.
