@@ -6,7 +6,7 @@ use wccl::{Buffer, Operator};
 use wccl_conformance::job::{Job, Rank};
 use wccl_rigs::Rig;
 
-use crate::{one_host::start_each, workout::*};
+use crate::{gpu::on_rig, one_host::start_each, workout::*};
 
 /// Rank 0 aborts as soon as it sees rank 1's first result, after stopping that rank if it is told
 /// its id. The case names the operation.
@@ -84,7 +84,7 @@ fn on_the_cpu_no_result_stays_among_the_ones() {
 fn on_a_gpu_no_result_stays_among_the_ones() {
     const WARPS: &[(&str, &str)] = &[("WCCL_BLOCKS", "2"), ("WCCL_THREADS", "64")];
     const BLOCKS: &[(&str, &str)] = &[("WCCL_CHANNEL", "block"), ("WCCL_BLOCKS", "3")];
-    let job = Job::new(abort_under_a_writer).with(Rig::cuda(&[32]).environment());
+    let job = on_rig(&Job::new(abort_under_a_writer), Rig::cuda(&[32]));
     for (case, grids, stops) in [
         ("sum", [WARPS, WARPS], false),
         ("sum", [WARPS, WARPS], true),
