@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use wccl_core::arch::{ARCHITECTURES, Architecture, Vendor};
+use wccl_core::arch::{ARCHITECTURES, Architecture, Fp8Format, Vendor};
 
 use crate::{Cache, Hash, Module, Result, run, tool};
 
@@ -92,9 +92,14 @@ impl Target {
                 // Never strip these: HIP 6.3 crashes on a code object with no symbol table.
                 // Generic targets need version 6, which older runtimes cannot load.
                 let version = if self.is_generic() { 6 } else { 5 };
+                let fp8 = match self.row.fp8 {
+                    Fp8Format::None => "",
+                    Fp8Format::Ocp => " -DWCCL_FP8_IS_FNUZ=0",
+                    Fp8Format::Fnuz => " -DWCCL_FP8_IS_FNUZ=1",
+                };
                 format!(
                     "-x hip --offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib \
-                     -mcode-object-version={version} --offload-arch={}",
+                     -mcode-object-version={version} --offload-arch={}{fp8}",
                     self.name
                 )
             }
