@@ -14,6 +14,24 @@ WCCL_DEVICE void prefetch([[maybe_unused]] u64 address) {
 #endif
 }
 
+/// Stores a result that no release follows. Some AMD GPUs have several L2 caches, and from one of
+/// them it could land at the kernel's end, on the ones of a worker that has failed.
+template <class T> WCCL_DEVICE void store_through(u64 address, T value) {
+#if WCCL_AMDGPU
+  store_shared<T, Scope::Device>(address, value);
+#else
+  store(address, value);
+#endif
+}
+
+/// Comes between loads that were made under conditions and the stores of their values. Otherwise
+/// the compiler waits for them again before each store, which on gfx9 waits for the last store too.
+WCCL_DEVICE void await_loads() {
+#ifdef __GFX9__
+  platform::await_memory();
+#endif
+}
+
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 
 using CacheHint = u64;

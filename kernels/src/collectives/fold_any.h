@@ -36,6 +36,7 @@ WCCL_DEVICE void fold_typed_vectors(const Task& task, Number<T> number, Split sp
       piece = load_piece(move.from[ahead.source].address, ahead.offset + lane);
       ahead.advance(head, stride);
     }
+    await_loads();
     WCCL_ROLLED
     for (u32 i = 0; i < kPieces && cursor.offset < head.bytes; i++) {
       const u32 offset = cursor.offset + lane;
@@ -50,7 +51,11 @@ WCCL_DEVICE void fold_typed_vectors(const Task& task, Number<T> number, Split sp
       };
       fold_source(
           math, move, head, cursor.source, pieces[0].halves,
-          [&]() WCCL_INLINED { pieces[0] = load_piece(move.bias, offset); }, put);
+          [&]() WCCL_INLINED {
+            pieces[0] = load_piece(move.bias, offset);
+            await_loads();
+          },
+          put);
       // Registers cannot be indexed, so the next piece moves to the front.
       WCCL_UNROLL
       for (u32 k = 1; k < kPieces; k++) pieces[k - 1] = pieces[k];

@@ -26,7 +26,7 @@ template <bool Scales> class InPlace {
   Watch& watch;
   Move& move;
   const bool is_peer;
-  const Link& link;
+  LaneLink link;
   const Pieces pieces{work, worker};
 
   /// Calls `body` for each of the worker's channels, ending with the first.
@@ -81,7 +81,7 @@ template <bool Scales> class InPlace {
     acquire();
     // A peer that has finished this call has left a later one.
     const bool finished = told(fifo, DONE_OFFSET) == u32(move.counts) + 1;
-    return u32(ballot(left && !finished)) & work.in_place.dests;
+    return u32(ballot(left && !finished)) & in_words(work.in_place).dests;
   }
 
   /// Waits for the peers that have offered on this channel and are not done. They may be dead or
@@ -187,13 +187,13 @@ template <bool Scales> class InPlace {
 
   WCCL_DEVICE void describe(u32 piece, bool is_afterwards) const {
     const Task& task = work.task;
-    const Step step = is_afterwards ? work.afterwards : work.in_place;
+    const Step step = in_words(is_afterwards ? work.afterwards : work.in_place);
     const u32 lane = lane_id() % MAX_PORTS, chunk = chunk_for(step, lane);
     const u64 offset = pieces.offset(piece);
     const u32 bytes = tile_length(task, chunk, offset, pieces.bytes());
     const bool reads = is_peer && has_lane(step.sources), writes = is_peer && has_lane(step.dests);
-    const u64 input = reads ? move.offers[lane].input : task.input;
-    const u64 output = writes ? move.offers[lane].output : task.output;
+    const u64 input = reads ? move.offers[lane].input : in_words(task).input;
+    const u64 output = writes ? move.offers[lane].output : in_words(task).output;
     const End from{input + step.chunk * task.input_stride + offset, 0, bytes};
     const End to{output + chunk * task.output_stride + offset, 0, bytes};
     const u32 mode = (pieces.are_tiles() ? 0 : kSpread) | (piece == pieces.first() ? kAcquire : 0) |

@@ -32,11 +32,12 @@ public:
   WCCL_DEVICE void read(u64 tile) {
     each_half([&](u32 row, u32 half, u32 offset)
                   WCCL_INLINED { halves[row][half] = load<u32>(tile + at + offset); });
+    await_loads();
   }
 
   WCCL_DEVICE void write(u64 tile) const {
     each_half([&](u32 row, u32 half, u32 offset)
-                  WCCL_INLINED { store(tile + at + offset, halves[row][half]); });
+                  WCCL_INLINED { store_through(tile + at + offset, halves[row][half]); });
   }
 
   WCCL_DEVICE void send(u64 slot, u32 flag) const {
@@ -52,6 +53,7 @@ public:
     for (Pair& line : lines) line = {join(0, flag), join(0, flag)};
     each_row([&](u32 row, u32 offset)
                  WCCL_INLINED { lines[row] = load_shared<Pair>(slot + 2 * at + 2 * offset); });
+    await_loads();
     u32 missing = 0;
     WCCL_UNROLL
     for (u32 row = 0; row < kRows; row++) {

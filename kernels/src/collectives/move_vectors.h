@@ -41,6 +41,7 @@ WCCL_DEVICE void copy_vectors(Split split, const Move& move, MoveHead head, u32 
               load_hinted(from.address + ahead.offset + row * kVectorRow, caching.read);
       ahead.advance(head, split.waves * kPiece);
     }
+    await_loads();
     WCCL_UNROLL
     for (u32 piece = 0; piece < kPieces; piece++) {
       if (piece >= unroll) break;
@@ -101,6 +102,7 @@ WCCL_DEVICE void fold_vectors_of(Split split, const Move& move, MoveHead head, u
       for (u32 row = 0; row < kRows; row++)
         if (has(row)) values[input][row] = load_hinted(from + row * kVectorRow, caching.read);
     }
+    await_loads();
     WCCL_UNROLL
     for (u32 row = 0; row < kRows; row++) {
       if (!has(row)) break;

@@ -1,6 +1,7 @@
 // The general path, 8 bytes a lane: lines, any alignment, any type, and what vectors leave over.
 #pragma once
 
+#include "caching.h"
 #include "math.h"
 #include "move.h"
 
@@ -91,6 +92,7 @@ WCCL_DEVICE bool move_words(Split split, const Move& move, MoveHead head, Math m
       flags[i] = from.flag;
       ahead.advance(head, stride);
     }
+    await_loads();
     bool arrived = true;
     u64 words[kLoads];
     WCCL_UNROLL

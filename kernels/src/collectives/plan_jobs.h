@@ -22,7 +22,7 @@ template <bool Scales> class PlanJobs {
   }
 
   WCCL_DEVICE Step current_step() const {
-    Step step = work.steps[track.position % POSITION_REPEAT];
+    Step step = in_words(work.steps[track.position % POSITION_REPEAT]);
     const u32 repeats = track.position / POSITION_REPEAT;
     step.chunk += (step.chunk < repeats ? work.task.ranks : 0) - repeats;
     return step;
@@ -37,7 +37,7 @@ public:
   WCCL_DEVICE u32 traced_channel() const { return channel; }
   /// The plan's steps, counted on from one tile to the next.
   WCCL_DEVICE u32 traced_step() const {
-    return track.round * work.step_count + track.position % POSITION_REPEAT;
+    return track.round * step_count(work) + track.position % POSITION_REPEAT;
   }
 
   WCCL_DEVICE InPlace<Scales> in_place(u32 worker, Watch& watch, Move& move) const {
@@ -47,8 +47,8 @@ public:
   WCCL_DEVICE void open(u32 next_job, bool starts, const Watch& watch) {
     job = next_job;
     channel = channel_of(work.channels, job);
-    const bool takes_part = has_lane(work.reads | work.writes | 1u << work.own);
-    track = shuffle(stepper.port.open(work, fifo(), takes_part), work.own);
+    const bool takes_part = has_lane(ports_read(work) | work.writes | 1u << work.own);
+    track = broadcast(stepper.port.open(work, fifo(), takes_part), work.own);
     if (!starts) return;
     if (job == 0) watch.journal(call());
     track.position = 0;
@@ -56,11 +56,11 @@ public:
   }
 
   WCCL_DEVICE void save() const {
-    if (!has_lane(work.reads | work.writes | 1u << work.own)) return;
+    if (!has_lane(ports_read(work) | work.writes | 1u << work.own)) return;
     const u64 at = work.links[lane_id()].tracks + fifo().track();
     if (lane_id() == work.own) store(at, track);
     if (has_lane(work.writes)) store<u32>(at, stepper.port.sent);
-    if (has_lane(work.reads)) store<u32>(at + sizeof(Track), stepper.port.received);
+    if (has_lane(ports_read(work))) store<u32>(at + sizeof(Track), stepper.port.received);
   }
 
   WCCL_DEVICE Attempt attempt(Watch& watch, Move& move) {
@@ -83,7 +83,7 @@ public:
     const u32 index = track.position % POSITION_REPEAT;
     if (track.position / POSITION_REPEAT + 1 < work.steps[index].repeat) {
       track.position += POSITION_REPEAT;
-    } else if (index + 1 < work.step_count) {
+    } else if (index + 1 < step_count(work)) {
       track.position = index + 1;
     } else if (is_last_tile()) {
       track.calls++;

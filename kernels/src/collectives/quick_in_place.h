@@ -12,9 +12,9 @@ namespace wccl {
 template <class Sum, u32 Ranks>
 WCCL_DEVICE void sum_spans(const Work& work, u32 worker, const Offer* buffers) {
   constexpr u32 kRows = Spans<Ranks>::kRows;
-  const Spans<Ranks> spans({worker, work.executor.workers}, work.executor.unroll);
+  const Spans<Ranks> spans({worker, work.executor.workers}, in_words(work.executor).unroll);
   const Task& task = work.task;
-  const Step step = work.in_place;
+  const Step step = in_words(work.in_place);
   const int bytes = tile_length(task, step.chunk, u64(0), PIECE_BYTES);
   const u64 input = step.chunk * task.input_stride, output = step.chunk * task.output_stride;
   const CacheHint once = cache_hint(Reuse::Never);
@@ -33,6 +33,7 @@ WCCL_DEVICE void sum_spans(const Work& work, u32 worker, const Offer* buffers) {
       each_row([&](u32 row, u32 offset)
                    WCCL_INLINED { values[rank][row] = load_hinted(from + offset, once); });
     }
+    await_loads();
     WCCL_UNROLL
     for (u32 row = 0; row < kRows; row++) values[0][row] = sum_row<Sum>(values, row, Ranks);
     WCCL_UNROLL

@@ -100,7 +100,7 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, const Watch& watch, Ra
     sum.add(sum.finish(), true);
     sum.add(bias, false);
   }
-  if (sums) store(task.output + summed, sum.finish());
+  if (sums) store_through(task.output + summed, sum.finish());
   if (is_peer & (place == 0)) {
     port.post_credit(fifo);
     store(tracks, port.sent + 1);

@@ -20,7 +20,7 @@ template <class Math, u32 Ranks> WCCL_DEVICE void run_small_plan(const Work& wor
   Watch watch(work.executor, team.worker);
   const u32 job = team.worker;
   if constexpr (Math::kIsPlainSum)
-    if (__builtin_expect(work.executor.quick, 1) &&
+    if (__builtin_expect(in_words(work.executor).quick, 1) &&
         __builtin_expect(try_quick_sum<Math, Ranks>(work, job, watch, seats[team.seat].rows), 1))
       return;
   const WaveLog log{work.executor.trace};

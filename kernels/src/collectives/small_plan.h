@@ -5,6 +5,7 @@
 // instructions, and loads lines along with their headers.
 #pragma once
 
+#include "caching.h"
 #include "describe.h"
 #include "math.h"
 #include "move_words.h"
@@ -106,6 +107,7 @@ template <class Math> class SmallPlan {
           words[peer][row] = data_of(lines[peer][row]);
         }
       }
+      await_loads();
       if (!any(missing != 0)) break;
       if (!watch.spin(obstacle, call, lane_id)) return false;
     }
@@ -133,10 +135,10 @@ template <class Math> class SmallPlan {
         sum.add(load<u64>(address - task.output + task.bias), false);
         word = sum.finish();
       }
-      store(address, word);
+      store_through(address, word);
     } else {
-      store(address, u32(word));
-      if (offset + 4 < bytes) store(address + 4, u32(word >> 32));
+      store_through(address, u32(word));
+      if (offset + 4 < bytes) store_through(address + 4, u32(word >> 32));
     }
   }
 
@@ -192,6 +194,7 @@ template <class Math> class SmallPlan {
         list(ends.to, ports, outgoing(bytes));
         wave_sync();
       }
+      await_loads();
       WCCL_UNROLL
       for (u32 peer = 0; peer < Peers; peer++) {
         const End to = ends.to[peer];
@@ -279,6 +282,7 @@ template <class Math> class SmallPlan {
       u64 words[kRows] = {};
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++) words[row] = get(input(chunk), at, row, bytes);
+      await_loads();
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++) put(output(chunk), at, row, bytes, words[row], {});
     }
@@ -291,15 +295,15 @@ public:
 
   /// For up to `Peers` peers in a phase, `Rows` rows at a time. False if the call failed.
   template <u32 Peers, u32 Rows> WCCL_DEVICE bool run() {
-    const Step sends = work.steps[PHASE_SEND], folds = work.steps[PHASE_FOLD],
-               gathers = work.steps[PHASE_GATHER];
+    const Step sends = in_words(work.steps[PHASE_SEND]), folds = in_words(work.steps[PHASE_FOLD]),
+               gathers = in_words(work.steps[PHASE_GATHER]);
     const bool takes_part = lane_id() < task.ranks, is_own = lane_id() == work.own;
     const u64 tracks = work.links[lane_id() % SMALL_RANKS].tracks + fifo.track();
     grid_dependency_wait();
     const Track track = port.open(work, fifo, takes_part);
     const bool failed = watch.begin();
     const auto ready = [&]() WCCL_INLINED {
-      call = {shuffle(track.calls, work.own), task.what, task.count};
+      call = {broadcast(track.calls, work.own), task.what, task.count};
       if (fifo.channel == 0) watch.journal(call);
       return !any(failed);
     };

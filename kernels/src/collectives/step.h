@@ -3,6 +3,7 @@
 #pragma once
 
 #include "describe.h"
+#include "fences.h"
 #include <wccl/number.h>
 
 namespace wccl {
@@ -48,7 +49,7 @@ template <bool Scales> struct Stepper {
     } else {
       if (reads) from.address = port.inbox + fifo.bulk(port.receiving());
       if (writes) to.address = port.outbox + fifo.bulk(port.sending());
-      if ((step.sources | step.dests) & peers) mode |= kAcquire | kRelease;
+      mode |= fences_for(step.sources & peers, step.dests & peers);
       if (step.dests & peers) mode |= kToSlots;
     }
     owes_header = writes;

@@ -1,7 +1,7 @@
 // The threads that own a channel: a wave, or a whole block.
 #pragma once
 
-#include "../descriptor.h"
+#include "arguments.h"
 #include <wccl/device/log.h>
 
 namespace wccl {
@@ -47,7 +47,7 @@ struct Team {
 /// Lets the stream's next kernel start and wait. Its blocks take up room that a peer on this GPU,
 /// or another communicator, may need. So this is for a worker that has heard from every peer.
 WCCL_DEVICE void admit_next_kernel(const Work& work) {
-  if (work.executor.admits_next) grid_dependency_launch();
+  if (in_words(work.executor).admits_next) grid_dependency_launch();
 }
 
 /// The channel of a job, as `ChannelMask::nth` in the core.

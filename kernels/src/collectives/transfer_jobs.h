@@ -73,7 +73,7 @@ class TransferJobs {
         mode = (places | bytes) % 4 != 0 ? kWords : kLineRun;
       } else {
         slot.address += fifo().bulk(number);
-        mode |= kAcquire | kRelease | (sends ? kToSlots : 0);
+        mode |= fences_for(!sends, sends) | (sends ? kToSlots : 0);
       }
       // By fields: a choice between whole structs puts them in scratch memory.
       from = {receives ? slot.address : transfer.input + offset, receives ? slot.flag : 0, bytes};

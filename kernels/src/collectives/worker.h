@@ -1,6 +1,7 @@
 // A worker's life: take the next step that can run from any of its jobs, and move its data.
 #pragma once
 
+#include "fences.h"
 #include "fold_any.h"
 #include "line_run.h"
 #include "quick_in_place.h"
@@ -61,20 +62,20 @@ WCCL_DEVICE bool run_move(const Args& args, const Team& team, const Move& move, 
   const bool spread = !LineRuns && head.mode & kSpread;
   const Split split{team.wave + (spread ? team.worker * team.waves : 0),
                     team.waves * (spread ? executor.workers : 1)};
-  if (head.mode & kAcquire) acquire();
+  if (head.mode & kAcquire) acquire_together(team);
   if (head.mode & kVectors) {
     const Caching caching;
     if (!Math::kFolds || !(head.mode & kFold))
-      copy_vectors(split, move, head, executor.unroll, caching);
+      copy_vectors(split, move, head, in_words(executor).unroll, caching);
     else if constexpr (Math::kIsPlainSum)
-      fold_vectors<Math>(split, move, head, executor.unroll, caching);
+      fold_vectors<Math>(split, move, head, in_words(executor).unroll, caching);
     else if constexpr (Math::kFolds)
       fold_any_vectors(args.task, split, move, head, caching);
   }
   if (LineRuns && head.mode & kLineRun)
     return copy_line_runs(split, move.from[0], move.to[0], watch);
   if (head.mode & kWords && !move_words(split, move, head, Math(args), watch)) return false;
-  if ((head.mode & (kRelease | kMoreParts)) == kRelease) release();
+  if (!kCostlyFences && releases(head)) release();
   return true;
 }
 
@@ -90,7 +91,8 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   if constexpr (Jobs::kIsPlan)
     progress = args.in_place.repeat != 0 ? u32(kNothingMoved) : kNotInPlace;
   if constexpr (Math::kIsPlainSum) {
-    if (executor.quick) progress = try_quick_in_place<Math>(args, team.worker, watch, move);
+    if (in_words(executor).quick)
+      progress = try_quick_in_place<Math>(args, team.worker, watch, move);
     if (progress == kLeft) return;
   }
   Jobs jobs(args, team.worker);
@@ -118,6 +120,8 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
         ending = rota.next(jobs, watch, move, failed);
       }
       if (ending == 0) log.trace("move", jobs.traced_channel(), jobs.traced_step());
+      // Results that are still in a cache could land on the ones of a worker that fails.
+      if (kCostlyFences && ending == kStop && progress == kNotInPlace) release<Scope::Device>();
       if (ending == kStop) watch.end();
       if (ending == kFail) watch.fail();
       const Shares shares = ending == kFail ? watch.shares() : Shares{};
@@ -136,7 +140,9 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
         return;
       }
       if (!run_move<Math, !Jobs::kIsPlan>(args, team, move, head, watch)) move.abandoned = 1;
+      finish_accesses(team);
       team.sync();
+      if (kCostlyFences && releases(head) && team.leads()) release();
       if (Math::kFolds && head.mode & kMoreParts && team.leads() && lane_id() == 0)
         move.take_part();
     } while (Math::kFolds && head.mode & kMoreParts);
