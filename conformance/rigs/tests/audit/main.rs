@@ -74,6 +74,10 @@ fn planted_faults_are_found() {
     const SPILL: &str = r#"asm volatile("" ::: "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7");"#;
     const NONTEMPORAL: &str =
         "__builtin_nontemporal_load((platform::Global<u32>)args.flag + lane_id())";
+    let narrow_argument = |kind: &str| {
+        let place = "(const char*)&read_on_demand(args) + 18";
+        SPECIMEN.replace("// PLANT", &format!("value += *(const {kind}*)({place});"))
+    };
     let few_registers = SPECIMEN.replace("void", "__attribute__((amdgpu_num_vgpr(8))) void");
     let plant = |code: &str| SPECIMEN.replace("// PLANT", code);
     let swap = |from, to| SPECIMEN.replace(from, to);
@@ -87,6 +91,8 @@ fn planted_faults_are_found() {
         ("gfx942", half_awaited("buffer_wbl2 sc0 sc1", "s_waitcnt vmcnt(0)"), "the write-back"),
         ("gfx950", half_awaited("buffer_wbl2 sc1", "s_waitcnt vmcnt(0)"), "the write-back"),
         ("gfx1201", half_awaited("global_wb", "s_wait_storecnt 0x0"), "the write-back"),
+        ("gfx942", narrow_argument("u8"), "an argument in a vector load"),
+        ("gfx1151", narrow_argument("u16"), "an argument in a vector load"),
         ("gfx1151", plant(SCRATCH_USE), "bytes of scratch"),
         ("compute_90", plant(SCRATCH_USE), "local memory"),
         ("gfx1151", plant(INDIRECT_CALL), "a hostcall argument"),

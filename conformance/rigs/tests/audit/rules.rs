@@ -140,7 +140,18 @@ pub fn communication_faults(target: &str, kernel: &Kernel) -> Vec<String> {
     }
     let atomics = READ_MODIFY_WRITES.iter().filter(|pattern| has(kernel, pattern));
     faults.extend(atomics.map(|pattern| format!("a read-modify-write ({pattern})")));
+    let slow = kernel.instructions.iter().filter(|line| loads_argument_as_vector(line));
+    faults.extend(slow.map(|line| format!("an argument in a vector load ({line})")));
     faults
+}
+
+/// These kernels read data as single bytes or as words, from a known kind of memory. So the other
+/// narrow loads, and flat ones, are of arguments, which a scalar load brings far sooner.
+fn loads_argument_as_vector(line: &str) -> bool {
+    let is = |names: &[Pattern]| names.iter().any(|name| matches(line, name));
+    let is_field = line.contains(" s[") && line.contains(" offset:");
+    is(&["flat_load", "global_load_ushort", "global_load_u16", "global_load_d16_b16"])
+        || (is(&["global_load_ubyte", "global_load_u8", "global_load_d16_u8"]) && is_field)
 }
 
 /// Whether the kernel loads a flag, acquires, loads and stores data, releases, and stores a flag,
