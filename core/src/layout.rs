@@ -77,8 +77,8 @@ impl Bank {
 
     /// Slot-major, so that the channels of one call use adjacent memory.
     #[inline]
-    fn slot(&self, channel: u32, step: u32) -> u32 {
-        (step & (self.slots - 1)) * self.channels + channel
+    fn slot(&self, channels: u32, channel: u32, step: u32) -> u32 {
+        (step & (self.slots - 1)) * channels + channel
     }
 
     /// The offset of the credit word.
@@ -102,12 +102,12 @@ impl Bank {
 
     #[inline]
     pub fn lines(&self, channel: u32, step: u32) -> u64 {
-        (self.lines_offset + self.slot(channel, step) * 2 * self.line_bytes).into()
+        (self.lines_offset + self.slot(self.channels, channel, step) * 2 * self.line_bytes).into()
     }
 
     #[inline]
     pub fn bulk(&self, channel: u32, step: u32) -> u64 {
-        (self.bulk_offset + self.slot(channel, step) * self.bulk_bytes).into()
+        (self.bulk_offset + self.slot(self.bulk_channels, channel, step) * self.bulk_bytes).into()
     }
 
     /// The offset among a link's tracks of the outgoing one. The incoming one follows it.
@@ -131,11 +131,13 @@ impl Bank {
         let lines_offset = (control_offset + control_bytes).next_multiple_of(PAGE);
         let bulk_offset = lines_offset + slots * 2 * self.line_bytes;
         let tracks_offset = earlier.track(earlier.channels) as u32;
-        Self { control_offset, lines_offset, bulk_offset, tracks_offset, ..self }
+        let bulk_channels = self.channels;
+        Self { control_offset, lines_offset, bulk_offset, tracks_offset, bulk_channels, ..self }
     }
 
     fn end(&self) -> u32 {
-        (self.bulk_offset + self.channels * self.slots * self.bulk_bytes).next_multiple_of(PAGE)
+        (self.bulk_offset + self.bulk_channels * self.slots * self.bulk_bytes)
+            .next_multiple_of(PAGE)
     }
 }
 

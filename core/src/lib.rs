@@ -7,6 +7,7 @@
 pub mod arch;
 pub mod descriptor;
 pub mod executor;
+pub mod fences;
 pub mod fold;
 pub mod kinds;
 pub mod layout;

@@ -178,6 +178,8 @@ pub struct Agreement {
     pub geometry: Geometry,
     /// Set if the user chose one.
     pub algorithm: Option<Algorithm>,
+    /// What a step of a long call moves at least, for its fences. 0 where they are cheap.
+    pub fence_bytes: u32,
 }
 
 /// How a chunk is cut and sent.
@@ -216,7 +218,7 @@ impl Agreement {
         let collectives =
             tuning.bank(channels, (10 * sixteenth).saturating_sub(headers) / neighbours);
         let geometry = Geometry::new(transfers, is_ring.then_some(transfers), collectives);
-        Self { ranks, tuning, geometry, algorithm }
+        Self { ranks, tuning, geometry, algorithm, fence_bytes: 0 }
     }
 
     /// Whether plans can name every rank. If not, they use the ring.
@@ -252,8 +254,14 @@ impl Agreement {
     /// Cuts a chunk for a call in which this many `pairs` of ranks pass a tile in one step.
     pub fn tiling(&self, bank: &Bank, chunk_bytes: u64, pairs: u32, lines: bool) -> Tiling {
         let Tuning { line_tile, bulk_tile, flight_bytes, .. } = self.tuning;
+        let channels = if lines { bank.channels } else { bank.bulk_channels };
         let (least, most) = if lines {
             (line_tile, bank.line_bytes)
+        } else if self.fence_bytes > 0 {
+            let peers = (pairs / self.ranks).max(1);
+            let worth = self.fence_bytes.div_ceil(peers).next_power_of_two();
+            let is_long = chunk_bytes >= u64::from(channels * worth);
+            (if is_long { worth.max(bulk_tile) } else { bulk_tile }, bank.bulk_bytes)
         } else {
             let share = flight_bytes / (u64::from(bank.channels) * u64::from(pairs.max(1)));
             (
@@ -263,13 +271,13 @@ impl Agreement {
         };
         let is_transfer = bank.control_offset == self.geometry.transfers.control_offset;
         let least = if is_transfer { least.max(self.tuning.transfer_tile) } else { least };
-        let tile_bytes = even_tile(chunk_bytes, bank.channels, least, most);
+        let tile_bytes = even_tile(chunk_bytes, channels, least, most);
         let tiles = if chunk_bytes <= tile_bytes.into() {
             1
         } else {
             chunk_bytes.div_ceil(tile_bytes.into())
         };
-        Tiling { lines, tile_bytes, tiles, channels: tiles.min(bank.channels.into()) as u32 }
+        Tiling { lines, tile_bytes, tiles, channels: tiles.min(channels.into()) as u32 }
     }
 }
 

@@ -173,6 +173,9 @@ struct Bank {
   /// Payload of a line slot, which takes twice as much memory.
   u32 line_bytes;
   u32 bulk_bytes;
+  /// Only the channels below this have bulk slots.
+  u32 bulk_channels;
+  u32 reserved;
 };
 
 /// A peer, as this rank's executor addresses it.
@@ -417,7 +420,7 @@ struct Work {
 
 static_assert(sizeof(ChannelMask) == 136 && alignof(ChannelMask) == 8);
 
-static_assert(sizeof(Bank) == 32 && alignof(Bank) == 4);
+static_assert(sizeof(Bank) == 40 && alignof(Bank) == 4);
 static_assert(__builtin_offsetof(Bank, control_offset) == 0);
 static_assert(__builtin_offsetof(Bank, lines_offset) == 4);
 static_assert(__builtin_offsetof(Bank, bulk_offset) == 8);
@@ -426,6 +429,8 @@ static_assert(__builtin_offsetof(Bank, channels) == 16);
 static_assert(__builtin_offsetof(Bank, slots) == 20);
 static_assert(__builtin_offsetof(Bank, line_bytes) == 24);
 static_assert(__builtin_offsetof(Bank, bulk_bytes) == 28);
+static_assert(__builtin_offsetof(Bank, bulk_channels) == 32);
+static_assert(__builtin_offsetof(Bank, reserved) == 36);
 
 static_assert(sizeof(Link) == 32 && alignof(Link) == 8);
 static_assert(__builtin_offsetof(Link, inbox) == 0);
@@ -509,18 +514,18 @@ static_assert(__builtin_offsetof(Route, first) == 36);
 static_assert(__builtin_offsetof(Route, end) == 40);
 static_assert(__builtin_offsetof(Route, channels) == 44);
 
-static_assert(sizeof(Batch) == 1640 && alignof(Batch) == 8);
+static_assert(sizeof(Batch) == 1648 && alignof(Batch) == 8);
 static_assert(__builtin_offsetof(Batch, executor) == 0);
 static_assert(__builtin_offsetof(Batch, bank) == 32);
-static_assert(__builtin_offsetof(Batch, route_count) == 64);
-static_assert(__builtin_offsetof(Batch, transfer_count) == 68);
-static_assert(__builtin_offsetof(Batch, channels) == 72);
-static_assert(__builtin_offsetof(Batch, what) == 76);
-static_assert(__builtin_offsetof(Batch, count) == 80);
-static_assert(__builtin_offsetof(Batch, collectives) == 88);
-static_assert(__builtin_offsetof(Batch, staged) == 96);
-static_assert(__builtin_offsetof(Batch, routes) == 104);
-static_assert(__builtin_offsetof(Batch, transfers) == 872);
+static_assert(__builtin_offsetof(Batch, route_count) == 72);
+static_assert(__builtin_offsetof(Batch, transfer_count) == 76);
+static_assert(__builtin_offsetof(Batch, channels) == 80);
+static_assert(__builtin_offsetof(Batch, what) == 84);
+static_assert(__builtin_offsetof(Batch, count) == 88);
+static_assert(__builtin_offsetof(Batch, collectives) == 96);
+static_assert(__builtin_offsetof(Batch, staged) == 104);
+static_assert(__builtin_offsetof(Batch, routes) == 112);
+static_assert(__builtin_offsetof(Batch, transfers) == 880);
 
 static_assert(sizeof(Step) == 16 && alignof(Step) == 4);
 static_assert(__builtin_offsetof(Step, sources) == 0);
@@ -559,23 +564,23 @@ static_assert(sizeof(Offer) == 16 && alignof(Offer) == 8);
 static_assert(__builtin_offsetof(Offer, input) == 0);
 static_assert(__builtin_offsetof(Offer, output) == 8);
 
-static_assert(sizeof(Work) == 1224 && alignof(Work) == 8);
+static_assert(sizeof(Work) == 1232 && alignof(Work) == 8);
 static_assert(__builtin_offsetof(Work, executor) == 0);
 static_assert(__builtin_offsetof(Work, bank) == 32);
-static_assert(__builtin_offsetof(Work, task) == 64);
-static_assert(__builtin_offsetof(Work, output_bytes) == 160);
-static_assert(__builtin_offsetof(Work, own) == 168);
-static_assert(__builtin_offsetof(Work, reads) == 170);
-static_assert(__builtin_offsetof(Work, writes) == 172);
-static_assert(__builtin_offsetof(Work, step_count) == 174);
-static_assert(__builtin_offsetof(Work, tiles) == 176);
-static_assert(__builtin_offsetof(Work, channels) == 184);
-static_assert(__builtin_offsetof(Work, links) == 320);
-static_assert(__builtin_offsetof(Work, steps) == 832);
-static_assert(__builtin_offsetof(Work, in_place) == 928);
-static_assert(__builtin_offsetof(Work, afterwards) == 944);
-static_assert(__builtin_offsetof(Work, in_place_tile) == 960);
-static_assert(__builtin_offsetof(Work, reserved) == 964);
-static_assert(__builtin_offsetof(Work, offers) == 968);
+static_assert(__builtin_offsetof(Work, task) == 72);
+static_assert(__builtin_offsetof(Work, output_bytes) == 168);
+static_assert(__builtin_offsetof(Work, own) == 176);
+static_assert(__builtin_offsetof(Work, reads) == 178);
+static_assert(__builtin_offsetof(Work, writes) == 180);
+static_assert(__builtin_offsetof(Work, step_count) == 182);
+static_assert(__builtin_offsetof(Work, tiles) == 184);
+static_assert(__builtin_offsetof(Work, channels) == 192);
+static_assert(__builtin_offsetof(Work, links) == 328);
+static_assert(__builtin_offsetof(Work, steps) == 840);
+static_assert(__builtin_offsetof(Work, in_place) == 936);
+static_assert(__builtin_offsetof(Work, afterwards) == 952);
+static_assert(__builtin_offsetof(Work, in_place_tile) == 968);
+static_assert(__builtin_offsetof(Work, reserved) == 972);
+static_assert(__builtin_offsetof(Work, offers) == 976);
 
 } // namespace wccl

@@ -42,6 +42,9 @@ pub struct Bank {
     /// Payload of a line slot, which takes twice as much memory.
     pub line_bytes: u32,
     pub bulk_bytes: u32,
+    /// Only the channels below this have bulk slots.
+    pub bulk_channels: u32,
+    pub reserved: u32,
 }
 
 /// A peer, as this rank's executor addresses it.
@@ -83,6 +86,6 @@ pub struct Track {
     pub round: u32,
 }
 
-const_assert_eq!(size_of::<Bank>(), 32);
+const_assert_eq!(size_of::<Bank>(), 40);
 const_assert_eq!(size_of::<Link>(), 32);
 const_assert_eq!(size_of::<Track>(), 16);

@@ -66,4 +66,4 @@ pub struct Batch {
 
 const_assert_eq!(size_of::<Transfer>(), 48);
 const_assert_eq!(size_of::<Route>(), 48);
-const_assert_eq!(size_of::<Batch>(), 1640);
+const_assert_eq!(size_of::<Batch>(), 1648);

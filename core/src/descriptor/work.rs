@@ -155,4 +155,4 @@ pub struct Work {
 
 const_assert_eq!(size_of::<Step>(), 16);
 const_assert_eq!(size_of::<Task>(), 96);
-const_assert_eq!(size_of::<Work>(), 1224);
+const_assert_eq!(size_of::<Work>(), 1232);

@@ -195,6 +195,7 @@ impl Agreement {
                 channels: transfers.channels.min(exchanges.channels),
                 line_bytes: transfers.line_bytes.min(exchanges.line_bytes),
                 bulk_bytes: transfers.bulk_bytes.min(exchanges.bulk_bytes),
+                bulk_channels: transfers.bulk_channels.min(exchanges.bulk_channels),
                 ..transfers
             },
         };

@@ -68,6 +68,18 @@ fn sums_may_come_back_in_the_slot_that_their_parts_went_in() {
 }
 
 #[test]
+fn bulk_may_have_fewer_channels_than_lines() {
+    for (ranks, channels) in [(2, 8), (3, 7), (5, 3), (17, 4)] {
+        let mut world = World::new(ranks, None, Tuning { channels, ..TINY }, ranks as u64);
+        world.agreed = world.agreed.amortising_fences(256);
+        assert!(world.agreed.geometry.collectives.bulk_channels < channels);
+        for _ in 0..if ranks <= 5 { 6 } else { 1 } {
+            run_every_operation(&mut world, &[1, 33, 131, 1201]);
+        }
+    }
+}
+
+#[test]
 fn the_ring_up_to_256_ranks() {
     for ranks in [18, 33, 256] {
         run_every_operation(&mut World::new(ranks, None, TINY, ranks as u64), &[1, 3]);

@@ -76,13 +76,15 @@ struct Fifo {
   }
   WCCL_DEVICE u32 slot(u32 step) const { return step & (bank.slots - 1); }
   /// The step comes last, since it has to be loaded first.
-  WCCL_DEVICE u32 payload(u32 offset, u32 bytes, u32 step) const {
-    return offset + channel * bytes + slot(step) * (bank.channels * bytes);
+  WCCL_DEVICE u32 payload(u32 offset, u32 channels, u32 bytes, u32 step) const {
+    return offset + channel * bytes + slot(step) * (channels * bytes);
   }
   WCCL_DEVICE u32 lines(u32 step) const {
-    return payload(bank.lines_offset, 2 * bank.line_bytes, step);
+    return payload(bank.lines_offset, bank.channels, 2 * bank.line_bytes, step);
   }
-  WCCL_DEVICE u32 bulk(u32 step) const { return payload(bank.bulk_offset, bank.bulk_bytes, step); }
+  WCCL_DEVICE u32 bulk(u32 step) const {
+    return payload(bank.bulk_offset, bank.bulk_channels, bank.bulk_bytes, step);
+  }
   /// Among a link's tracks, of the outgoing one. The incoming one follows it.
   WCCL_DEVICE u32 track() const { return bank.tracks_offset + channel * 2 * sizeof(Track); }
 };

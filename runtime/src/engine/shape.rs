@@ -3,7 +3,7 @@
 use wccl_core::descriptor::{MAX_BLOCK_THREADS, MAX_WORKERS, Work};
 
 use super::Kernels;
-use crate::{Channel, Device, Result, config::Settings, gpu::Grid};
+use crate::{Backend, Channel, Device, Result, config::Settings, gpu::Grid};
 
 /// The largest grid of one rank.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +13,8 @@ pub(crate) struct Limits {
     threads: u32,
     channel: Option<Channel>,
     warp_channels_from: u64,
+    /// Bulk calls then have few channels: see `wccl_core::fences`.
+    fences_cost: bool,
     pub unroll: u8,
 }
 
@@ -66,6 +68,7 @@ impl Limits {
             threads,
             channel: settings.channel,
             warp_channels_from: tuning.warp_channels_from,
+            fences_cost: device.backend() == Backend::Hip,
             unroll: settings.unroll.unwrap_or(tuning.unroll) as u8,
         })
     }
@@ -96,6 +99,15 @@ impl Limits {
         (self.blocks * self.threads / self.wave) as usize
     }
 
+    /// Whether more warps have data to move if blocks own the channels.
+    fn blocks_fill_better(&self, jobs: u32, tile_bytes: u32) -> bool {
+        /// What a lane copies of one tile at a time.
+        const LANE_BYTES: u32 = 64;
+        let warps = self.threads / self.wave;
+        let busy = tile_bytes.div_ceil(LANE_BYTES * self.wave).min(warps);
+        jobs.min(self.blocks) * busy > jobs.min(self.blocks * warps)
+    }
+
     /// Spreads `jobs` over the blocks. `tile_bytes` is the most that a job moves at a time, and
     /// `bytes` the size of the call.
     pub(super) fn shape(&self, jobs: u32, tile_bytes: u32, bytes: u64) -> Shape {
@@ -113,7 +125,9 @@ impl Limits {
         let wide = match self.channel {
             Some(channel) => channel == Channel::Block,
             None => {
-                bytes < self.warp_channels_from || (jobs <= blocks && tile_bytes >= WIDE_TILE_BYTES)
+                bytes < self.warp_channels_from
+                    || (jobs <= blocks && tile_bytes >= WIDE_TILE_BYTES)
+                    || (self.fences_cost && self.blocks_fill_better(jobs, tile_bytes))
             }
         };
         let grid = |threads| Grid { blocks, threads, early: bytes <= EARLY_BYTES };
@@ -139,7 +153,15 @@ mod tests {
     use super::*;
 
     fn limits(blocks: u32) -> Limits {
-        Limits { wave: 32, blocks, threads: 256, channel: None, warp_channels_from: 0, unroll: 4 }
+        Limits {
+            wave: 32,
+            blocks,
+            threads: 256,
+            channel: None,
+            warp_channels_from: 0,
+            fences_cost: false,
+            unroll: 4,
+        }
     }
 
     #[test]
@@ -165,6 +187,14 @@ mod tests {
         assert!(!admits(AllReduce, (16 << 20) + 1, 16));
         assert!(!admits(AllReduce, 1 << 20, 15));
         assert!(!admits(Broadcast, 8, 16) && !admits(Scan, 8, 16));
+    }
+
+    #[test]
+    fn where_fences_cost_blocks_own_the_channels_that_are_too_few_for_the_warps() {
+        let limits = Limits { wave: 64, fences_cost: true, ..limits(56) };
+        let wide = |jobs, tile_bytes| limits.shape(jobs, tile_bytes, 1 << 20).wide;
+        assert!(wide(56, 8 << 10) && wide(112, 32 << 10));
+        assert!(!wide(56, 2 << 10) && !wide(224, 32 << 10));
     }
 
     #[test]

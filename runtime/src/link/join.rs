@@ -49,7 +49,7 @@ impl<'a> Joining<'a> {
         }
         self.exchange_objections()?;
         loop {
-            if let Some(arena) = self.attempt(agree(self.routes.reach()?))? {
+            if let Some(arena) = self.attempt(self.routes.suit(agree(self.routes.reach()?)))? {
                 return Ok((self.routes, arena));
             }
         }

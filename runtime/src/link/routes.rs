@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use wccl_core::tuning::Reach;
+use wccl_core::{
+    fences::FENCE_BYTES,
+    tuning::{Agreement, Reach},
+};
 
 use crate::{
     Backend, Device, Error, ErrorKind, Result, Transport,
@@ -137,6 +140,12 @@ impl Routes {
             Some(why) => Err(cannot_use(forced, low, high, why)),
             None => Ok(forced),
         }
+    }
+
+    /// Allows for the ranks' GPUs.
+    pub fn suit(&self, agreed: Agreement) -> Agreement {
+        let fences_cost = self.cards.iter().any(|card| card.backend == Backend::Hip);
+        if fences_cost { agreed.amortising_fences(FENCE_BYTES) } else { agreed }
     }
 
     /// What the slowest link is like. Fails if some pair has none.

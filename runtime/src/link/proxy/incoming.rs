@@ -89,6 +89,7 @@ impl Incoming {
         let Fifo { bank, channel, done } = self.fifos.get_mut(fifo).ok_or_else(malformed)?;
         let (inbox, channel, step) = (&self.inbox, *channel, step_after(*done));
         let sizes = match kind {
+            Kind::Bulk if channel >= bank.bulk_channels => return Err(malformed()),
             Kind::Bulk => 0..=bank.bulk_bytes as usize,
             Kind::Step => HEADER_BYTES..=HEADER_BYTES + bank.line_bytes as usize,
             Kind::Credit => 8..=8,

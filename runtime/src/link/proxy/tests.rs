@@ -19,6 +19,8 @@ const BANK: Bank = Bank {
     slots: 4,
     line_bytes: 8192,
     bulk_bytes: 32768,
+    bulk_channels: 1,
+    reserved: 0,
 };
 
 /// One end of a link that sends to itself.
