@@ -6,13 +6,13 @@ use wccl::{Buffer, Operator};
 use wccl_conformance::job::{Job, Rank};
 use wccl_rigs::Rig;
 
-use crate::{gpu::on_rig, one_host::start_each, workout::*};
+use crate::{one_host::start_each, workout::*};
 
-/// Rank 0 aborts as soon as it sees rank 1's first result, after stopping that rank if it is told
-/// its id. The case names the operation.
+/// As soon as rank 0 sees rank 1's first result, it stops that rank and aborts. The case names the
+/// operation, and says if the stop is brief.
 fn abort_under_a_writer(me: &Rank) {
     let (comm, stream) = join(me);
-    let count = if wccl_rigs::is_inside() { 1 << 20 } else { 8 << 20 };
+    let count = if wccl_rigs::is_inside() { 1 << 19 } else { 8 << 20 };
     let [mut input, mut output, bias] =
         [(); 3].map(|()| Buffer::<f32>::shareable(comm.device(), count).unwrap());
     input.slice_mut(..).copy_from(&vec![1.0; count]).unwrap();
@@ -22,7 +22,9 @@ fn abort_under_a_writer(me: &Rank) {
     }
     comm.on(&stream).barrier().unwrap();
     stream.synchronize().unwrap();
-    let stopped = me.hear().parse().ok();
+    let writer = me.hear().parse().unwrap();
+    // SAFETY: no memory is involved, and the process is this test's own.
+    let signal = |signal| unsafe { libc::kill(writer, signal) };
     let first_result = output.as_ptr() as usize + 4 * (count / 2);
     thread::scope(|scope| {
         if me.rank == 0 {
@@ -31,13 +33,16 @@ fn abort_under_a_writer(me: &Rank) {
                 while unsafe { (first_result as *const u32).read_volatile() } == 0 {
                     thread::sleep(Duration::from_micros(50));
                 }
-                // SAFETY: no memory is involved, and the process is this test's own.
-                stopped.map(|id| unsafe { libc::kill(id, libc::SIGSTOP) });
+                signal(libc::SIGSTOP);
                 comm.abort();
+                if me.case.ends_with("briefly") {
+                    thread::sleep(Duration::from_millis(300));
+                    signal(libc::SIGCONT);
+                }
             });
         }
         let calls = comm.on(&stream);
-        let queued = match me.case.as_str() {
+        let queued = match me.case.trim_end_matches(" briefly") {
             "sum" => calls.all_reduce((&input, &mut output), Operator::Sum),
             "maximum" => calls.all_reduce((&input, &mut output), Operator::Max),
             "bias" => calls.all_reduce_bias((&input, &mut output), &bias, Operator::Sum),
@@ -54,10 +59,10 @@ fn abort_under_a_writer(me: &Rank) {
 }
 
 /// Tries again if the call was over before the abort.
-fn ends_as_all_ones(job: &Job, grids: &[&[(&str, &str)]; 2], case: &str, stops: bool) {
+fn ends_as_all_ones(job: &Job, grids: &[&[(&str, &str)]; 2], case: &str) {
     for _ in 0..20 {
         let mut ranks = start_each(job, grids, case);
-        let id = if stops { ranks[1].id().to_string() } else { String::new() };
+        let id = ranks[1].id().to_string();
         ranks.iter_mut().for_each(|rank| rank.tell(&id));
         ranks[0].expect("ended");
         ranks[1].signal(libc::SIGCONT);
@@ -66,7 +71,7 @@ fn ends_as_all_ones(job: &Job, grids: &[&[(&str, &str)]; 2], case: &str, stops: 
         let ones = ranks[0].expect("ones ");
         ranks.iter_mut().for_each(|rank| _ = rank.kill());
         if ones != "0" {
-            return assert_eq!(ones, "all", "{case}, stops: {stops}");
+            return assert_eq!(ones, "all", "{case}");
         }
     }
     panic!("{case} always ended before the abort");
@@ -75,8 +80,8 @@ fn ends_as_all_ones(job: &Job, grids: &[&[(&str, &str)]; 2], case: &str, stops: 
 #[test]
 fn on_the_cpu_no_result_stays_among_the_ones() {
     let job = Job::new(abort_under_a_writer);
-    for (case, stops) in [("sum", false), ("sum", true), ("gather", true)] {
-        ends_as_all_ones(&job, &[&[], &[]], case, stops);
+    for case in ["sum briefly", "sum", "gather"] {
+        ends_as_all_ones(&job, &[&[], &[]], case);
     }
 }
 
@@ -84,14 +89,16 @@ fn on_the_cpu_no_result_stays_among_the_ones() {
 fn on_a_gpu_no_result_stays_among_the_ones() {
     const WARPS: &[(&str, &str)] = &[("WCCL_BLOCKS", "2"), ("WCCL_THREADS", "64")];
     const BLOCKS: &[(&str, &str)] = &[("WCCL_CHANNEL", "block"), ("WCCL_BLOCKS", "3")];
-    let job = on_rig(&Job::new(abort_under_a_writer), Rig::cuda(&[32]));
-    for (case, grids, stops) in [
-        ("sum", [WARPS, WARPS], false),
-        ("sum", [WARPS, WARPS], true),
-        ("maximum", [WARPS, BLOCKS], true),
-        ("bias", [BLOCKS, WARPS], true),
-        ("gather", [BLOCKS, WARPS], false),
+    let job = Job::new(abort_under_a_writer)
+        .with(Rig::cuda(&[32]).environment())
+        .with([("WCCL_BACKEND", "cuda")]);
+    for (case, grids) in [
+        ("sum briefly", [WARPS, WARPS]),
+        ("sum", [WARPS, WARPS]),
+        ("maximum", [WARPS, BLOCKS]),
+        ("bias", [BLOCKS, WARPS]),
+        ("gather briefly", [BLOCKS, WARPS]),
     ] {
-        ends_as_all_ones(&job, &grids, case, stops);
+        ends_as_all_ones(&job, &grids, case);
     }
 }
