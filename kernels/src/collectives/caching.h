@@ -24,6 +24,18 @@ template <class T> WCCL_DEVICE void store_through(u64 address, T value) {
 #endif
 }
 
+/// A load that nothing waits for until its value is used, or else 0.
+template <class T> WCCL_DEVICE T load_if(bool wanted, u64 address) {
+  using Bits = typename platform::Bits<sizeof(T)>::Type;
+  Bits bits{};
+#if WCCL_AMDGPU
+  // With a constant here, the first use moves up into the branch, and each load waits alone.
+  asm("" : "+v"(bits));
+#endif
+  if (wanted) bits = load<Bits>(address);
+  return bit_cast<T>(bits);
+}
+
 /// Comes between loads that were made under conditions and the stores of their values. Otherwise
 /// the compiler waits for them again before each store, which on gfx9 waits for the last store too.
 WCCL_DEVICE void await_loads() {
@@ -58,11 +70,18 @@ WCCL_DEVICE void store_hinted(u64 address, Pair value, CacheHint hint) {
                "l"(value.first), "l"(value.second), "l"(hint));
 }
 
+WCCL_DEVICE Pair load_hinted_if(bool wanted, u64 address, CacheHint hint) {
+  return wanted ? load_hinted(address, hint) : Pair{};
+}
+
 #else
 
 struct CacheHint {};
 WCCL_DEVICE CacheHint cache_hint(Reuse) { return {}; }
 WCCL_DEVICE Pair load_hinted(u64 address, CacheHint) { return load<Pair>(address); }
+WCCL_DEVICE Pair load_hinted_if(bool wanted, u64 address, CacheHint) {
+  return load_if<Pair>(wanted, address);
+}
 WCCL_DEVICE void store_hinted(u64 address, Pair value, CacheHint) { store(address, value); }
 
 #endif

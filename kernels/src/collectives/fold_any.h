@@ -17,11 +17,11 @@ WCCL_DEVICE void fold_typed_vectors(const Task& task, Number<T> number, Split sp
     u32 halves[kHalves];
   };
   const auto load_piece = [&](u64 from, u32 offset) WCCL_INLINED {
-    Pair rows[kRows] = {};
+    Pair rows[kRows];
     WCCL_UNROLL
     for (u32 row = 0; row < kRows; row++)
-      if (offset + row * kVectorRow + 16 <= head.bytes)
-        rows[row] = load_hinted(from + offset + row * kVectorRow, caching.read);
+      rows[row] = load_hinted_if(offset + row * kVectorRow + 16 <= head.bytes,
+                                 from + offset + row * kVectorRow, caching.read);
     return bit_cast<Piece>(rows);
   };
   TypedMath<T, kHalves> math{task, number};

@@ -100,7 +100,7 @@ WCCL_DEVICE void fold_vectors_of(Split split, const Move& move, MoveHead head, u
       const u64 from = (is_bias ? bias : move.from[input].address) + offset;
       WCCL_UNROLL
       for (u32 row = 0; row < kRows; row++)
-        if (has(row)) values[input][row] = load_hinted(from + row * kVectorRow, caching.read);
+        values[input][row] = load_hinted_if(has(row), from + row * kVectorRow, caching.read);
     }
     await_loads();
     WCCL_UNROLL

@@ -120,8 +120,8 @@ template <class Math> class SmallPlan {
     const u32 offset = at + row * kWordRow;
     const u64 address = tile + at + row * kWordRow;
     if constexpr (kWhole) return offset < bytes ? load<u64>(address) : 0;
-    return join(offset < bytes ? load<u32>(address) : 0,
-                offset + 4 < bytes ? load<u32>(address + 4) : 0);
+    return join(load_if<u32>(offset < bytes, address),
+                load_if<u32>(offset + 4 < bytes, address + 4));
   }
 
   WCCL_DEVICE void put(u64 tile, u32 at, u32 row, u32 bytes, u64 word, Step step) const {

@@ -105,7 +105,8 @@ impl Limits {
         const LANE_BYTES: u32 = 64;
         let warps = self.threads / self.wave;
         let busy = tile_bytes.div_ceil(LANE_BYTES * self.wave).min(warps);
-        jobs.min(self.blocks) * busy > jobs.min(self.blocks * warps)
+        // With more, a block spends its time changing channels.
+        jobs <= 2 * self.blocks && jobs.min(self.blocks) * busy > jobs.min(self.blocks * warps)
     }
 
     /// Spreads `jobs` over the blocks. `tile_bytes` is the most that a job moves at a time, and
