@@ -144,7 +144,7 @@ impl Routes {
 
     /// Allows for the ranks' GPUs.
     pub fn suit(&self, agreed: Agreement) -> Agreement {
-        let fences_cost = self.cards.iter().any(|card| card.backend == Backend::Hip);
+        let fences_cost = self.profiles.iter().any(|profile| profile.backend == Backend::Hip);
         if fences_cost { agreed.amortising_fences(FENCE_BYTES) } else { agreed }
     }
 
