@@ -2,8 +2,6 @@
 #include "program.h"
 #include "wave.h"
 
-#include <mutex>
-
 namespace amdgpu {
 namespace {
 
@@ -100,17 +98,6 @@ Prepare with_scope(Scope scope) {
   return [=](Decoding& decoding) { decoding.instruction.offsets[0] = scope; };
 }
 
-// The gfx9 kernels still have releases that nothing waits for, so this is an error only on request.
-void early_flag(const Wave& wave) {
-  static const bool is_error = !machine::setting("STRICT").empty();
-  static std::once_flag told;
-  const char* what = "a flag is stored before its release has completed";
-  if (is_error) wave.fail(what);
-  std::call_once(told, [&] {
-    fprintf(stderr, "wccl rig: warning: %s: %s\n", wave.block->program.name.c_str(), what);
-  });
-}
-
 } // namespace
 
 void Wave::issue(Counter counter, Access access) {
@@ -166,7 +153,7 @@ void Wave::check_released() const {
   for (const Wave& wave : block->waves)
     for (const Access& access : wave.in_flight[counter])
       if (access.kind == Access::WriteBack && (&wave == this || access.announced))
-        return early_flag(*this);
+        fail("a flag is stored before its release has completed");
 }
 
 void define_ordering(Table& table) {

@@ -15,7 +15,7 @@ const STALE: &str = "a reader got stale data";
 const ACQUIRES: [&str; 3] = ["buffer_inv", "buffer_gl1_inv", "global_inv"];
 
 fn stops_with(test: &mut Command, message: &str) {
-    let output = test.env("WCCL_RIG_STRICT", "1").output().unwrap();
+    let output = test.output().unwrap();
     let printed = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success() && printed.contains(message), "{test:?}\n{printed}");
 }
