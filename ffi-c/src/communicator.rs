@@ -10,8 +10,9 @@ use wccl_boundary::argument::{null, ranks, reference, slice, text, unsigned};
 
 use crate::{codes::*, config::*, device::*, handle::*, result::*};
 
-/// One rank. Its calls run in the order in which they are made, on whatever streams. After the
-/// first failure every call returns that error.
+/// One rank. On a GPU its calls run in the order in which they are made, on whatever streams. On
+/// the CPU, calls from several threads progress together. After the first failure every call
+/// returns that error.
 pub struct wccl_comm(Communicator);
 
 /// Where ranks meet, with a secret. One rank makes it and gives the bytes to the others.

@@ -31,3 +31,14 @@ fn ranks_that_share_a_gpu_leave_room_for_each_other_and_a_second_communicator() 
         }
     });
 }
+
+#[test]
+fn more_ranks_than_a_gpu_runs_at_a_time_are_refused() {
+    Rig::cuda(&[32]).compute_units(&[1]).run(|| {
+        let device = Device::open(Backend::Cuda, 0).unwrap();
+        let mut config = config();
+        config.threads = Some(512);
+        let error = Communicator::local(&vec![device; 3], &config).unwrap_err();
+        assert!(error.to_string().contains("3 ranks share"), "{error}");
+    });
+}

@@ -15,8 +15,7 @@ impl Communicator {
         self.synchronize()?;
         self.connected(|links| {
             let delivered = links.fabric.close().and(links.watchdog.finish());
-            // Whoever still waits for this rank has to hear of it.
-            links.mesh.close();
+            links.mesh.finish_calls();
             delivered
         })?;
         self.status()

@@ -1,7 +1,7 @@
 //! A thread for what must happen without a call from the program. It runs only while it has work.
 
 use super::without_freeing;
-use crate::{limits, sync::lock};
+use crate::{sync::lock, threads};
 use std::{
     sync::{Mutex, Once},
     thread,
@@ -37,7 +37,7 @@ fn queue(more: Vec<Chore>) {
     chores.waiting.extend(more);
     if !chores.has_thread && !chores.is_exiting && !chores.waiting.is_empty() {
         // Should that fail, the next chore tries again.
-        chores.has_thread = limits::spawn("wccl-chores", run).is_ok();
+        chores.has_thread = threads::spawn("wccl-chores", run).is_ok();
     }
 }
 

@@ -30,8 +30,7 @@ pub fn is_transfer(call: Signature) -> bool {
 
 /// Whether no rank can finish it before all have begun.
 fn waits_for_all(call: Signature) -> bool {
-    !call.operation.is_rooted()
-        && !matches!(call.operation, Operation::Scan | Operation::ExclusiveScan)
+    !call.operation.is_rooted() && !call.operation.row().scans
 }
 
 /// How many collectives `call` comes after `other`, across the wrap.

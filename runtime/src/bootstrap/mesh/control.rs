@@ -126,6 +126,11 @@ impl Control {
         self.write(|state| state.post_bulletin(bulletin));
     }
 
+    /// Tells the peers that this rank makes no more calls, so that none waits for one.
+    pub fn finish_calls(&self) {
+        self.write(State::say_finished);
+    }
+
     /// Looks at the news of every rank. `read` must not call back into the mesh.
     pub fn with_news<T>(&self, read: impl FnOnce(&[News]) -> T) -> T {
         read(&self.state().news)

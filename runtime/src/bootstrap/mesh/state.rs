@@ -30,6 +30,8 @@ pub(super) mod kind {
     /// The sender's watchdog's latest word. The next waits for a receipt.
     pub const BULLETIN: u8 = 5;
     pub const RECEIPT: u8 = 6;
+    /// The sender's last bulletin. It makes no more calls, but stays connected and may still split.
+    pub const FINISHED: u8 = 7;
 }
 
 /// Sized so that a bulletin never makes its buffer grow.
@@ -59,7 +61,7 @@ impl Departure {
 #[derive(Default)]
 pub(crate) struct News {
     pub(super) departure: Option<Departure>,
-    /// The end of a data connection, which counts while nothing better is known.
+    /// The end of its calls or of a data connection, which counts while nothing better is known.
     pub(super) suspicion: Option<Departure>,
     /// Empty until its watchdog has spoken.
     pub bulletin: Vec<u8>,
@@ -127,6 +129,7 @@ pub(super) struct State {
     /// Why a connection cannot be let in just now.
     pub starved: Option<Error>,
     pub left_at: Option<Instant>,
+    has_finished: bool,
     bulletin: Vec<u8>,
 }
 
@@ -150,6 +153,9 @@ impl State {
         let mut connection = Connection::new(socket);
         if let Some(notice) = &self.notice {
             connection.send(&[notice]);
+        }
+        if self.has_finished {
+            connection.send(&[&[kind::FINISHED], &self.bulletin]);
         }
         self.links.push(Link { peer, connection });
         self.news[peer].bulletin.reserve(BULLETIN_ROOM);
@@ -183,6 +189,11 @@ impl State {
                 (news.outdated, news.unanswered_since) = (false, Some(Instant::now()));
             }
         }
+    }
+
+    pub fn say_finished(&mut self) {
+        self.has_finished = true;
+        self.tell_all(&[&[kind::FINISHED], &self.bulletin.clone()]);
     }
 
     pub fn say_goodbye(&mut self) {
@@ -267,10 +278,13 @@ impl Post {
                 self.departures.push((reader.rank(size)?, Departure::Lost(reader.text()?.into())));
             }
             kind::ABORTED => self.departures.push((reader.rank(size)?, Departure::Aborted)),
-            kind @ (kind::BULLETIN | kind::GOODBYE) => {
+            kind @ (kind::BULLETIN | kind::FINISHED | kind::GOODBYE) => {
                 news.bulletin.clear();
                 news.bulletin.extend_from_slice(reader.0);
-                self.wants_receipt = true;
+                if kind == kind::FINISHED {
+                    news.suspicion = Some(Departure::Closed);
+                }
+                self.wants_receipt |= kind == kind::BULLETIN;
                 self.goodbye |= kind == kind::GOODBYE;
             }
             kind::RECEIPT => news.unanswered_since = None,
