@@ -43,8 +43,10 @@ impl<'a> Bulletin<'a> {
 
     /// `None` if the rank has not spoken.
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
-        let mut reader = Reader(bytes);
-        let (count, probe) = (reader.u8().ok()?, Probe::read(&mut reader).ok()?);
+        // A reader's error would allocate, in every round.
+        let (&count, rest) = bytes.split_first()?;
+        let mut reader = Reader(rest);
+        let probe = Probe::read(&mut reader).ok()?;
         let (waits, calls) = reader.0.split_at_checked(usize::from(count) * WAIT)?;
         Some(Self { probe, waits, calls })
     }
