@@ -14,9 +14,9 @@ use crate::workload::config;
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/hardware.md");
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
-/// The columns of a row before its counts, and of these the one that may grow.
+/// The columns of a row before its counts.
 const LABELS: usize = 4;
-const GUARDED: [&str; 5] = ["", "waits", "", "releases", "acquires"];
+const COUNTS: [&str; 5] = ["instructions", "waits", "scalar waits", "releases", "acquires"];
 
 /// Each target's own fp8 is counted beside f32.
 fn cases(target: &str, ranks: usize) -> Vec<(usize, DataType)> {
@@ -75,9 +75,9 @@ fn growth(page: &str, row: &str) -> Option<String> {
         return Some(format!("the page has no row for {row}"));
     };
     let number = |cell: &str| cell.parse::<u64>().unwrap();
-    let columns = GUARDED.iter().zip(held[LABELS..].iter().zip(&now[LABELS..]));
+    let columns = COUNTS.iter().zip(held[LABELS..].iter().zip(&now[LABELS..]));
     columns
-        .filter(|(name, (held, now))| !name.is_empty() && number(now) > number(held))
+        .filter(|(_, (held, now))| number(now) > number(held))
         .map(|(name, (held, now))| format!("{name} grew from {held} to {now} in {row}"))
         .next()
 }
@@ -139,7 +139,7 @@ fn waits_do_not_grow_on_gfx1201() {
 #[test]
 fn one_more_wait_is_noticed() {
     let page = "| gfx942 | 2 | 4 KiB | f32 | 900 | 20 | 7 | 1 | 1 |";
-    assert_eq!(growth(page, "| gfx942 | 2 | 4 KiB | f32 | 950 | 19 | 8 | 1 | 1 |"), None);
+    assert_eq!(growth(page, "| gfx942 | 2 | 4 KiB | f32 | 850 | 19 | 7 | 1 | 1 |"), None);
     let grown = growth(page, "| gfx942 | 2 | 4 KiB | f32 | 900 | 21 | 7 | 1 | 1 |").unwrap();
     assert!(grown.starts_with("waits grew from 20 to 21"), "{grown}");
     assert!(growth(page, "| gfx942 | 8 | 4 KiB | f32 | 1 | 1 | 1 | 1 | 1 |").is_some());

@@ -1,6 +1,6 @@
 //! Which copy of the HIP runtime is taken.
 
-use std::{env, ffi::CString, fs, os::unix::fs::symlink, path::PathBuf};
+use std::{env, ffi::CString, fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use wccl::{Backend, Device, gpu::Runtime};
 use wccl_conformance::job::Job;
@@ -23,6 +23,15 @@ fn hidden_in(job: &Job, root: &str, folder: &str, name: &str) -> (Job, PathBuf) 
         };
     }
     (job.with([("LD_LIBRARY_PATH", others)]), folder.join(name))
+}
+
+fn make_outdated_hip(folder: &str) {
+    let (source, library) = (format!("{folder}/old.c"), format!("{folder}/libamdhip64.so"));
+    fs::create_dir_all(folder).unwrap();
+    fs::write(&source, "int hipRuntimeGetVersion(int* version) { return *version = 0; }").unwrap();
+    assert!(
+        Command::new("cc").args(["-shared", "-o", &library, &source]).status().unwrap().success()
+    );
 }
 
 #[test]
@@ -49,7 +58,10 @@ fn hip_is_found_by_rocm_path_in_a_wheel_and_loaded_under_any_name() {
     if !fs::exists("/opt/rocm").unwrap() {
         let wheel = "venv/lib/python3.12/site-packages/torch/lib";
         let (job, file) = hidden_in(&job, &root, wheel, "libamdhip64.so");
-        taken(job.with([("VIRTUAL_ENV", format!("{root}/venv"))]), "", file);
+        taken(job.with([("VIRTUAL_ENV", format!("{root}/venv"))]), "", file.clone());
+        make_outdated_hip(&format!("{root}/old/lib"));
+        let both = [("ROCM_PATH", format!("{root}/old")), ("VIRTUAL_ENV", format!("{root}/venv"))];
+        taken(job.with(both), "", file);
     }
     fs::remove_dir_all(root).unwrap();
 }

@@ -174,6 +174,10 @@ fn lend_large_buffers(me: &Rank) {
     let small = Buffer::<u8>::zeroed(comm.device(), 1).unwrap();
     let lend = |buffer: &mut Buffer<f32>| match &*me.case {
         "registered" => drop(comm.register(buffer).unwrap()),
+        "raw" => {
+            // SAFETY: the buffer outlives the registration, and no call uses it.
+            drop(unsafe { comm.register_raw(buffer.as_ptr().cast(), LARGE) }.unwrap());
+        }
         _ => {
             let call = || comm.on(&stream).all_reduce(buffer.slice_mut(..COUNT), Operator::Sum);
             drop(Graph::capture(&stream, call).unwrap());
@@ -203,7 +207,13 @@ fn lend_large_buffers(me: &Rank) {
 fn what_peers_keep_mapped_is_bounded_unless_the_setting_is_given() {
     let job = rig(lend_large_buffers);
     let unbounded = job.with([("WCCL_GRAPH_REGISTER", "1")]);
-    for (job, case, kept) in [(&job, "", "1"), (&job, "registered", "2"), (&unbounded, "", "3")] {
+    for (job, case, kept) in [
+        (&job, "", "1"),
+        (&job, "raw", "1"),
+        (&job, "registered", "2"),
+        (&unbounded, "", "3"),
+        (&unbounded, "raw", "3"),
+    ] {
         let mut ranks = job.start(2, case);
         ranks[0].expect("lent");
         ranks[1].tell("");

@@ -1,7 +1,7 @@
 //! The allocations of a GPU that other processes may have mapped.
 //!
 //! A peer unmaps only when its program frees or closes, and until then the memory cannot come back.
-//! So what is lent without a registration is a cache of bounded size.
+//! So what is lent is a cache of bounded size, unless it is registered and we will see it freed.
 
 use super::{Device, context::Gpu};
 use crate::{Error, Result, sync::lock};
@@ -12,8 +12,10 @@ pub(super) const CACHE_BYTES: usize = 512 << 20;
 /// Why an allocation is lent.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
+    /// A registration of memory that we will see freed, and so can wait for the peers to unmap.
     Registration,
-    Graph,
+    /// A graph, or a registration of another allocator's memory.
+    Cache,
     /// A peer has yet to say that it has unmapped it.
     Mapping,
 }
@@ -34,7 +36,7 @@ impl Lent {
     }
 
     fn is_stale(&self) -> bool {
-        self.is_cached() && !self.is_for(Purpose::Graph)
+        self.is_cached() && !self.is_for(Purpose::Cache)
     }
 }
 
@@ -61,7 +63,7 @@ pub(crate) struct Loan {
 }
 
 impl Device {
-    /// If `is_bounded`, it refuses a graph that would overfill the cache, and a registration while
+    /// If `is_bounded`, it refuses what would overfill the cache, and a registration while
     /// earlier ones overfill it. What is lent already costs nothing more.
     pub(crate) fn lend(
         &self,
@@ -73,12 +75,12 @@ impl Device {
         let gpu = self.require_gpu()?;
         let mut all = lock(&gpu.loans.0);
         let held = || match purpose {
-            Purpose::Graph => bytes_of(&all, Lent::is_cached) + bytes,
+            Purpose::Cache => bytes_of(&all, Lent::is_cached) + bytes,
             _ => bytes_of(&all, Lent::is_stale),
         };
         if is_bounded && !all.contains_key(&allocation) && held() > CACHE_BYTES {
             return Err(Error::invalid(format_args!(
-                "peers would keep {} MiB mapped that is not registered, and the limit is {}",
+                "peers would keep {} MiB mapped, and the limit is {}",
                 held().div_ceil(1 << 20),
                 CACHE_BYTES >> 20
             )));

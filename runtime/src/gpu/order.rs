@@ -14,7 +14,10 @@ use super::{
     turnstile::Pass,
 };
 use crate::Result;
-use std::time::{Duration, Instant};
+use std::{
+    mem::take,
+    time::{Duration, Instant},
+};
 
 /// A stream that has launched this lately is taken to have its hardware queue still.
 const LATELY: Duration = Duration::from_micros(100);
@@ -27,6 +30,8 @@ pub(crate) struct Order {
     stage: Stage,
     /// Where and when the last eager turn ended, if the turnstile is on.
     last_turn: Option<(RawStream, Instant)>,
+    /// Whether there has been an eager launch since a capture last began.
+    has_warmed_up: bool,
 }
 
 impl Order {
@@ -34,7 +39,7 @@ impl Order {
         let (gpu, stage) = (device.require_gpu()?, Stage::new(device)?);
         let (launches, tails) = (Launches::new(gpu)?, Tails::new(device)?);
         gpu.watch_launches(&launches);
-        Ok(Self { gpu, launches, tails, stage, last_turn: None })
+        Ok(Self { gpu, launches, tails, stage, last_turn: None, has_warmed_up: false })
     }
 
     /// Takes the next turn on `stream`, to stage descriptors and launch.
@@ -117,7 +122,10 @@ impl Turn<'_> {
         unsafe { kernel.launch_here(stream, grid, argument, [begun, done]) }?;
         cutoff.inspect(|cutoff| cutoff.note_recorded());
         (self.is_next, self.begun) = (true, None);
-        let Some(capture) = &self.capture else { return Ok(()) };
+        let Some(capture) = &self.capture else {
+            self.order.has_warmed_up = true;
+            return Ok(());
+        };
         // SAFETY: it is this stream's capture, and the device is current.
         unsafe { self.order.tails.advance(capture, stream, launches.event()) }
     }
@@ -130,7 +138,7 @@ impl Turn<'_> {
             match self.capture.map(|capture| self.order.tails.of(&capture)) {
                 None => (driver.api.wait_event)(stream, latest, 0),
                 Some(None) => {
-                    if self.order.tails.awaits_first_chain() {
+                    if take(&mut self.order.has_warmed_up) && self.order.tails.keeps_a_chain() {
                         self.order.launches.leave_last_stream()?;
                     }
                     self.is_next = false;

@@ -59,9 +59,9 @@ impl Tails {
         Ok(Self { gpu, recent: Vec::with_capacity(REMEMBERED_CAPTURES), chain })
     }
 
-    /// Whether this is HIP, and no graph has a launch yet.
-    pub fn awaits_first_chain(&self) -> bool {
-        self.chain.is_some() && self.recent.is_empty()
+    /// Whether this is HIP.
+    pub fn keeps_a_chain(&self) -> bool {
+        self.chain.is_some()
     }
 
     pub fn of(&self, capture: &Capture) -> Option<Tail> {

@@ -86,7 +86,12 @@ fn planted_faults_are_found() {
         let code = format!("{write_back}\\n s_cbranch_scc1 1\\n {wait}");
         plant(&format!(r#"asm volatile("{code}" :: "v"(value) : "memory");"#))
     };
+    let bare = |barrier: &str| {
+        plant(&format!(r#"asm volatile("{barrier}" ::: "memory"); value += load<u32>(args.flag);"#))
+    };
     let cases = [
+        ("gfx1151", bare("s_barrier"), "no invalidate"),
+        ("gfx1201", bare("s_barrier_wait -1"), "no invalidate"),
         ("gfx90a", half_awaited("buffer_wbl2", "s_waitcnt vmcnt(0)"), "the write-back"),
         ("gfx942", half_awaited("buffer_wbl2 sc0 sc1", "s_waitcnt vmcnt(0)"), "the write-back"),
         ("gfx950", half_awaited("buffer_wbl2 sc1", "s_waitcnt vmcnt(0)"), "the write-back"),

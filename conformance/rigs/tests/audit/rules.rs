@@ -122,6 +122,19 @@ fn unawaited_write_backs(kernel: &Kernel) -> Vec<String> {
     sites.filter_map(fault).collect()
 }
 
+/// Only a team's leading wave acquires. On RDNA the others may sit behind another first cache.
+fn stale_loads_after_barriers(kernel: &Kernel) -> Vec<String> {
+    let invalidates = |line: &str| matches(line, "buffer_gl0_inv") || matches(line, "global_inv");
+    let is_barrier = |line: &str| line == "s_barrier" || matches(line, "s_barrier_wait");
+    let sites = kernel.instructions.iter().enumerate().filter(|(_, line)| is_barrier(line));
+    let fault = |(site, _)| {
+        let load = flow::reachable(kernel, site, invalidates, |line| matches(line, "global_load"))?;
+        let [site, load] = [site, load].map(|index| kernel.addresses[index]);
+        Some(format!("{load:#x} loads with no invalidate after the barrier at {site:#x}"))
+    };
+    sites.filter_map(fault).collect()
+}
+
 /// The faults of a kernel that talks to other ranks.
 pub fn communication_faults(target: &str, kernel: &Kernel) -> Vec<String> {
     let rules = generation(target);
@@ -140,6 +153,9 @@ pub fn communication_faults(target: &str, kernel: &Kernel) -> Vec<String> {
     }
     let atomics = READ_MODIFY_WRITES.iter().filter(|pattern| has(kernel, pattern));
     faults.extend(atomics.map(|pattern| format!("a read-modify-write ({pattern})")));
+    if target.starts_with("gfx1") {
+        faults.extend(stale_loads_after_barriers(kernel));
+    }
     let slow = kernel.instructions.iter().filter(|line| loads_argument_as_vector(line));
     faults.extend(slow.map(|line| format!("an argument in a vector load ({line})")));
     faults

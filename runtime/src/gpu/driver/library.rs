@@ -69,6 +69,11 @@ impl Library {
         Some(Self { backend, handle: open(&path, libc::RTLD_NOLOAD).ok()?, path })
     }
 
+    fn is_outdated(&self) -> bool {
+        self.backend == Backend::Hip
+            && home_of("hipGetDevicePropertiesR0600", &self.handle).is_none()
+    }
+
     /// A runtime that the host program has loaded wins: its streams mean nothing to another.
     pub fn find(backend: Backend) -> Result<Self> {
         if let Some(loaded) = Self::loaded(backend) {
@@ -78,8 +83,16 @@ impl Library {
             Backend::Hip => (hip_paths::candidates(), hip_paths::NOT_FOUND.to_owned()),
             _ => (vec![CUDA.into()], format!("cannot load {CUDA}")),
         };
+        let mut kind = ErrorKind::Unsupported;
         for path in candidates {
             match open(&path, 0).map(|library| Self::within(backend, &library)) {
+                Ok(Some(library)) if library.is_outdated() => {
+                    why = format!("{} is older than ROCm 6", path.display());
+                    // With an AMD GPU at hand, the CPU is no answer.
+                    if Path::new("/dev/kfd").exists() {
+                        kind = ErrorKind::Gpu;
+                    }
+                }
                 Ok(Some(library)) => return Ok(library),
                 Ok(None) => why = format!("{} is some other library", path.display()),
                 Err(error) if path.is_absolute() => {
@@ -89,7 +102,7 @@ impl Library {
                 Err(_) => {}
             }
         }
-        Err(Error::new(ErrorKind::Unsupported, format!("no {backend} runtime: {why}")))
+        Err(Error::new(kind, format!("no {backend} runtime: {why}")))
     }
 
     /// The function that has one of these names in this vendor's library.

@@ -47,7 +47,7 @@ impl Registry {
                 continue;
             }
             let (allocation, whole) = self.device.allocation_around(range)?;
-            let exported = self.export(whole, Purpose::Graph)?;
+            let exported = self.export(whole, Purpose::Cache)?;
             if written && !exported.writable {
                 return Err(Error::invalid("peers may not write to coarse memory"));
             }

@@ -108,7 +108,8 @@ impl Registry {
         launches: Option<Launches>,
     ) -> Registration {
         let owner = owner.or_else(|| Block::holding(&range).map(|block| block as Owner));
-        match self.export(range, Purpose::Registration) {
+        let purpose = if owner.is_some() { Purpose::Registration } else { Purpose::Cache };
+        match self.export(range, purpose) {
             Ok(it) => Registration(Some(self.share(it, Audience::Everyone, owner, launches))),
             Err(why) => {
                 log::info!("a registered buffer is not used in place: {why}");
