@@ -25,8 +25,9 @@
 // Lets another thread give up joining, splitting or shrinking.
 typedef struct wccl_cancel wccl_cancel;
 
-// One rank. Its calls run in the order in which they are made, on whatever streams. After the
-// first failure every call returns that error.
+// One rank. On a GPU its calls run in the order in which they are made, on whatever streams. On
+// the CPU, calls from several threads progress together. After the first failure every call
+// returns that error.
 typedef struct wccl_comm wccl_comm;
 
 // Rings in host memory that your kernels print into, one for each warp. It serves one thread at a

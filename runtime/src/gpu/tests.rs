@@ -391,6 +391,23 @@ fn a_graph_under_hip_stays_one_chain_with_one_record() {
     });
 }
 
+/// Of the runtimes that have been run, only HIP 7.2 minds.
+#[test]
+fn the_stream_of_each_warm_up_may_be_destroyed_under_hip() {
+    Rig::hip(&["gfx1151"]).run(|| {
+        let device = Device::open(Backend::Hip, 0).unwrap();
+        let mut guests = Guests::new(&device);
+        for _ in 0..3 {
+            guests.launch(0, 1).unwrap();
+            guests.expect_one_at_a_time(1);
+            guests.streams[1] = Stream::new(&device).unwrap();
+            let graph = guests.capture(|guests| guests.launch(0, 0));
+            guests.replay(&graph, 0);
+            guests.expect_one_at_a_time(1);
+        }
+    });
+}
+
 #[test]
 fn streams_of_ranks_that_share_a_gpu_share_no_queue_under_hip() {
     Rig::hip(&["gfx1151"]).run(|| {
