@@ -3,13 +3,11 @@ use std::{collections::BTreeSet, path::Path, process::Stdio};
 
 const ONCE: &str = "-n 1 -w 0 --samples 1";
 
-/// Checks that every defined result was looked at and right, and returns the values of `field`.
+/// Checks that every result was looked at and right, and returns the values of `field`.
 fn all_right(document: &Value, field: &str) -> BTreeSet<String> {
     let results = document["results"].as_array().unwrap();
     for result in results {
-        let is_undefined = result["in_place"] == true
-            && ["alltoall", "alltoallv", "sendrecv"].iter().any(|name| result["program"] == *name);
-        assert_eq!(result["wrong"], if is_undefined { Value::Null } else { 0.into() }, "{result}");
+        assert_eq!(result["wrong"], 0, "{result}");
     }
     results.iter().map(|result| result[field].to_string()).collect()
 }

@@ -261,6 +261,8 @@ fn an_address_that_is_allocated_again_is_mapped_again() {
         let mut summer = Summer::new(join(me).0);
         let (_old_graph, address) = (summer.capture(1), summer.buffer.as_ptr());
         summer.meet();
+        // Or the mapping of the peer's buffer might take the address.
+        await_buffers(2);
         drop(summer.buffer);
         let tries = (0..16).map(|_| Buffer::zeroed(summer.comm.device(), COUNT).unwrap());
         let same = Vec::from_iter(tries).into_iter().find(|buffer| buffer.as_ptr() == address);
