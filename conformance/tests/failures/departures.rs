@@ -14,6 +14,7 @@ const MOMENT: Duration = Duration::from_millis(500);
 on_every_device!(crate::subject::obey =>
     a_death_ends_a_replay_and_the_survivors_shrink,
     leaving_fails_those_who_wait_through_others,
+    a_death_is_found_behind_a_peer_that_was_late,
     leaving_after_the_last_call_is_no_error);
 
 fn a_death_ends_a_replay_and_the_survivors_shrink(job: &Job) {
@@ -51,6 +52,19 @@ fn leaving_fails_those_who_wait_through_others(job: &Job) {
         leaver.tell(way);
         let cause = ["[Ones] Remote Some(2) rank 2 (host ", phrase, "recv(10 x u32)"];
         expect_error(&mut ranks, Instant::now(), prompt(job), &cause);
+    }
+}
+
+fn a_death_is_found_behind_a_peer_that_was_late(job: &Job) {
+    for count in [10, 5000] {
+        let mut ranks = start(job, 3);
+        let call = format!("gather {count} root 0");
+        ranks[0].tell(&call);
+        expect_stuck(&mut ranks[..1], MOMENT);
+        succeed(&mut ranks[1..2], &call);
+        ranks[2].kill();
+        let cause = ["Remote Some(2) rank 2 (host ", "died", "gather("];
+        expect_error(&mut ranks[..1], Instant::now(), prompt(job), &cause);
     }
 }
 

@@ -39,6 +39,8 @@ class Watch {
 
   const Executor& executor;
   u32 worker, spins = 0;
+  /// From `kSpinsToReport` on, the lane whose peer the report names, or `kWave`.
+  u32 reported = kWave;
 
   WCCL_DEVICE u64 mark_of(u32 index) const { return executor.marks + 4 * (FIRST_MARK + index); }
   WCCL_DEVICE u32 load_mark(u32 index) const {
@@ -84,16 +86,21 @@ public:
   WCCL_DEVICE bool spin() {
     pause();
     if (__builtin_expect(++spins % kSpinsPerLook != 0, 1)) return true;
-    if (spins > kSpinsToReport) spins = kSpinsToReport + kSpinsPerLook;
+    if (spins == 2 * kSpinsToReport) spins = kSpinsToReport;
     return !any(has_failed() || load_shared<u64>(executor.status + WCCL_STATUS(abort)) != 0);
   }
 
   /// One spin of a wait for peers, each lane's at `rank()`. False after a mismatch too.
   template <class Rank> WCCL_DEVICE bool spin(Obstacle obstacle, Signature ours, Rank rank) {
     const LaneMask wrong = ballot(obstacle.state & REPORT_MISMATCH);
-    if (__builtin_expect(wrong != 0 || spins + 1 == kSpinsToReport, 0)) {
+    if (__builtin_expect(wrong != 0 || spins + 1 >= kSpinsToReport, 0)) {
+      // A report stands while its peer holds up any of the worker's jobs. Then another is named.
+      if (spins >= kSpinsToReport && any(lane_id() == reported && obstacle.state != 0))
+        spins = kSpinsToReport + spins % kSpinsPerLook;
+      if (!wrong && (spins + 1) % kSpinsToReport != 0) return spin();
       const LaneMask stuck = wrong ? wrong : ballot(obstacle.state != 0);
-      if (stuck != 0 && lane_id() == lowest_lane(stuck)) {
+      reported = stuck != 0 ? lowest_lane(stuck) : kWave;
+      if (lane_id() == reported) {
         store_words(report() + __builtin_offsetof(Report, ours), ours);
         store_words(report() + __builtin_offsetof(Report, theirs), obstacle.theirs);
         store_shared<u64>(report() + __builtin_offsetof(Report, stamp), clock_ticks());
