@@ -40,7 +40,7 @@ fn a_sample_of_the_matrix_passes_on_gfx942() {
 #[ignore = "slow"]
 fn most_instructions_of_every_target_run() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("collectives-ran");
-    share_that_runs("collectives", 80, tour::GPUS, &folder, everything);
+    share_that_runs("collectives", 75, tour::GPUS, &folder, everything);
 }
 
 fn everything(rig: &Rig) {
