@@ -15,7 +15,7 @@ test: deps fresh lint
 	ffi-c/tests/run target/dist target/debug/wccl-rigs
 	ffi-cpp/tests/run target/dist
 	ffi-go/tests/run target/dist
-	conformance/bindings/run target/dist
+	tests/bindings/run target/dist
 
 # That, and the slow tests.
 test-full: test test-rdma
@@ -32,7 +32,7 @@ test-full: test test-rdma
 # The rdma link, against soft-RoCE in QEMU.
 test-rdma:
 	.ci/install-deps full
-	conformance/rdma/run
+	tests/rdma/run
 
 deps:
 	.ci/install-deps

@@ -1,6 +1,6 @@
 //! Variables that GPU runtimes and NCCL read once, when they start. A user's own values win.
 
-use wccl_nccl::{ONE_HOST_ENVIRONMENT, SHARED_GPU_ENVIRONMENT, streams_environment};
+use wccl_nccl_loader::{ONE_HOST_ENVIRONMENT, SHARED_GPU_ENVIRONMENT, streams_environment};
 
 /// Lets this many ranks of this process share a GPU. Call it before any runtime is loaded.
 pub fn allow_streams(ranks: usize) {

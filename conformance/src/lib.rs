@@ -1,6 +1,5 @@
-//! One matrix of cases, an independent oracle, and the rigs that run them against a library.
+//! One matrix of cases, an independent oracle, and the runner that tries them against a library.
 
-pub mod job;
 pub mod matrix;
 pub mod oracle;
 pub mod random;

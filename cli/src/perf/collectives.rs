@@ -9,7 +9,7 @@ use super::{
 use anyhow::{Result, anyhow, ensure};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use wccl::{Device, Launcher, MAX_RANKS};
-use wccl_nccl::Library;
+use wccl_nccl_loader::Library;
 
 /// Returns whether every value was right.
 pub fn run(options: &Options) -> Result<bool> {

@@ -12,7 +12,7 @@ use super::{
 use anyhow::{Context, Result};
 use std::time::Instant;
 use wccl::Buffer;
-use wccl_nccl::Library;
+use wccl_nccl_loader::Library;
 
 pub struct Sweep<'a> {
     pub options: &'a Options,

@@ -1,7 +1,7 @@
 //! `wccl perf` on two hosts, which are network namespaces.
 
 use super::*;
-use wccl_conformance::job::{Network, Process};
+use wccl_job::{Network, Process};
 
 #[test]
 fn twelve_programs_are_right_between_two_hosts() {

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
-use wccl_nccl::{ONE_HOST_ENVIRONMENT, SHARED_GPU_ENVIRONMENT, streams_environment};
+use wccl_nccl_loader::{ONE_HOST_ENVIRONMENT, SHARED_GPU_ENVIRONMENT, streams_environment};
 
 /// What starting and joining may take, beyond the time limit of the first case.
 const JOINING_TIME: Duration = Duration::from_secs(60);

@@ -5,7 +5,7 @@ use crate::suite::text;
 use clap::Parser;
 use std::path::PathBuf;
 use wccl::{Backend, Config, Launcher};
-use wccl_nccl::Library;
+use wccl_nccl_loader::Library;
 
 /// Checks a library with the NCCL ABI against a scalar oracle, and against NCCL or RCCL.
 ///

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::time::{Duration, Instant};
 use wccl::DataType;
-use wccl_nccl::Library;
+use wccl_nccl_loader::Library;
 
 /// The finished cases.
 pub struct Results {

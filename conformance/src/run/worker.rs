@@ -19,7 +19,7 @@ use std::time::Instant;
 use wccl::{Algorithm, Device};
 use wccl_core::arch::Fp8Format;
 use wccl_core::descriptor::MAX_PORTS;
-use wccl_nccl::Library;
+use wccl_nccl_loader::Library;
 
 /// How the message of a case starts when its communicator could not be made.
 pub const JOINING: &str = "joining";

@@ -5,7 +5,7 @@ use super::step::Seat;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use wccl::{DataType, Operation, Stream};
-use wccl_nccl::{Code, Comm, INVALID_ARGUMENT, Library, SYMMETRIC_WINDOW, UniqueId};
+use wccl_nccl_loader::{Code, Comm, INVALID_ARGUMENT, Library, SYMMETRIC_WINDOW, UniqueId};
 
 struct Region {
     address: *mut c_void,
@@ -87,7 +87,7 @@ impl AbiEndpoint {
                 Operation::AllToAllV => self.all_to_all_v(call, comm, stream),
                 Operation::Send => library.send(send, count, kind, root, comm, stream),
                 Operation::Recv => library.recv(recv, count, kind, root, comm, stream),
-                _ => wccl_nccl::MISSING,
+                _ => wccl_nccl_loader::MISSING,
             };
             // Clients destroy the operator at once, even inside a group.
             first_error([code, call.scalar.map_or(0, |_| library.red_op_destroy(op, comm))])

@@ -10,7 +10,7 @@ use super::{
 };
 use anyhow::Result;
 use wccl::{DataType, Slice, SliceMut, Stream};
-use wccl_nccl::Library;
+use wccl_nccl_loader::Library;
 
 pub enum Contender<'a> {
     Copy,

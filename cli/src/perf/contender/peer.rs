@@ -12,7 +12,7 @@ use std::{
     ptr::{null, null_mut},
 };
 use wccl::{Error, ErrorKind, Operation, Operator, Stream};
-use wccl_nccl::{Code, Comm, Library, MISSING, SYMMETRIC_WINDOW, UniqueId};
+use wccl_nccl_loader::{Code, Comm, Library, MISSING, SYMMETRIC_WINDOW, UniqueId};
 
 /// `ncclConfig_t` as of NCCL 2.21. Later releases fill in their defaults for the rest.
 #[repr(C)]

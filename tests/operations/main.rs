@@ -1,0 +1,150 @@
+//! What the matrix cannot ask of the Rust API: typed slices, order between calls, and long runs.
+//!
+//! Each scenario runs on the CPU, on the stand-in GPU at both wave widths, under AMD's HIP runtime
+//! and, when asked for by `--ignored real_gpu`, on a real GPU.
+
+mod allocation;
+mod bad_input;
+mod graphs;
+mod groups;
+mod order;
+mod overlap;
+mod threads;
+mod typed;
+
+use std::io::{Write, stderr};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+use wccl::{Backend, Buffer, Communicator, Config, Device, Element, Result, Stream};
+use wccl_rigs::Rig;
+
+/// One rank with a stream.
+struct Rank {
+    comm: Communicator,
+    stream: Stream,
+}
+
+impl Rank {
+    fn buffer<T: Element>(&self, values: impl IntoIterator<Item = T>) -> Buffer<T> {
+        Buffer::from_slice(self.comm.device(), &Vec::from_iter(values)).unwrap()
+    }
+
+    fn queue<'a>(&self) -> wccl::Queue<'_, 'a> {
+        self.comm.on(&self.stream)
+    }
+
+    /// What the buffer holds once the stream has drained.
+    fn read<T: Element>(&self, buffer: &Buffer<T>) -> Vec<T> {
+        self.stream.synchronize().unwrap();
+        self.comm.status().unwrap();
+        buffer.to_vec().unwrap()
+    }
+}
+
+fn ranks_with(device: &Device, size: usize, mut config: Config) -> Vec<Rank> {
+    // A deadlock then fails its test.
+    config.timeout = Some(Duration::from_secs(60));
+    let comms = Communicator::local(&vec![device.clone(); size], &config).unwrap();
+    comms.into_iter().map(|comm| Rank { comm, stream: Stream::new(device).unwrap() }).collect()
+}
+
+fn ranks(device: &Device, size: usize) -> Vec<Rank> {
+    ranks_with(device, size, Config::default())
+}
+
+/// Gives each rank a thread. They call `meet` between allocating and communicating, since an
+/// allocation can wait for a kernel that spins.
+fn in_threads(ranks: Vec<Rank>, body: impl Fn(&Rank, &dyn Fn()) -> Result<()> + Sync) {
+    let test = std::thread::current().name().map(String::from);
+    let barrier = std::sync::Barrier::new(ranks.len());
+    std::thread::scope(|scope| {
+        for rank in &ranks {
+            scope.spawn(|| {
+                let run = || body(rank, &|| _ = barrier.wait()).unwrap();
+                // The others may be waiting at the barrier. Captured output would be lost.
+                if let Err(panic) = catch_unwind(AssertUnwindSafe(run)) {
+                    let message = panic.downcast_ref::<String>();
+                    let _ = writeln!(
+                        stderr(),
+                        "{test:?} failed on rank {}: {message:?}",
+                        rank.comm.rank()
+                    );
+                    std::process::exit(1);
+                }
+            });
+        }
+    });
+}
+
+fn on_stand_in(wave: u32, scenario: fn(&Device)) {
+    Rig::cuda(&[wave]).run(|| scenario(&Device::open(Backend::Cuda, 0).unwrap()));
+}
+
+fn under_hip(scenario: fn(&Device)) {
+    Rig::hip(&["gfx942"]).run(|| scenario(&wccl_job::real_gpu()));
+}
+
+fn on_real_gpu(scenario: fn(&Device)) {
+    scenario(&wccl_job::real_gpu());
+}
+
+macro_rules! on_gpus {
+    ($($module:ident::$name:ident),* $(,)?) => {
+        mod wave32 { $(#[test] fn $name() { crate::on_stand_in(32, crate::$module::$name) })* }
+        mod wave64 { $(#[test] fn $name() { crate::on_stand_in(64, crate::$module::$name) })* }
+        mod hip { $(#[test] fn $name() { crate::under_hip(crate::$module::$name) })* }
+        mod real_gpu {
+            $(#[test] #[ignore = "needs a GPU"] fn $name() { crate::on_real_gpu(crate::$module::$name) })*
+        }
+    };
+}
+
+macro_rules! scenarios {
+    (everywhere: $($module:ident::$name:ident),*; on_gpus: $($rest:tt)*) => {
+        mod cpu { $(#[test] fn $name() { crate::$module::$name(&wccl::Device::cpu()) })* }
+        on_gpus!($($module::$name,)* $($rest)*);
+    };
+}
+
+scenarios! {
+    everywhere:
+        typed::every_operation_takes_its_count_from_the_slices,
+        groups::one_thread_drives_all_ranks,
+        groups::a_thousand_transfers_are_grouped_differently_on_each_side,
+        overlap::a_group_sends_what_its_receives_overwrite,
+        overlap::all_to_all_v_works_in_place,
+        overlap::a_range_may_be_sent_on_one_rank_and_received_on_another,
+        overlap::any_other_overlap_is_refused_unless_allowed,
+        overlap::a_send_may_be_received_after_all_to_all_v,
+        order::a_barrier_holds_everyone_for_the_last_rank,
+        order::a_root_runs_ten_thousand_broadcasts_ahead,
+        bad_input::a_bad_call_names_its_argument_and_changes_nothing;
+    on_gpus:
+        order::calls_are_asynchronous_and_in_stream_order,
+        order::calls_on_several_streams_run_as_issued,
+        order::registered_sums_are_right_however_late_a_peer_comes,
+        order::short_sums_finish_however_late_a_peer_comes,
+        order::short_calls_of_every_algorithm_survive_a_late_peer,
+        order::a_rank_frees_memory_while_its_peer_launches,
+        graphs::the_first_transfer_ever_is_captured,
+        graphs::replays_mix_with_eager_calls,
+        graphs::a_replay_after_a_failure_fills_its_outputs_with_ones,
+}
+
+#[test]
+#[ignore = "takes 8 GiB and half a minute"]
+fn counts_pass_two_to_the_32() {
+    typed::counts_pass_two_to_the_32(&Device::cpu());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn real_gpu_counts_pass_two_to_the_32() {
+    on_real_gpu(typed::counts_pass_two_to_the_32);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn real_gpu_ranks_may_start_on_new_streams_all_at_once() {
+    on_real_gpu(order::ranks_may_start_on_new_streams_all_at_once);
+}
