@@ -1,13 +1,16 @@
 //! The `wccl` command.
 
+mod devices;
 mod doctor;
 mod environment;
+mod exit;
 mod kernels;
 mod perf;
 
 use clap::Parser;
+use exit::{exit_now, fail};
 use std::process::ExitCode;
-use wccl::{Device, GpuInfo, limits};
+use wccl::limits;
 
 /// Benchmarks and checks for the wccl collective communication library.
 #[derive(Parser)]
@@ -45,31 +48,4 @@ fn main() -> ExitCode {
     } else {
         ExitCode::FAILURE
     }
-}
-
-/// Ends the process from any thread.
-fn fail(error: &anyhow::Error) -> ! {
-    eprintln!("wccl: {error:#}");
-    exit_now(1)
-}
-
-/// Skips the GPU runtimes' exit handlers, which would wait for kernels that wait for a lost rank.
-fn exit_now(status: i32) -> ! {
-    // SAFETY: always allowed. Our output is whole lines, which are not held back.
-    unsafe { libc::_exit(status) }
-}
-
-/// A device in a few words.
-fn describe(device: &Device) -> String {
-    match device.info() {
-        Some(info) => format!("{device} {}", describe_gpu(info)),
-        None => {
-            format!("cpu, {} cores", std::thread::available_parallelism().map_or(1, usize::from))
-        }
-    }
-}
-
-fn describe_gpu(info: &GpuInfo) -> String {
-    let (name, architecture, units) = (&info.name, &info.architecture, info.compute_units);
-    format!("{name} ({architecture}, wave{}, {units} compute units)", info.wave_width)
 }

@@ -71,7 +71,8 @@ fn describe_gpu(findings: &mut Findings, name: &str, gpu: &FoundGpu, node: Optio
         || node.is_some_and(|node| node.has_cores)
         || row.is_some_and(|row| row.has(Capabilities::APU));
     let kind = if is_apu { "APU" } else { "discrete" };
-    findings.fact(name, format!("{} at {}, {kind}", crate::describe_gpu(info), info.bus_id));
+    findings
+        .fact(name, format!("{} at {}, {kind}", crate::devices::describe_gpu(info), info.bus_id));
     match &gpu.kernels {
         Ok(row) if row.name == info.architecture => {
             findings.fact(name, format!("runs its own {} kernels", row.name))

@@ -5,6 +5,7 @@ mod gpus;
 mod probe;
 mod self_test;
 
+use crate::devices::describe;
 use findings::Findings;
 use serde_json::{Map, Value};
 use wccl::{Backend, Config};
@@ -32,7 +33,7 @@ pub fn run(arguments: &Arguments) -> bool {
             "Linux {} on {}, {}",
             release.trim(),
             std::env::consts::ARCH,
-            crate::describe(&wccl::Device::cpu())
+            describe(&wccl::Device::cpu())
         ),
     );
     let config = settings(&mut findings);

@@ -1,9 +1,9 @@
 //! A matrix product that runs while calls are timed, to show what they take from it.
 
 use super::{
-    median,
     pattern::{Action, Painter, Pattern},
     program::Span,
+    statistics::median,
 };
 use anyhow::{Context, Result};
 use std::{

@@ -6,6 +6,10 @@ use super::{
     report::Report,
     sweep::Sweep,
 };
+use crate::{
+    devices::{backend, describe},
+    exit::fail,
+};
 use anyhow::{Result, anyhow, ensure};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use wccl::{Device, Launcher, MAX_RANKS};
@@ -17,7 +21,7 @@ pub fn run(options: &Options) -> Result<bool> {
     let most_ranks = options.ranks.iter().copied().max().unwrap_or(2);
     ensure!(most_ranks <= MAX_RANKS, "--ranks {most_ranks} is more than {MAX_RANKS}");
     crate::environment::allow_streams(most_ranks);
-    let backend = super::backend()?;
+    let backend = backend()?;
     // With none, opening device 0 says what is missing.
     let devices = Device::count(backend)?.max(1);
     let device_of = |local_rank: usize| Device::open(backend, local_rank % devices);
@@ -41,7 +45,7 @@ pub fn run(options: &Options) -> Result<bool> {
     };
     rank_counts.iter().try_for_each(|&ranks| options.check_ranks(ranks))?;
     report.note("wccl", env!("CARGO_PKG_VERSION"));
-    report.note("device", &crate::describe(&device));
+    report.note("device", &describe(&device));
     if let Some(peer) = &peer {
         report.note("peer", &format!("{} {}", peer.path().display(), peer.version()));
     }
@@ -69,13 +73,13 @@ fn as_threads(sweep: &Sweep, devices: &[Device], report: &mut Report) -> Result<
         // The other threads would wait for this one for ever.
         sweep
             .run(&seat, report)
-            .unwrap_or_else(|error| crate::fail(&error.context(format!("rank {rank}"))));
+            .unwrap_or_else(|error| fail(&error.context(format!("rank {rank}"))));
     };
     std::thread::scope(|scope| {
         for rank in 1..devices.len() {
             let work = move || run(rank, &mut Report::new(sweep.options, sweep.sizes, false));
             if let Err(error) = wccl::limits::spawn_in(scope, "rank", work) {
-                crate::fail(&anyhow!(error).context(format!("rank {rank}")));
+                fail(&anyhow!(error).context(format!("rank {rank}")));
             }
         }
         run(0, report);

@@ -11,10 +11,10 @@ mod pattern;
 mod primitives;
 mod program;
 mod report;
+mod statistics;
 mod sweep;
 
 use anyhow::{Context, Result};
-use wccl::{Backend, Config};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, args_override_self = true)]
@@ -31,15 +31,4 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
         return primitives::run(command);
     }
     collectives::run(arguments.collectives.as_ref().context("name a program, such as all_reduce")?)
-}
-
-/// The one that `WCCL_BACKEND` names, or else that has a GPU.
-fn backend() -> wccl::Result<Backend> {
-    Config::default().resolved()?.backend.map_or_else(Backend::detect, Ok)
-}
-
-/// Of an even number of values, the upper of the two in the middle.
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

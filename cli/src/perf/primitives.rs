@@ -1,9 +1,10 @@
 //! `wccl perf cumsum` and `wccl perf sum`: one device's primitives, timed beside a copy.
 
 use super::{
-    median,
     parse::{self, List},
+    statistics::median,
 };
+use crate::devices::{backend, describe};
 use anyhow::{Context, Result};
 use std::time::Instant;
 use wccl::{
@@ -97,7 +98,7 @@ pub fn run(command: &Command) -> Result<bool> {
             ("cumsum", options, Some(Cumsum::default().exclusive(exclusive).reverse(reverse)))
         }
     };
-    let device = Device::open(super::backend()?, 0)?;
+    let device = Device::open(backend()?, 0)?;
     let bench =
         Bench { options, primitives: Primitives::new(&device)?, stream: Stream::new(&device)? };
     let print = |line: String| {
@@ -105,7 +106,7 @@ pub fn run(command: &Command) -> Result<bool> {
             println!("{line}")
         }
     };
-    print(format!("# {name} on {}", crate::describe(&device)));
+    print(format!("# {name} on {}", describe(&device)));
     print(
         "#            shape  axis        type     time (us)     copy (us)  time/copy  #wrong"
             .into(),
@@ -136,7 +137,7 @@ pub fn run(command: &Command) -> Result<bool> {
     let verdict = if all_wrong == 0 { "OK" } else { "FAILED" };
     print(format!("# Out of bounds values : {all_wrong} {verdict}"));
     if options.json {
-        let device = crate::describe(&device);
+        let device = describe(&device);
         println!(
             "{:#}",
             serde_json::json!({ "device": device, "results": results, "wrong": all_wrong })

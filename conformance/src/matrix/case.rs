@@ -139,3 +139,21 @@ impl fmt::Display for Setting {
         f.write_str(if words.is_empty() { "auto" } else { &words })
     }
 }
+
+impl Work {
+    /// Out of place and aligned, on any bits.
+    pub fn moving(operation: Operation, data_type: DataType, count: usize) -> Self {
+        let (values, in_place, misaligned) = (Values::Bits, false, false);
+        Self { operation, data_type, operator: None, count, values, in_place, misaligned }
+    }
+}
+
+/// How many times the count fits an operation's send and receive buffers.
+pub fn parts(operation: Operation, ranks: usize) -> (usize, usize) {
+    match operation {
+        Operation::AllGather | Operation::Gather => (1, ranks),
+        Operation::ReduceScatter | Operation::Scatter => (ranks, 1),
+        Operation::AllToAll | Operation::AllToAllV => (ranks, ranks),
+        _ => (1, 1),
+    }
+}

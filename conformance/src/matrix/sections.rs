@@ -3,25 +3,57 @@
 //! Each section crosses the dimensions that it is about in full, and draws the others.
 
 use super::thresholds::thresholds;
-use super::{Case, Fault, Mode, Scope, Setting, Values, Work};
+use super::{Case, Fault, Mode, RANKS, Scope, Setting, Values, Work};
 use crate::random::mix;
+use std::collections::HashSet;
 use wccl::{DataType, Operation, Operator};
 
 /// The largest buffer of a case at a threshold.
 const MOST_BYTES: usize = 48 << 20;
 
-pub(super) struct Sections<'a> {
-    pub scope: &'a Scope,
-    pub ranks: usize,
-    pub setting: Setting,
-    pub cases: &'a mut Vec<Case>,
+impl Scope {
+    /// The cases, with those that share a communicator next to each other.
+    pub fn cases(&self) -> Vec<Case> {
+        let mut cases = Vec::new();
+        for (index, setting) in self.settings().into_iter().enumerate() {
+            let is_default = setting == Setting::default();
+            for &ranks in &self.ranks {
+                if !is_default && (ranks == 1 || self.ranks == RANKS && !self.tries(index, ranks)) {
+                    continue;
+                }
+                let draws = ((index << 16 | ranks) as u64) << 32;
+                let mut sections =
+                    Sections { scope: self, ranks, setting, cases: &mut cases, draws };
+                if is_default {
+                    sections.numbers();
+                    sections.refusals();
+                } else {
+                    sections.same_bits();
+                }
+                if setting.algorithm.is_none() {
+                    sections.thresholds();
+                }
+                sections.modes();
+            }
+        }
+        let mut seen = HashSet::new();
+        cases.retain(|case| seen.insert(*case));
+        cases
+    }
+}
+
+struct Sections<'a> {
+    scope: &'a Scope,
+    ranks: usize,
+    setting: Setting,
+    cases: &'a mut Vec<Case>,
     /// Advances with every draw, whether or not the case is kept.
-    pub draws: u64,
+    draws: u64,
 }
 
 impl Sections<'_> {
     /// Every operation, type and operator, on each kind of values and in each placement.
-    pub fn numbers(&mut self) {
+    fn numbers(&mut self) {
         for work in self.combinations() {
             for count in [0, 1] {
                 let work = self.scatter(Work { count, ..work });
@@ -45,7 +77,7 @@ impl Sections<'_> {
     }
 
     /// Every operation, type and operator once, to show that a setting changes no bit.
-    pub fn same_bits(&mut self) {
+    fn same_bits(&mut self) {
         for work in self.combinations() {
             let count = self.pick(&[1, 61, 1031, 4099, 65537]);
             let work = self.scatter(Work { count, ..work });
@@ -54,7 +86,7 @@ impl Sections<'_> {
     }
 
     /// Every operation on either side of every threshold.
-    pub fn thresholds(&mut self) {
+    fn thresholds(&mut self) {
         for reach in self.scope.reaches(self.setting) {
             for bytes in thresholds(reach, self.ranks) {
                 for operation in self.scope.operations() {
@@ -75,7 +107,7 @@ impl Sections<'_> {
     }
 
     /// Every operation in every circumstance.
-    pub fn modes(&mut self) {
+    fn modes(&mut self) {
         use Mode::*;
         let repeats = if self.setting == Setting::default() { 2 } else { 1 };
         for mode in [Grouped, Streams, Graph, Split, Registered, OneRegistered, Window] {
@@ -95,7 +127,7 @@ impl Sections<'_> {
     }
 
     /// Every operation with each bad argument that it can be given.
-    pub fn refusals(&mut self) {
+    fn refusals(&mut self) {
         use {Fault::*, Operation::*};
         for operation in self.scope.operations().filter(|&operation| operation != Barrier) {
             let mut faults = vec![NullSend, NullRecv, NullComm, UnknownType, HugeCount];

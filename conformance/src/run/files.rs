@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::report::Results;
+use super::results::Results;
 use crate::suite::verdict::Verdict;
 
 pub fn json(results: &Results) -> String {

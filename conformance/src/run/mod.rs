@@ -6,6 +6,7 @@ mod options;
 mod peers;
 mod protocol;
 mod report;
+mod results;
 mod worker;
 
 use crate::matrix::Case;

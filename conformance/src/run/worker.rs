@@ -3,7 +3,6 @@
 use super::options::{Options, Setup};
 use super::protocol::{Said, join_numbers, split_numbers};
 use crate::matrix::{Case, Setting, Subject};
-use crate::suite::abi::AbiEndpoint;
 use crate::suite::bench::{Bench, arena_bytes};
 use crate::suite::contestant::Contestant;
 use crate::suite::endpoint::Endpoint;
@@ -19,7 +18,7 @@ use std::time::Instant;
 use wccl::{Algorithm, Device};
 use wccl_core::arch::Fp8Format;
 use wccl_core::descriptor::MAX_PORTS;
-use wccl_nccl_loader::Library;
+use wccl_nccl_loader::{Communicator, Library};
 
 /// How the message of a case starts when its communicator could not be made.
 pub const JOINING: &str = "joining";
@@ -42,9 +41,9 @@ pub fn work(options: &Options, setup: &Setup, only_rank: Option<usize>) -> Resul
     }
     if ranks.start == 0 {
         benches[0].device.make_current().map_err(text)?;
-        let mut ids =
-            setup.library.map_or_else(NativeEndpoint::unique_id, AbiEndpoint::unique_id)?.to_vec();
-        ids.extend(reference.map(AbiEndpoint::unique_id).transpose()?.unwrap_or([0; 128]));
+        let id_of = |library: &Library| library.unique_id().map_err(text);
+        let mut ids = setup.library.map_or_else(NativeEndpoint::unique_id, id_of)?.to_vec();
+        ids.extend(reference.map(id_of).transpose()?.unwrap_or([0; 128]));
         say(&Said::Ids(join_numbers(&ids)));
     }
     let ids: Vec<u8> = split_numbers(&read_line());
@@ -80,8 +79,9 @@ fn join(
 ) -> Result<Rank, String> {
     let (seat, subject) = (bench.seat, setup.scope.subject);
     bench.device.make_current().map_err(text)?;
+    let join = |library, id| Communicator::join(library, id, seat.rank, seat.size, None);
     let endpoint: Box<dyn Endpoint> = match setup.library {
-        Some(library) => Box::new(AbiEndpoint::join(library, id, seat)?),
+        Some(library) => Box::new(join(library, id).map_err(text)?),
         None => Box::new(NativeEndpoint::join(id, seat, &bench.device)?),
     };
     let is_wccl = subject != Subject::Foreign;
@@ -90,7 +90,7 @@ fn join(
     let library = Contestant::new(endpoint, promise, is_wccl);
     bench.meet();
     let reference = reference
-        .map(|library| AbiEndpoint::join(library, reference_id, seat))
+        .map(|library| join(library, reference_id))
         .transpose()
         .map_err(|message| format!("in the reference: {message}"))?
         .map(|endpoint| Contestant::new(Box::new(endpoint), Promise::AnyOrder, false));

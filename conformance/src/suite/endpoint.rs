@@ -2,9 +2,9 @@
 
 use super::step::{Seat, Step};
 use crate::matrix::Fault;
-use std::ffi::c_void;
 use std::ptr::null_mut;
 use wccl::{Operation, Operator, Stream};
+use wccl_nccl_loader::{self as nccl, Scalar};
 
 /// A call that a library turned down.
 #[derive(Debug)]
@@ -37,26 +37,11 @@ pub trait Endpoint {
     fn close(self: Box<Self>) -> Result<(), String>;
 }
 
-/// A rank's factor in a premultiplied sum.
-#[derive(Clone, Copy)]
-pub enum Scalar {
-    Bits(u64),
-    InMemory(*mut c_void),
-}
-
 /// The arguments of one call, in forms that can also be wrong.
 #[derive(Clone)]
 pub struct Call {
-    pub operation: Operation,
-    pub send: *mut c_void,
-    pub recv: *mut c_void,
-    pub bias: *mut c_void,
-    pub count: usize,
-    pub data_type: i32,
-    pub operator: i32,
+    pub arguments: nccl::Call,
     pub scalar: Option<Scalar>,
-    /// Or the peer.
-    pub root: i32,
     /// Of an all-to-all-v: counts and indices to send, then counts and indices to receive.
     pub parts: [Vec<usize>; 4],
     pub null_comm: bool,
@@ -80,7 +65,7 @@ impl Call {
                 0 => Scalar::Bits(step.scalar_of(rank)),
                 _ => Scalar::InMemory(at(step.scalar)),
             });
-        let mut call = Self {
+        let arguments = nccl::Call {
             operation: work.operation,
             send: unless(unused_off_root([Broadcast, Scatter]), step.send),
             recv: unless(unused_off_root([Reduce, Gather]), step.recv),
@@ -88,11 +73,9 @@ impl Call {
             count: work.count,
             data_type: work.data_type as i32,
             operator: work.operator.unwrap_or(Operator::Sum) as i32,
-            scalar,
             root: step.root() as i32,
-            parts: Default::default(),
-            null_comm: false,
         };
+        let mut call = Self { arguments, scalar, parts: Default::default(), null_comm: false };
         if work.operation == AllToAllV {
             for (out, back) in (0..size).map(|peer| (step.part(rank, peer), step.part(peer, rank)))
             {
@@ -104,8 +87,11 @@ impl Call {
             return vec![call];
         }
         let (to, from) = step.partners();
-        let receive = Self { operation: Recv, root: from as i32, ..call.clone() };
-        let mut calls = vec![Self { root: to as i32, ..call }, receive];
+        let transfer = |operation, peer| Self {
+            arguments: nccl::Call { operation, root: peer as i32, ..arguments },
+            ..call.clone()
+        };
+        let mut calls = vec![transfer(Send, to), transfer(Recv, from)];
         calls.rotate_left(step.choice(6 + rank as u64, 2));
         calls
     }
@@ -114,26 +100,28 @@ impl Call {
     pub fn spoiled(step: &Step, base: *mut u8, fault: Fault) -> (Self, &'static [&'static str]) {
         let mut calls = Self::all_of(step, base);
         let unaffected = if fault == Fault::NullRecv { Operation::Send } else { Operation::Recv };
-        calls.retain(|call| call.operation != unaffected);
+        calls.retain(|call| call.arguments.operation != unaffected);
         let mut call = calls.remove(0);
+        let arguments = &mut call.arguments;
         match fault {
-            Fault::NullSend => call.send = null_mut(),
-            Fault::NullRecv => call.recv = null_mut(),
-            Fault::NullBias => call.bias = null_mut(),
+            Fault::NullSend => arguments.send = null_mut(),
+            Fault::NullRecv => arguments.recv = null_mut(),
+            Fault::NullBias => arguments.bias = null_mut(),
             Fault::NullComm => call.null_comm = true,
-            Fault::NegativeRoot => call.root = -1,
-            Fault::LargeRoot => call.root = step.seat.size as i32,
-            Fault::UnknownType => call.data_type = 77,
-            Fault::UnknownOperator => call.operator = 77,
+            Fault::NegativeRoot => arguments.root = -1,
+            Fault::LargeRoot => arguments.root = step.seat.size as i32,
+            Fault::UnknownType => arguments.data_type = 77,
+            Fault::UnknownOperator => arguments.operator = 77,
             Fault::HugeCount => {
-                call.count = usize::MAX / 2;
+                arguments.count = usize::MAX / 2;
                 call.parts.iter_mut().step_by(2).for_each(|counts| counts.fill(usize::MAX / 2));
             }
         }
         if matches!(fault, Fault::NullComm | Fault::UnknownType | Fault::UnknownOperator) {
             // Making the operator would be refused first.
             call.scalar = None;
-            call.operator = if fault == Fault::UnknownOperator { call.operator } else { 0 };
+            arguments.operator =
+                if fault == Fault::UnknownOperator { arguments.operator } else { 0 };
         }
         let words: &[&str] = match fault {
             Fault::NullSend => &["send", "input"],

@@ -1,6 +1,6 @@
 //! What one rank does for a case: lay out buffers, make the calls, judge the memory.
 
-pub(crate) mod abi;
+mod abi;
 pub(crate) mod bench;
 pub(crate) mod contestant;
 pub(crate) mod endpoint;

@@ -1,12 +1,13 @@
 //! A communicator of wccl's Rust API.
 
-use super::endpoint::{Call, Endpoint, Refusal, Scalar};
+use super::endpoint::{Call, Endpoint, Refusal};
 use super::step::Seat;
 use super::text;
 use wccl::{
     Buffer, Communicator, Config, DataType, Device, ErrorKind, Group, Operation, Operator, Parts,
     Registration, Stream, UniqueId,
 };
+use wccl_nccl_loader::Scalar;
 
 pub struct NativeEndpoint {
     communicator: Communicator,
@@ -27,14 +28,15 @@ impl NativeEndpoint {
 
 fn translate(call: &Call) -> wccl::Call<'_> {
     const CHECKED: &str = "the matrix gives the Rust API no unknown codes";
-    let data_type = DataType::from_code(call.data_type as u32).expect(CHECKED);
+    let arguments = call.arguments;
+    let data_type = DataType::from_code(arguments.data_type as u32).expect(CHECKED);
     let [sent, from, received, to] = &call.parts;
-    let plain = wccl::Call::new(call.operation, data_type, call.count)
-        .operator(Operator::from_code(call.operator as u32).expect(CHECKED))
-        .input(call.send)
-        .output(call.recv)
-        .bias(call.bias)
-        .root(call.root as usize)
+    let plain = wccl::Call::new(arguments.operation, data_type, arguments.count)
+        .operator(Operator::from_code(arguments.operator as u32).expect(CHECKED))
+        .input(arguments.send)
+        .output(arguments.recv)
+        .bias(arguments.bias)
+        .root(arguments.root as usize)
         .parts(Parts::new(sent, from), Parts::new(received, to));
     match call.scalar {
         None => plain,

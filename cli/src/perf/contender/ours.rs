@@ -1,6 +1,6 @@
 //! The calls, through wccl's public API.
 
-use super::{Member, copy, scalar_bits};
+use super::member::{Member, copy, scalar_bits};
 use crate::perf::{
     crew::Seat,
     program::{Series, Step, Work},

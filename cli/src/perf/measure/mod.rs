@@ -4,10 +4,10 @@ use super::{
     alongside::Product,
     contender::Member,
     crew::Seat,
-    median,
     options::Options,
     pattern::{Action, Painter, Pattern},
     program::{Addresses, Case, Span, Work},
+    statistics::median,
 };
 use anyhow::Result;
 use std::time::{Duration, Instant, SystemTime};

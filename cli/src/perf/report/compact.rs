@@ -1,6 +1,6 @@
 //! A line for each series, for comparing many at a glance.
 
-use super::{Row, figure};
+use super::row::{Row, figure};
 use crate::perf::{
     contender::Contender,
     parse::{operator_name, short_size},

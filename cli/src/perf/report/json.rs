@@ -1,6 +1,6 @@
 //! Every measurement in one document, for scripts.
 
-use super::{Joining, Row};
+use super::row::{Joining, Row};
 use crate::perf::{contender::Contender, crew::Seat, parse::operator_name};
 use serde_json::{Map, Value, json};
 

@@ -2,46 +2,15 @@
 
 mod compact;
 mod json;
+mod row;
 mod table;
 
 use super::{
     contender::Contender, crew::Seat, measure::Measurement, options::Options, program::Case,
 };
+pub use row::Joining;
+use row::Row;
 use std::collections::HashMap;
-
-/// What joining cost.
-pub struct Joining {
-    pub millis: f64,
-    /// GPU memory taken for each rank.
-    pub mebibytes: Option<f64>,
-    pub links: Option<String>,
-}
-
-/// A measurement, with what it is compared to.
-#[derive(Clone, Copy)]
-struct Row {
-    case: Case,
-    own: Measurement,
-    /// The other library's best.
-    peer: Option<Measurement>,
-    copy: Option<Measurement>,
-}
-
-impl Row {
-    /// How many times longer the other library took.
-    fn speedup(&self) -> Option<f64> {
-        self.peer.filter(|_| self.case.bytes() > 0).map(|peer| peer.micros / self.own.micros)
-    }
-
-    /// GB/s.
-    fn algorithm_bandwidth(&self) -> f64 {
-        self.case.bytes() as f64 / self.own.micros / 1e3
-    }
-
-    fn bus_bandwidth(&self) -> f64 {
-        self.algorithm_bandwidth() * self.case.series.program.bus_factor(self.case.series.ranks)
-    }
-}
 
 enum Form {
     Table(table::Table),
@@ -155,15 +124,5 @@ impl Report {
             }
         }
         row
-    }
-}
-
-/// A number with the decimals that its size deserves.
-fn figure(value: Option<f64>) -> String {
-    match value {
-        None => "N/A".into(),
-        Some(value @ ..100.0) => format!("{value:.2}"),
-        Some(value @ ..10_000.0) => format!("{value:.1}"),
-        Some(value) => format!("{value:.0}"),
     }
 }

@@ -1,6 +1,6 @@
 //! The table of nccl-tests, with our comparisons in further columns.
 
-use super::{Row, figure};
+use super::row::{Row, figure};
 use crate::perf::{
     contender::Contender,
     options::Options,
