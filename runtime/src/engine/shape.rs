@@ -3,7 +3,11 @@
 use wccl_core::descriptor::{MAX_BLOCK_THREADS, MAX_WORKERS, Work};
 
 use super::Kernels;
-use crate::{Backend, Channel, Device, Error, ErrorKind, Result, config::Settings, gpu::Grid};
+use crate::{
+    Backend, Channel, Device, Result,
+    config::Settings,
+    gpu::{Grid, sharing::blocks_for_each},
+};
 
 /// The largest grid of one rank.
 #[derive(Clone, Copy, Debug)]
@@ -56,20 +60,7 @@ impl Limits {
         // Who limits the blocks wants the most from each.
         let threads =
             threads.or(settings.blocks.map(|_| MAX_BLOCK_THREADS)).unwrap_or(tuning.threads);
-        let resident = kernels.resident_blocks(threads)?;
-        if resident < sharers {
-            let message = format_args!(
-                "{sharers} ranks share {device}, which runs only {resident} of their blocks at a \
-                 time: use fewer ranks on it, or a lower WCCL_THREADS"
-            );
-            return Err(Error::new(ErrorKind::InvalidUsage, message));
-        }
-        // Half is left for a second communicator.
-        let mut room = resident / sharers / 2;
-        if sharers > 1 {
-            // A rank's own kernels may need a whole unit before it can join those that wait.
-            room = room.min((device.info().expect("a GPU").compute_units - 1) / sharers);
-        }
+        let room = blocks_for_each(device, kernels.resident_blocks(threads)?, sharers)?;
         Ok(Self {
             wave,
             blocks: settings.blocks.unwrap_or(tuning.blocks).min(room).max(1),

@@ -5,14 +5,14 @@ use super::{
     kernel::Modules,
     loans::Loans,
     release::Releases,
-    turnstile::Turnstile,
+    sharing::Sharing,
 };
 use crate::{Backend, Error, ErrorKind, Result, sync::lock};
 use std::{
     ffi::{c_char, c_int},
     fmt::Display,
     marker::PhantomData,
-    sync::{Mutex, atomic::AtomicUsize},
+    sync::Mutex,
 };
 use wccl_core::arch::{Architecture, Vendor};
 
@@ -115,11 +115,7 @@ pub(super) struct Gpu {
     pub loans: Loans,
     /// Carries our own copies and fills, so that they never wait for a stream of the caller's.
     pub service: RawStream,
-    /// How many streams have been seen to run kernels at once.
-    pub side_by_side: AtomicUsize,
-    /// How many streams from `Stream::new` take their hardware queues from the runtime's pool.
-    pub pooled_streams: AtomicUsize,
-    pub turnstile: Turnstile,
+    pub sharing: Sharing,
 }
 
 impl Gpu {
@@ -135,8 +131,7 @@ impl Gpu {
         let architecture = info.row()?;
         let mut context = Context::default();
         driver.check(driver.vendor.context(handle, &mut context), "open the device")?;
-        let (modules, releases, loans, service) = Default::default();
-        let (side_by_side, pooled_streams, turnstile) = Default::default();
+        let (modules, releases, loans, service, sharing) = Default::default();
         let mut gpu = Self {
             driver,
             index,
@@ -148,9 +143,7 @@ impl Gpu {
             releases,
             loans,
             service,
-            side_by_side,
-            pooled_streams,
-            turnstile,
+            sharing,
         };
         // HIP has separate hardware queues for each priority, so no spinning kernel blocks it.
         gpu.service = gpu.create_stream(HIGH_PRIORITY)?;

@@ -48,7 +48,7 @@ impl Graph {
     pub unsafe fn replay(&self, stream: &Stream) -> Result<()> {
         stream.check_device("the graph", &self.device)?;
         let gpu = self.device.require_gpu()?;
-        let _pass = stream.is_first_launch().then(|| gpu.turnstile.pass());
+        let _pass = stream.is_first_launch().then(|| gpu.sharing.turnstile.pass());
         let _launching = gpu.launching();
         // SAFETY: the caller's promise.
         call(gpu, "launch a graph", || unsafe {

@@ -110,7 +110,7 @@ impl Kernel {
     /// stays valid until it has run.
     pub unsafe fn launch<A>(&self, stream: &Stream, grid: Grid, argument: &A) -> Result<()> {
         stream.check_device("the kernel", &Device { gpu: Some(self.gpu) })?;
-        let (_entered, _pass) = (self.gpu.enter()?, self.gpu.turnstile.pass());
+        let (_entered, _pass) = (self.gpu.enter()?, self.gpu.sharing.turnstile.pass());
         // SAFETY: the caller's promise, and the device is current.
         unsafe { self.launch_here(stream.raw, grid, argument, [None; 2]) }
     }

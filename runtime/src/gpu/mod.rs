@@ -16,7 +16,7 @@ mod loans;
 mod memory;
 mod order;
 mod release;
-mod sharing;
+pub(crate) mod sharing;
 mod slice;
 mod stage;
 mod stream;
@@ -25,7 +25,6 @@ mod tail;
 #[cfg(test)]
 mod tests;
 mod topology;
-mod turnstile;
 
 pub use buffer::Buffer;
 pub(crate) use capture::Capture;

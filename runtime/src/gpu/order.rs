@@ -9,18 +9,12 @@ use super::{
     Capture, Device, Grid, Kernel, Launches, Stream,
     context::{Entered, Gpu},
     driver::abi::*,
+    sharing::{LastTurn, Pass},
     stage::Stage,
     tail::Tails,
-    turnstile::Pass,
 };
 use crate::Result;
-use std::{
-    mem::take,
-    time::{Duration, Instant},
-};
-
-/// A stream that has launched this lately is taken to have its hardware queue still.
-const LATELY: Duration = Duration::from_micros(100);
+use std::mem::take;
 
 /// The order of one communicator's launches.
 pub(crate) struct Order {
@@ -28,8 +22,7 @@ pub(crate) struct Order {
     launches: Launches,
     tails: Tails,
     stage: Stage,
-    /// Where and when the last eager turn ended, if the turnstile is on.
-    last_turn: Option<(RawStream, Instant)>,
+    last_turn: LastTurn,
     /// Whether there has been an eager launch since a capture last began.
     has_warmed_up: bool,
 }
@@ -39,7 +32,14 @@ impl Order {
         let (gpu, stage) = (device.require_gpu()?, Stage::new(device)?);
         let (launches, tails) = (Launches::new(gpu)?, Tails::new(device)?);
         gpu.watch_launches(&launches);
-        Ok(Self { gpu, launches, tails, stage, last_turn: None, has_warmed_up: false })
+        Ok(Self {
+            gpu,
+            launches,
+            tails,
+            stage,
+            last_turn: LastTurn::default(),
+            has_warmed_up: false,
+        })
     }
 
     /// Takes the next turn on `stream`, to stage descriptors and launch.
@@ -47,7 +47,11 @@ impl Order {
         stream.check_device("the communicator", &Device { gpu: Some(self.gpu) })?;
         let entered = self.gpu.enter()?;
         let capture = Capture::on(self.gpu, stream.raw)?;
-        let pass = if capture.is_none() { self.pass_for(stream) } else { None };
+        let turnstile = &self.gpu.sharing.turnstile;
+        let pass = match capture {
+            None => self.last_turn.pass(turnstile, stream.raw, stream.is_first_launch()),
+            Some(_) => None,
+        };
         let mut turn = Turn {
             order: self,
             stream,
@@ -59,13 +63,6 @@ impl Order {
         };
         turn.wait_for_earlier_launches()?;
         Ok(turn)
-    }
-
-    /// Calls in a quick row skip the turnstile, or ranks would queue there for each.
-    fn pass_for(&self, stream: &Stream) -> Option<Pass<'static>> {
-        let follows = |(last, then): (_, Instant)| last == stream.raw && then.elapsed() < LATELY;
-        let skips = !stream.is_first_launch() && self.last_turn.is_some_and(follows);
-        if skips { None } else { self.gpu.turnstile.pass() }
     }
 
     /// A handle with which any thread can wait for the launches, without holding this `Order`.
@@ -158,8 +155,8 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         self.begun.into_iter().for_each(|begun| self.order.stage.cancel(begun));
-        if self.capture.is_none() && self.order.gpu.turnstile.is_on() {
-            self.order.last_turn = Some((self.stream.raw, Instant::now()));
+        if self.capture.is_none() {
+            self.order.last_turn.end(&self.order.gpu.sharing.turnstile, self.stream.raw);
         }
     }
 }

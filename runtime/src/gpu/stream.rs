@@ -7,14 +7,11 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-/// HIP's pool has four hardware queues, and the null stream takes one.
-const FREE_QUEUES: usize = 3;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Origin {
     Borrowed,
     Ours,
-    /// Ours, and one of the GPU's `pooled_streams`.
+    /// Ours, and with a place in the pool of hardware queues.
     Counted,
 }
 
@@ -36,16 +33,10 @@ impl Stream {
     /// the null stream.
     pub fn new(device: &Device) -> Result<Self> {
         let Some(gpu) = device.gpu else { return Ok(Self::null(device)) };
-        let (sharers, own_queue) = (gpu.side_by_side.load(Relaxed), gpu.driver.vendor.own_queue());
-        let room =
-            if sharers > 1 && own_queue.is_some() { sharers.min(FREE_QUEUES) } else { usize::MAX };
-        let count = |others| (others < room).then_some(others + 1);
-        let is_pooled = gpu.pooled_streams.fetch_update(Relaxed, Relaxed, count).is_ok();
-        if let Some(create) = own_queue.filter(|_| !is_pooled) {
-            return Self::apart(device, create);
+        if let Some(raw) = gpu.stream_apart()? {
+            return Ok(Self::ours(device, raw));
         }
-        let stream = Self::pooled(device, 0);
-        let mut stream = stream.inspect_err(|_| _ = gpu.pooled_streams.fetch_sub(1, Relaxed))?;
+        let mut stream = Self::pooled(device, 0).inspect_err(|_| gpu.leave_pool())?;
         stream.origin = Origin::Counted;
         Ok(stream)
     }
@@ -59,18 +50,11 @@ impl Stream {
     /// A stream like those that the program makes.
     pub(super) fn pooled(device: &Device, priority: i32) -> Result<Self> {
         let Some(gpu) = device.gpu else { return Ok(Self::null(device)) };
-        let raw = gpu.create_stream(priority)?;
-        Ok(Self { raw, device: device.clone(), origin: Origin::Ours, is_new: true.into() })
+        Ok(Self::ours(device, gpu.create_stream(priority)?))
     }
 
-    fn apart(device: &Device, create: CreateWithMask) -> Result<Self> {
-        let (gpu, mut raw) = (device.require_gpu()?, RawStream::default());
-        let every_unit = vec![u32::MAX; gpu.info.compute_units.div_ceil(32) as usize];
-        // SAFETY: the pointers are to locals, and the length is that of the mask.
-        gpu.call("create a stream with a hardware queue of its own", |_| unsafe {
-            create(&mut raw, every_unit.len() as u32, every_unit.as_ptr())
-        })?;
-        Ok(Self { raw, device: device.clone(), origin: Origin::Ours, is_new: true.into() })
+    fn ours(device: &Device, raw: RawStream) -> Self {
+        Self { raw, device: device.clone(), origin: Origin::Ours, is_new: true.into() }
     }
 
     /// The device's null stream. Ranks that share a GPU need a stream each instead.
@@ -168,7 +152,9 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         if let Some(gpu) = self.device.gpu.filter(|_| self.origin != Origin::Borrowed) {
-            gpu.pooled_streams.fetch_sub((self.origin == Origin::Counted).into(), Relaxed);
+            if self.origin == Origin::Counted {
+                gpu.leave_pool();
+            }
             // SAFETY: we created it. The runtime lets its queued work finish.
             let _ = gpu.call("destroy a stream", |driver| unsafe {
                 (driver.api.destroy_stream)(self.raw)

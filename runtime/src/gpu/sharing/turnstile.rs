@@ -13,27 +13,29 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::sync::lock;
+use crate::{gpu::driver::abi::RawStream, sync::lock};
 
 /// A launch on a full stream blocks, and may be waiting for a thread that wants to pass.
 const PATIENCE: Duration = Duration::from_millis(50);
+/// A stream that has launched this lately is taken to have its hardware queue still.
+const LATELY: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
-pub(super) struct Turnstile {
+pub struct Turnstile {
     is_on: AtomicBool,
     /// When the pass that is out was given.
     taken: Mutex<Option<Instant>>,
 }
 
 /// Keeps other threads out until it is dropped, or has been held too long.
-pub(super) struct Pass<'a>(&'a Turnstile, Instant);
+pub struct Pass<'a>(&'a Turnstile, Instant);
 
 impl Turnstile {
-    pub fn switch_on(&self) {
+    pub(super) fn switch_on(&self) {
         self.is_on.store(true, Relaxed);
     }
 
-    pub fn is_on(&self) -> bool {
+    fn is_on(&self) -> bool {
         self.is_on.load(Relaxed)
     }
 
@@ -54,6 +56,24 @@ impl Turnstile {
 impl Drop for Pass<'_> {
     fn drop(&mut self) {
         lock(&self.0.taken).take_if(|then| *then == self.1);
+    }
+}
+
+/// Where and when a communicator's last eager turn ended, if the turnstile is on.
+#[derive(Default)]
+pub struct LastTurn(Option<(RawStream, Instant)>);
+
+impl LastTurn {
+    /// Calls in a quick row skip the turnstile, or ranks would queue there for each.
+    pub fn pass<'a>(&self, at: &'a Turnstile, stream: RawStream, is_new: bool) -> Option<Pass<'a>> {
+        let follows = |(last, then): (_, Instant)| last == stream && then.elapsed() < LATELY;
+        if !is_new && self.0.is_some_and(follows) { None } else { at.pass() }
+    }
+
+    pub fn end(&mut self, at: &Turnstile, stream: RawStream) {
+        if at.is_on() {
+            self.0 = Some((stream, Instant::now()));
+        }
     }
 }
 

@@ -3,8 +3,11 @@
 //! Streams are spread over a few hardware queues. Two kernels that wait for each other in one
 //! queue never end, so this is tried first with kernels that the host can call off.
 
-use super::{Device, Grid, Kernel, Memory, MemoryKind, Stream};
-use crate::{Backend, Error, ErrorKind, Result, sync::lock};
+use crate::{
+    Backend, Device, Error, ErrorKind, Result, Stream,
+    gpu::{Grid, Kernel, Memory, MemoryKind},
+    sync::lock,
+};
 use std::{
     sync::{
         Mutex,
@@ -19,7 +22,7 @@ const CUDA_QUEUES: usize = 32;
 
 /// The argument of `wccl_attend`.
 #[repr(C)]
-pub(super) struct Attendance {
+pub struct Attendance {
     pub arrived: u64,
     pub dismissed: u64,
 }
@@ -32,14 +35,14 @@ impl Device {
         let Some(gpu) = self.gpu.filter(|_| ranks > 1) else { return Ok(()) };
         static PROVING: Mutex<()> = Mutex::new(());
         let _proving = lock(&PROVING);
-        let mut proven = gpu.side_by_side.load(Ordering::Relaxed);
+        let mut proven = gpu.sharing.side_by_side.load(Ordering::Relaxed);
         if proven == 0 && self.backend() == Backend::Cuda {
-            gpu.turnstile.switch_on();
+            gpu.sharing.turnstile.switch_on();
             self.open_queues()?;
         }
         if proven < ranks {
             proven = proven.max(self.count_side_by_side(ranks)?);
-            gpu.side_by_side.store(proven, Ordering::Relaxed);
+            gpu.sharing.side_by_side.store(proven, Ordering::Relaxed);
         }
         if proven >= ranks {
             return Ok(());
