@@ -8,6 +8,7 @@ mod closable;
 mod communicator;
 mod device;
 mod failure;
+mod graph;
 mod kinds;
 mod memory;
 mod stream;

@@ -1,6 +1,11 @@
 //! The one error type.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, io, sync::Arc};
+
+use rustix::{
+    io::Errno,
+    process::{Resource, getrlimit},
+};
 
 /// The result of every call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -89,3 +94,20 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// A failure of the operating system. If a resource ran out, the message names it.
+pub(crate) fn system_error(what: impl fmt::Display, error: impl Into<io::Error>) -> Error {
+    let error = error.into();
+    let hint = match Errno::from_io_error(&error) {
+        Some(Errno::MFILE) => {
+            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+            format!("; out of file descriptors: raise `ulimit -n` from {limit}")
+        }
+        Some(Errno::NFILE) => "; the system is out of file descriptors (fs.file-max)".into(),
+        Some(Errno::NOMEM | Errno::NOBUFS) => "; out of memory (see also `ulimit -v`)".into(),
+        Some(Errno::AGAIN) => "; out of threads or memory (`ulimit -u`, `ulimit -v`)".into(),
+        None if error.kind() == io::ErrorKind::OutOfMemory => "; out of memory".into(),
+        _ => String::new(),
+    };
+    Error::new(ErrorKind::System, format_args!("{what}: {error}{hint}"))
+}

@@ -3,7 +3,7 @@
 use std::{marker::PhantomData, mem, sync::MutexGuard};
 
 use crate::{
-    Call, Communicator, Error, Queue, Result, Stream,
+    Call, Communicator, Error, Result, Stream,
     engine::{Agenda, DETOUR_TURN, Engine, GpuEngine, Landings, Run, Waiting, closed},
     sync::lock,
 };
@@ -52,19 +52,10 @@ impl<'a> Group<'a> {
         Self::default()
     }
 
-    /// Where the next call goes. Its buffers stay borrowed as long as the group.
-    pub fn on<'q>(
-        &'q mut self,
-        communicator: &'q Communicator,
-        stream: &'a Stream,
-    ) -> Queue<'q, 'a> {
-        Queue { communicator, stream, group: Some(self) }
-    }
-
     /// Checks a call and adds it. On an error the group is as before.
     ///
     /// # Safety
-    /// As for [`Queue::call`], and the stream's handle stays valid until [`Self::run`] returns.
+    /// As for [`Queue::call`](crate::Queue::call), and the stream's handle stays valid until [`Self::run`] returns.
     pub unsafe fn add(
         &mut self,
         communicator: &Communicator,

@@ -8,6 +8,7 @@ mod cpu;
 mod device_log;
 mod engine;
 mod error;
+mod freeing;
 #[doc(hidden)]
 pub mod gpu;
 mod group;
@@ -19,18 +20,17 @@ mod primitives;
 mod queue;
 mod sync;
 mod threads;
+mod values;
 mod watchdog;
 
 #[doc(hidden)]
 pub use bootstrap::describe_interfaces;
 pub use bootstrap::{Launcher, MAX_RANKS, UniqueId};
 pub use call::{Call, Parts};
-#[doc(hidden)]
-pub use call::{Request, Span};
 pub use communicator::Communicator;
 #[doc(hidden)]
 pub use config::nccl_comm_blocking;
-pub use config::{Algorithm, Backend, Cancel, Channel, Config, LogLevel, Transport};
+pub use config::{Cancel, Config};
 pub use device_log::{DeviceLog, Entry, Record};
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::{Buffer, Device, GpuInfo, Graph, Slice, SliceMut, Stream};
@@ -42,6 +42,9 @@ pub use link::describe_rdma;
 pub use log::log_line;
 pub use primitives::{Cumsum, Primitives, Shape};
 pub use queue::{Buffers, Queue, Reduction};
+#[doc(hidden)]
+pub use queue::{Request, Span};
+pub use values::{Algorithm, Backend, Channel, LogLevel, Transport};
 #[doc(hidden)]
 pub use wccl_core::operations::Role;
 pub use wccl_core::primitives::Axis;

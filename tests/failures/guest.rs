@@ -12,17 +12,6 @@ use wccl_job::Job;
 
 use crate::subject::{PROMPT, expect_error, obey, start, succeed};
 
-/// Leaves a child that keeps whatever it inherits until the test closes its stdin.
-pub fn fork_and_linger() {
-    // SAFETY: the child calls only async-signal-safe functions.
-    unsafe {
-        if libc::fork() == 0 {
-            libc::poll(&mut libc::pollfd { fd: 0, events: 0, revents: 0 }, 1, 60_000);
-            libc::_exit(0);
-        }
-    }
-}
-
 #[test]
 fn a_forked_child_does_not_hide_its_parents_death() {
     let job = Job::new(obey);

@@ -58,7 +58,7 @@ fn serve(me: &Rank, joined: Result<Communicator>) {
                 Ok(())
             }
             "fork" => {
-                crate::guest::fork_and_linger();
+                fork_and_linger();
                 Ok(())
             }
             "shrink" => communicator
@@ -160,4 +160,15 @@ pub fn expect_error(ranks: &mut [Process], cause: Instant, limit: Duration, part
 pub fn expect_stuck(ranks: &mut [Process], time: Duration) {
     std::thread::sleep(time);
     ranks.iter_mut().for_each(|rank| assert_eq!(rank.next_line(Duration::ZERO), None));
+}
+
+/// Leaves a child that keeps whatever it inherits until the test closes its stdin.
+fn fork_and_linger() {
+    // SAFETY: the child calls only async-signal-safe functions.
+    unsafe {
+        if libc::fork() == 0 {
+            libc::poll(&mut libc::pollfd { fd: 0, events: 0, revents: 0 }, 1, 60_000);
+            libc::_exit(0);
+        }
+    }
 }

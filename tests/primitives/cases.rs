@@ -4,7 +4,7 @@ use wccl::{Axis, Buffer, Cumsum, DataType, Device, Element, Operator, Primitives
 use wccl_core::number::Accumulator;
 use wccl_core::with_element;
 
-use super::Random;
+use super::random::Random;
 
 const OPERATORS: [Operator; 4] = [Operator::Sum, Operator::Prod, Operator::Min, Operator::Max];
 

@@ -4,7 +4,7 @@ use wccl_core::number::{Max, Prod, Sum};
 use wccl_core::primitives::{Axis, BlockReduce, BlockScan, Direction, Tile, Wave};
 use wccl_rigs::{Rig, launch};
 
-use super::Random;
+use super::random::Random;
 
 pub const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/primitives/headers.hip");
 

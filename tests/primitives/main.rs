@@ -5,31 +5,11 @@ mod compile;
 mod headers;
 mod machine_code;
 mod promises;
+mod random;
 
 use wccl::{Backend, Device};
-use wccl_conformance::random::mix;
 use wccl_job::real_gpu;
 use wccl_rigs::Rig;
-
-struct Random {
-    seed: u64,
-    drawn: u64,
-}
-
-impl Random {
-    fn new(seed: u64) -> Self {
-        Self { seed, drawn: 0 }
-    }
-
-    fn word(&mut self) -> u64 {
-        self.drawn += 1;
-        mix(self.seed, self.drawn)
-    }
-
-    fn below(&mut self, bound: u64) -> u64 {
-        self.word() % bound
-    }
-}
 
 fn on_rig(wave: u32, body: impl FnOnce(&Device)) {
     Rig::cuda(&[wave]).run(|| body(&Device::open(Backend::Cuda, 0).unwrap()));

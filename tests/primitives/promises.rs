@@ -9,7 +9,7 @@ use wccl::{
     Axis, Buffer, Cumsum, DataType, Device, ErrorKind, Graph, Operator, Primitives, Shape, Stream,
 };
 
-use super::Random;
+use super::random::Random;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 

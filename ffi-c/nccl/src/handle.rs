@@ -8,10 +8,10 @@ use std::{
     },
 };
 
-use wccl::{Communicator, Config, Error, Result};
+use wccl::{Communicator, Config, Error, Registration, Result};
 use wccl_boundary::{Operators, Owners, argument::null, lock};
 
-use crate::{abi::VERSION, memory::Registered, result::misuse};
+use crate::{abi::VERSION, result::misuse};
 
 /// Slots are never freed, so a watchdog that polls while another thread aborts gets an error and
 /// not a crash. A slot rests this many destructions before it is used again.
@@ -62,6 +62,12 @@ impl Handle {
 #[cold]
 fn destroyed() -> Error {
     Error::invalid("comm was destroyed or aborted")
+}
+
+/// What the handle of a registered buffer, or a window, stands for.
+pub(crate) struct Registered {
+    pub(crate) address: usize,
+    pub(crate) _registration: Registration,
 }
 
 /// A communicator with the state that only NCCL's interface has.

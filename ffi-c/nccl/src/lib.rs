@@ -14,6 +14,7 @@ mod handle;
 mod lacking;
 mod lifecycle;
 mod memory;
+mod messages;
 mod operators;
 mod query;
 mod result;

@@ -2,18 +2,16 @@
 
 use std::ffi::c_int;
 
-use wccl::{Buffer, Config, Device, Registration, Result};
+use wccl::{Buffer, Config, Device, Result};
 use wccl_boundary::{Owners, argument::output};
 
-use crate::{abi::Out, export::export, handle::Handle};
+use crate::{
+    abi::Out,
+    export::export,
+    handle::{Handle, Registered},
+};
 
 static ALLOCATIONS: Owners<Buffer<u8>> = Owners::new();
-
-/// What the handle of a registered buffer, or a window, stands for.
-pub(crate) struct Registered {
-    address: usize,
-    _registration: Registration,
-}
 
 export! {
     fn ncclMemAlloc(ptr: *mut Out, size: usize) {

@@ -1,14 +1,9 @@
-//! Result codes and their messages.
+//! From errors to result codes.
 
-use std::{
-    ffi::{CStr, c_char, c_int},
-    sync::Mutex,
-};
+use std::{ffi::c_int, sync::Mutex};
 
 use wccl::{Error, ErrorKind, LogLevel, Result};
-use wccl_boundary::{guard, last_error, lend_text, lock, remember};
-
-use crate::{export_twice, handle::Handle};
+use wccl_boundary::{guard, lock, remember};
 
 /// `ncclResult_t`.
 pub type Code = c_int;
@@ -16,21 +11,8 @@ pub type Code = c_int;
 pub(crate) const SUCCESS: Code = 0;
 pub(crate) const IN_PROGRESS: Code = 7;
 
-/// What each code means, in the order of the codes.
-const MEANINGS: [&CStr; 9] = [
-    c"no error",
-    c"the GPU runtime failed (ncclGetLastError has the details)",
-    c"a system call failed (ncclGetLastError has the details)",
-    c"internal error in wccl (ncclGetLastError has the details)",
-    c"invalid argument (ncclGetLastError has the details)",
-    c"invalid usage (ncclGetLastError has the details)",
-    c"another rank failed or cannot be reached (ncclGetLastError has the details)",
-    c"the operation is in progress",
-    c"timed out (ncclGetLastError has the details)",
-];
-
 /// NCCL's last error belongs to the process. This serves threads that have none of their own.
-static LAST_IN_PROCESS: Mutex<Option<Error>> = Mutex::new(None);
+pub(crate) static LAST_IN_PROCESS: Mutex<Option<Error>> = Mutex::new(None);
 
 /// What a body may succeed with.
 pub(crate) trait Success {
@@ -84,16 +66,4 @@ pub(crate) fn report(error: &Error) -> Code {
 
 pub(crate) fn misuse(message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::InvalidUsage, message)
-}
-
-export_twice! {
-    fn ncclGetErrorString(result: Code) -> *const c_char {
-        MEANINGS.get(result as usize).unwrap_or(&c"unknown result code").as_ptr()
-    }
-}
-
-export_twice! {
-    fn ncclGetLastError(_comm: Handle) -> *const c_char {
-        lend_text(last_error().or_else(|| lock(&LAST_IN_PROCESS).clone()))
-    }
 }

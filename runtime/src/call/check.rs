@@ -36,7 +36,7 @@ impl Call<'_> {
 
     /// How many elements of one buffer the call touches on this rank.
     #[inline(always)]
-    pub(super) fn extent(&self, role: Role, rank: usize, size: usize) -> Result<usize> {
+    pub(crate) fn extent(&self, role: Role, rank: usize, size: usize) -> Result<usize> {
         match self.operation.row().length(role) {
             Length::Listed => self.listed_extent(role, size),
             length => {

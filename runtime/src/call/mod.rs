@@ -3,11 +3,8 @@
 //! [`Queue`]: crate::Queue
 
 mod check;
-mod request;
 
 use std::ffi::c_void;
-
-pub use request::{Request, Span};
 
 use crate::{DataType, Operation, Operator, Role};
 
@@ -41,7 +38,7 @@ pub struct Call<'a> {
     pub(crate) count: usize,
     /// The root, or the peer.
     pub(crate) rank: usize,
-    addresses: [u64; Role::ALL.len()],
+    pub(crate) addresses: [u64; Role::ALL.len()],
     scalar: Option<Scalar>,
     pub(crate) sent: Parts<'a>,
     pub(crate) received: Parts<'a>,

@@ -16,7 +16,7 @@ use status::StatusMemory;
 use wccl_core::{status::StatusView, tuning::Agreement};
 
 use crate::{
-    Call, Device, Error, ErrorKind, Queue, Result, Stream, Transport,
+    Call, Device, Error, ErrorKind, Result, Stream, Transport,
     bootstrap::{Health, Mesh},
     engine::{Agenda, Engine, GpuEngine, closed},
     gpu::Launches,
@@ -74,11 +74,6 @@ impl Communicator {
     pub fn transport(&self, peer: usize) -> Option<Transport> {
         let is_peer = peer < self.size() && peer != self.rank();
         self.connected(|links| Ok(is_peer.then(|| links.fabric.transport(peer)))).ok()??
-    }
-
-    /// Where the next call goes.
-    pub fn on<'q, 'a>(&'q self, stream: &'q Stream) -> Queue<'q, 'a> {
-        Queue { communicator: self, stream, group: None }
     }
 
     /// The first failure, if there has been one. Does not wait for calls under way.
@@ -143,7 +138,7 @@ impl Communicator {
     }
 
     /// # Safety
-    /// As for [`Queue::call`].
+    /// As for [`Queue::call`](crate::Queue::call).
     pub(crate) unsafe fn call(&self, stream: &Stream, call: &Call) -> Result<()> {
         self.admit(stream)?;
         let describe = |agenda: &mut Agenda| {

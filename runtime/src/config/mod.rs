@@ -1,7 +1,6 @@
 //! What a user can set, in code or as text.
 
 mod cancel;
-mod choices;
 mod file;
 mod filter;
 mod foreign;
@@ -9,17 +8,15 @@ mod settings;
 mod sources;
 #[cfg(test)]
 mod tests;
-mod text;
 
 use std::{fmt, time::Duration};
 
 pub use cancel::Cancel;
 pub(crate) use cancel::Watch;
-pub use choices::{Algorithm, Backend, Channel, LogLevel, Transport};
 pub use settings::nccl_comm_blocking;
 pub(crate) use settings::{Family, Settings};
 
-use crate::{Error, Result};
+use crate::{Algorithm, Backend, Channel, Error, LogLevel, Result, Transport, values::text};
 
 /// The settings of one communicator. A field left unset comes from the environment, or else is
 /// chosen by wccl.
@@ -80,11 +77,6 @@ impl Config {
             Some(outcome) => outcome.map_err(|expected| text::refusal(name, value, &expected)),
             None => Err(Error::invalid(format_args!("unknown setting `{name}`: expected {NAMES}"))),
         }
-    }
-
-    /// This config with its unset fields filled from the environment and the configuration files.
-    pub fn resolved(&self) -> Result<Self> {
-        Ok(Self::clone(&*Settings::resolve(self)?))
     }
 
     /// `None` if there is no such field. The error says what was expected.

@@ -92,6 +92,13 @@ impl DerefMut for Settings {
     }
 }
 
+impl Config {
+    /// This config with its unset fields filled from the environment and the configuration files.
+    pub fn resolved(&self) -> Result<Self> {
+        Ok(Self::clone(&*Settings::resolve(self)?))
+    }
+}
+
 impl Settings {
     /// Reads the environment and the files anew, and applies the log settings to the process.
     pub fn resolve(config: &Config) -> Result<Self> {

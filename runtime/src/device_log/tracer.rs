@@ -8,10 +8,10 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::{DeviceLog, Entry, Record};
-use crate::bootstrap::{spawn, system_error};
+use crate::bootstrap::spawn;
 use crate::config::Settings;
 use crate::limits::growing_files;
-use crate::{Device, LogLevel, Result, log};
+use crate::{Device, LogLevel, Result, error::system_error, log};
 
 /// 409 events, which is more than a warp writes between two reads.
 const RING_BYTES: usize = 16 << 10;

@@ -1,7 +1,6 @@
 //! A thread for what must happen without a call from the program. It runs only while it has work.
 
-use super::without_freeing;
-use crate::{sync::lock, threads};
+use crate::{freeing::without_freeing, sync::lock, threads};
 use std::{
     sync::{Mutex, Once},
     thread,

@@ -1,10 +1,9 @@
 //! One opened GPU: what is known about it, and making it current for the length of a call.
 
 use super::{
+    backlog::Backlog,
     driver::{Context, Driver, abi::*, text_of},
-    kernel::Modules,
     loans::Loans,
-    release::Releases,
     sharing::Sharing,
 };
 use crate::{Backend, Error, ErrorKind, Result, sync::lock};
@@ -110,8 +109,8 @@ pub(super) struct Gpu {
     pub context: Context,
     pub info: GpuInfo,
     pub architecture: &'static Architecture,
-    pub modules: Modules,
-    pub releases: Releases,
+    pub modules: Mutex<Vec<(&'static str, RawModule)>>,
+    pub backlog: Backlog,
     pub loans: Loans,
     /// Carries our own copies and fills, so that they never wait for a stream of the caller's.
     pub service: RawStream,
@@ -131,7 +130,7 @@ impl Gpu {
         let architecture = info.row()?;
         let mut context = Context::default();
         driver.check(driver.vendor.context(handle, &mut context), "open the device")?;
-        let (modules, releases, loans, service, sharing) = Default::default();
+        let (modules, backlog, loans, service, sharing) = Default::default();
         let mut gpu = Self {
             driver,
             index,
@@ -140,7 +139,7 @@ impl Gpu {
             info,
             architecture,
             modules,
-            releases,
+            backlog,
             loans,
             service,
             sharing,

@@ -3,6 +3,7 @@
 use super::{
     context::{Gpu, GpuInfo},
     driver::{Driver, Library, abi::*},
+    loans::Loans,
 };
 use crate::{Backend, Error, ErrorKind, Result};
 use std::{fmt, sync::OnceLock};
@@ -159,6 +160,10 @@ impl Device {
                 code => code,
             }
         })
+    }
+
+    pub(crate) fn loans(&self) -> Result<&'static Loans> {
+        Ok(&self.require_gpu()?.loans)
     }
 
     pub(super) fn require_gpu(&self) -> Result<&'static Gpu> {

@@ -6,15 +6,11 @@ use super::{
     driver::{RawLaunch, abi::*},
 };
 use crate::{Error, ErrorKind, Result, sync::lock};
-use std::{ffi::CString, sync::Mutex};
+use std::ffi::CString;
 use wccl_core::arch::Capabilities;
 
 /// The most bytes of arguments that every runtime takes.
 const MAX_ARGUMENT_BYTES: usize = 4096;
-
-/// The modules that a GPU has loaded.
-#[derive(Default)]
-pub(super) struct Modules(Mutex<Vec<(&'static str, RawModule)>>);
 
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +52,7 @@ impl Device {
 
 impl Gpu {
     fn module(&self, name: &str) -> Result<RawModule> {
-        let mut loaded = lock(&self.modules.0);
+        let mut loaded = lock(&self.modules);
         if let Some((_, module)) = loaded.iter().find(|entry| entry.0 == name) {
             return Ok(*module);
         }

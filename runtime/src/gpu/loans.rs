@@ -3,7 +3,6 @@
 //! A peer unmaps only when its program frees or closes, and until then the memory cannot come back.
 //! So what is lent is a cache of bounded size, unless it is registered and we will see it freed.
 
-use super::{Device, context::Gpu};
 use crate::{Error, Result, sync::lock};
 use std::{collections::BTreeMap, sync::Mutex};
 
@@ -42,38 +41,24 @@ impl Lent {
 
 /// By the number of the allocation.
 #[derive(Default)]
-pub(super) struct Loans(Mutex<BTreeMap<u64, Lent>>);
+pub(crate) struct Loans(Mutex<BTreeMap<u64, Lent>>);
 
 impl Loans {
     /// What only peers still hold.
     pub fn stale_bytes(&self) -> usize {
         bytes_of(&lock(&self.0), Lent::is_stale)
     }
-}
 
-fn bytes_of(all: &BTreeMap<u64, Lent>, counts: fn(&Lent) -> bool) -> usize {
-    all.values().filter(|lent| counts(lent)).map(|lent| lent.bytes).sum()
-}
-
-/// Counts an allocation as lent until it is dropped.
-pub(crate) struct Loan {
-    gpu: &'static Gpu,
-    pub allocation: u64,
-    purpose: Purpose,
-}
-
-impl Device {
     /// If `is_bounded`, it refuses what would overfill the cache, and a registration while
     /// earlier ones overfill it. What is lent already costs nothing more.
-    pub(crate) fn lend(
-        &self,
+    pub fn lend(
+        &'static self,
         allocation: u64,
         bytes: usize,
         purpose: Purpose,
         is_bounded: bool,
     ) -> Result<Loan> {
-        let gpu = self.require_gpu()?;
-        let mut all = lock(&gpu.loans.0);
+        let mut all = lock(&self.0);
         let held = || match purpose {
             Purpose::Cache => bytes_of(&all, Lent::is_cached) + bytes,
             _ => bytes_of(&all, Lent::is_stale),
@@ -86,15 +71,26 @@ impl Device {
             )));
         }
         all.entry(allocation).or_insert(Lent { bytes, loans: [0; 3] }).loans[purpose as usize] += 1;
-        Ok(Loan { gpu, allocation, purpose })
+        Ok(Loan { loans: self, allocation, purpose })
     }
+}
+
+fn bytes_of(all: &BTreeMap<u64, Lent>, counts: fn(&Lent) -> bool) -> usize {
+    all.values().filter(|lent| counts(lent)).map(|lent| lent.bytes).sum()
+}
+
+/// Counts an allocation as lent until it is dropped.
+pub(crate) struct Loan {
+    loans: &'static Loans,
+    pub allocation: u64,
+    purpose: Purpose,
 }
 
 impl Loan {
     /// Another loan of the same allocation, for a peer that is asked to map it.
     pub fn for_mapping(&self) -> Self {
         let purpose = Purpose::Mapping;
-        let mut all = lock(&self.gpu.loans.0);
+        let mut all = lock(&self.loans.0);
         all.entry(self.allocation).and_modify(|lent| lent.loans[purpose as usize] += 1);
         Self { purpose, ..*self }
     }
@@ -102,7 +98,7 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let mut all = lock(&self.gpu.loans.0);
+        let mut all = lock(&self.loans.0);
         let Some(lent) = all.get_mut(&self.allocation) else { return };
         lent.loans[self.purpose as usize] -= 1;
         if lent.loans == [0; 3] {

@@ -2,9 +2,9 @@
 
 use super::{
     Device,
+    backlog::Release,
     context::Gpu,
     driver::{Driver, abi::*},
-    release::Release,
 };
 use crate::{Error, ErrorKind, Result};
 use std::{alloc::Layout, ffi::c_void, ops::Range, ptr::null_mut, sync::Arc};

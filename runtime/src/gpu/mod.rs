@@ -2,6 +2,7 @@
 //!
 //! What the crate's root does not re-export is public only for the `wccl` command, and may change.
 
+mod backlog;
 mod buffer;
 mod capture;
 pub(crate) mod chores;
@@ -37,7 +38,6 @@ pub(crate) use launches::{Launches, Mark};
 pub(crate) use loans::{Loan, Purpose};
 pub(crate) use memory::{Memory, MemoryKind};
 pub(crate) use order::{Order, Turn};
-pub(crate) use release::without_freeing;
 pub use slice::{Slice, SliceMut};
 pub use stream::Stream;
 pub use survey::{FoundGpu, Runtime};

@@ -101,7 +101,13 @@ impl Tails {
                 idle.launch_here(stream, grid, &attendance, [None; 2])?;
                 tail.tip = last_captured(self.gpu, stream)?;
                 if let Some(Tail { launch, record, tip, .. }) = earlier {
-                    edits.collapse(driver, graph, [launch, record, tip])?;
+                    let action = "take an earlier launch's event out of the graph";
+                    edits.collapse(
+                        api,
+                        |code| driver.check(code, action),
+                        graph,
+                        [launch, record, tip],
+                    )?;
                 }
             }
         }

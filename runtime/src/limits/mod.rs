@@ -14,7 +14,7 @@ use std::{
 pub use program::{Allocator, report_limits};
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Result, bootstrap::system_error, sync::lock};
+use crate::{Result, error::system_error, freeing::without_freeing, sync::lock};
 
 /// The address space that large allocations leave to small ones, which have no way to fail. glibc
 /// may take 64 MiB of it at once, as the heap of one thread.
@@ -108,7 +108,7 @@ pub fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<JoinHandle<T>> {
-    spawn_for_caller(name, || crate::gpu::without_freeing(work))
+    spawn_for_caller(name, || without_freeing(work))
 }
 
 /// Starts a thread that makes calls on the program's behalf.

@@ -7,10 +7,9 @@ use wccl_core::{
 };
 
 use super::{
-    PROOF_BYTES,
     arena::{Arena, is_network},
+    proof::{PROOF_BYTES, sample},
     routes::{Profile, Routes},
-    sample,
     shared::Ticket,
 };
 use crate::{

@@ -18,7 +18,8 @@ use rustix::{
 
 use crate::{
     Error, ErrorKind, Result,
-    bootstrap::{random, system_error},
+    bootstrap::random,
+    error::system_error,
     limits::{growing_files, taking_memory},
 };
 

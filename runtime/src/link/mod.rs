@@ -5,6 +5,7 @@ mod arena;
 mod join;
 mod mapping;
 mod network;
+mod proof;
 mod proxy;
 mod rdma;
 mod registration;
@@ -32,9 +33,6 @@ use crate::{
     gpu::{Capture, Launches},
     log,
 };
-
-/// How much of a bulk slot a test transfer fills: all of the smallest.
-const PROOF_BYTES: usize = 256;
 
 /// One rank's links to all the others.
 pub(crate) struct Fabric {
@@ -213,14 +211,4 @@ impl Drop for Fabric {
     fn drop(&mut self) {
         _ = self.close();
     }
-}
-
-/// The bytes with which `sender` tests its link to `receiver`.
-fn sample(sender: usize, receiver: usize, bytes: usize) -> Vec<u8> {
-    let mut state = (sender as u64) << 32 | receiver as u64;
-    let next = |_| {
-        state = state.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
-        (state >> 56) as u8
-    };
-    (0..bytes).map(next).collect()
 }

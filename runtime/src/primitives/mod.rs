@@ -2,15 +2,15 @@
 
 mod cpu;
 mod gpu;
+mod job;
 mod plan;
 mod shape;
 
 use std::ffi::c_void;
 use std::ops::Range;
 
+use job::{Job, start_of};
 pub use shape::{Cumsum, Shape};
-use wccl_core::number::{Accumulator, Combine};
-use wccl_core::with_combine;
 
 use crate::{DataType, Device, Element, Error, Operator, Result, Slice, SliceMut, Stream};
 
@@ -37,15 +37,6 @@ const SCRATCH_BYTES: usize = 20 << 20;
 pub struct Primitives {
     device: Device,
     on_gpu: Option<gpu::GpuPrimitives>,
-}
-
-/// A call that has been checked.
-#[derive(Clone, Copy, Debug)]
-struct Job {
-    data_type: DataType,
-    shape: Shape,
-    input: u64,
-    output: u64,
 }
 
 impl Primitives {
@@ -183,33 +174,6 @@ impl std::fmt::Debug for Primitives {
     }
 }
 
-impl Job {
-    fn new(data_type: DataType, shape: Shape, input: *const c_void, output: *mut c_void) -> Self {
-        Self { data_type, shape: shape.simplified(), input: input as u64, output: output as u64 }
-    }
-
-    /// The addresses of `len` elements, if a buffer could have them.
-    fn bytes(&self, name: &str, start: u64, len: usize) -> Result<Range<u64>> {
-        let (data_type, size) = (self.data_type, self.data_type.size() as u64);
-        if len == 0 {
-            return Ok(0..0);
-        }
-        if start == 0 {
-            return Err(Error::invalid(format!("the {name} is null")));
-        }
-        if !start.is_multiple_of(size) {
-            return Err(Error::invalid(format!(
-                "the {name} at {start:#x} is not aligned for {data_type}"
-            )));
-        }
-        let bytes = (len as u64).checked_mul(size).filter(|&bytes| bytes <= isize::MAX as u64);
-        let end = bytes.and_then(|bytes| start.checked_add(bytes)).ok_or_else(|| {
-            Error::invalid(format!("the {name}'s size, {len} elements of {data_type}, overflows"))
-        })?;
-        Ok(start..end)
-    }
-}
-
 fn refuse_overlap(read: &Range<u64>, written: &Range<u64>) -> Result<()> {
     if read.start < written.end && written.start < read.end {
         return Err(Error::invalid(
@@ -234,12 +198,4 @@ fn covering<T: Element>(
         )));
     }
     Ok(slice.as_ptr().cast_mut().cast())
-}
-
-/// What a fold starts from, and so the result for no elements. Sums start from +0.
-fn start_of<A: Accumulator>(operator: Operator) -> A {
-    match operator {
-        Operator::Sum => A::default(),
-        other => with_combine!(other, C => C::identity()),
-    }
 }

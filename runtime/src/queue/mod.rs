@@ -1,57 +1,13 @@
 //! The operations, on typed slices.
 
+mod arguments;
 mod operations;
+mod request;
 
-use crate::{
-    Call, Communicator, Element, Group, Operator, Request, Result, Role, Slice, SliceMut, Stream,
-};
+pub use arguments::{Buffers, Reduction};
+pub use request::{Request, Span};
 
-/// How a reduction combines values: an [`Operator`], or a premultiplied sum.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Reduction<'a, T> {
-    /// Any but [`Operator::PreMulSum`].
-    Plain(Operator),
-    /// The sum of each rank's values times its scalar.
-    Premultiplied(T),
-    /// The same, with a scalar on the device that is read when the call runs.
-    PremultipliedBy(Slice<'a, T>),
-}
-
-impl<T> From<Operator> for Reduction<'_, T> {
-    fn from(operator: Operator) -> Self {
-        Self::Plain(operator)
-    }
-}
-
-/// The buffers of a call. Make it from `(input, output)`, or from one mutable slice for a call in
-/// place: where input and output differ in length, the shorter is this rank's part of that slice.
-#[derive(Debug)]
-pub struct Buffers<'a, T> {
-    input: Option<Slice<'a, T>>,
-    output: SliceMut<'a, T>,
-}
-
-impl<'a, T, I: Into<Slice<'a, T>>, O: Into<SliceMut<'a, T>>> From<(I, O)> for Buffers<'a, T> {
-    fn from((input, output): (I, O)) -> Self {
-        Self { input: Some(input.into()), output: output.into() }
-    }
-}
-
-impl<'a, T> From<SliceMut<'a, T>> for Buffers<'a, T> {
-    fn from(output: SliceMut<'a, T>) -> Self {
-        Self { input: None, output }
-    }
-}
-
-impl<'a, T, B: ?Sized> From<&'a mut B> for Buffers<'a, T>
-where
-    &'a mut B: Into<SliceMut<'a, T>>,
-{
-    fn from(buffer: &'a mut B) -> Self {
-        Self { input: None, output: buffer.into() }
-    }
-}
+use crate::{Call, Communicator, Group, Result, Stream};
 
 /// Where one call goes: a communicator, a stream and perhaps a [`Group`].
 ///
@@ -59,9 +15,9 @@ where
 /// queued, and [`Communicator::synchronize`] tells how it went. On the CPU it is complete.
 #[must_use]
 pub struct Queue<'q, 'a> {
-    pub(crate) communicator: &'q Communicator,
-    pub(crate) stream: &'q Stream,
-    pub(crate) group: Option<&'q mut Group<'a>>,
+    communicator: &'q Communicator,
+    stream: &'q Stream,
+    group: Option<&'q mut Group<'a>>,
 }
 
 impl<'a> Queue<'_, 'a> {
@@ -81,22 +37,20 @@ impl<'a> Queue<'_, 'a> {
     }
 }
 
-impl Request<'_> {
-    #[inline]
-    fn buffers<T: Element>(&mut self, Buffers { input, output }: Buffers<T>) -> &mut Self {
-        match input {
-            Some(input) => self.buffer(Role::Input, input).buffer(Role::Output, output),
-            None => self.in_place(output),
-        }
+impl Communicator {
+    /// Where the next call goes.
+    pub fn on<'q, 'a>(&'q self, stream: &'q Stream) -> Queue<'q, 'a> {
+        Queue { communicator: self, stream, group: None }
     }
+}
 
-    #[inline]
-    fn reduction<T: Element>(&mut self, reduction: Reduction<T>) -> &mut Self {
-        match reduction {
-            Reduction::Plain(operator) => self.call = self.call.operator(operator),
-            Reduction::Premultiplied(scalar) => self.call = self.call.scalar(scalar.to_word()),
-            Reduction::PremultipliedBy(scalar) => self.scalar_at(scalar.into()),
-        }
-        self
+impl<'a> Group<'a> {
+    /// Where the next call goes. Its buffers stay borrowed as long as the group.
+    pub fn on<'q>(
+        &'q mut self,
+        communicator: &'q Communicator,
+        stream: &'a Stream,
+    ) -> Queue<'q, 'a> {
+        Queue { communicator, stream, group: Some(self) }
     }
 }

@@ -2,8 +2,11 @@
 
 use wccl_core::{signature::Signature, status::StatusView};
 
-use super::{deadlock::Probe, waits::Wait};
-use crate::bootstrap::wire::{Reader, Writer};
+use super::waits::Wait;
+use crate::{
+    Result,
+    bootstrap::wire::{Reader, Writer},
+};
 
 const WAITS: usize = 16;
 const CALLS: u32 = 64;
@@ -11,6 +14,32 @@ const SIGNATURE: usize = 16;
 const WAIT: usize = 4 + SIGNATURE;
 /// The most bytes in a bulletin.
 pub const ROOM: usize = Probe::BYTES + 1 + WAITS * WAIT + CALLS as usize * SIGNATURE;
+
+/// What `deadlock.rs` sends round a cycle of waits.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Probe {
+    /// From 1.
+    pub age: u64,
+    pub origin: u64,
+    /// It has passed a wait for a call that the peer has yet to make. Ranks that are in one
+    /// collective may all wait for each other, on behalf of one that is late.
+    pub is_telling: bool,
+}
+
+impl Probe {
+    pub const BYTES: usize = 17;
+
+    pub fn write(probe: Option<Self>, writer: &mut Writer) {
+        let Self { age, origin, is_telling } = probe.unwrap_or_default();
+        writer.u64(age).u64(origin).u8(is_telling.into());
+    }
+
+    pub fn read(reader: &mut Reader<'_>) -> Result<Option<Self>> {
+        let probe =
+            Self { age: reader.u64()?, origin: reader.u64()?, is_telling: reader.u8()? != 0 };
+        Ok(Some(probe).filter(|probe| probe.age > 0))
+    }
+}
 
 /// A view of the bytes. What is malformed reads as absent.
 #[derive(Clone, Copy)]

@@ -13,49 +13,17 @@ use std::{
 use wccl_core::{signature::Signature, status::Obstacle};
 
 use super::{
-    verdict::{Scene, is_transfer},
-    waits::Waits,
+    bulletin::Probe,
+    verdict::Scene,
+    waits::{Waits, is_transfer},
 };
-use crate::{
-    Error, ErrorKind, Result,
-    bootstrap::{
-        random,
-        wire::{Reader, Writer},
-    },
-    sync::lock,
-    threads::Census,
-};
+use crate::{Error, ErrorKind, Result, bootstrap::random, sync::lock, threads::Census};
 
 const CYCLE: &str = "the ranks wait for each other, and none can go on";
 /// How long a wait lasts before it takes part.
 const SETTLING: Duration = Duration::from_secs(2);
 /// A watchdog that has not looked for this long has ended.
 const LAPSE: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Probe {
-    /// From 1.
-    age: u64,
-    origin: u64,
-    /// It has passed a wait for a call that the peer has yet to make. Ranks that are in one
-    /// collective may all wait for each other, on behalf of one that is late.
-    is_telling: bool,
-}
-
-impl Probe {
-    pub const BYTES: usize = 17;
-
-    pub fn write(probe: Option<Self>, writer: &mut Writer) {
-        let Self { age, origin, is_telling } = probe.unwrap_or_default();
-        writer.u64(age).u64(origin).u8(is_telling.into());
-    }
-
-    pub fn read(reader: &mut Reader<'_>) -> Result<Option<Self>> {
-        let probe =
-            Self { age: reader.u64()?, origin: reader.u64()?, is_telling: reader.u8()? != 0 };
-        Ok(Some(probe).filter(|probe| probe.age > 0))
-    }
-}
 
 /// The one wait that something cornered follows.
 struct Chase {

@@ -20,7 +20,8 @@ use std::{
 };
 
 use bulletin::Bulletin;
-use deadlock::{Deadlocks, Probe};
+use bulletin::Probe;
+use deadlock::Deadlocks;
 use verdict::Scene;
 use waits::Waits;
 use wccl_core::status::{STATUS_WORDS, StatusView};

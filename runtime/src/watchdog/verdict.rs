@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use wccl_core::{Operation, signature::Signature, status::StatusView};
+use wccl_core::{signature::Signature, status::StatusView};
 
-use super::{bulletin::Bulletin, waits::Waits};
+use super::{
+    bulletin::Bulletin,
+    waits::{Waits, is_transfer},
+};
 use crate::{
     Error, ErrorKind,
     bootstrap::{Control, Departure, News},
@@ -22,10 +25,6 @@ pub struct Scene<'a> {
     pub control: &'a Control,
     pub status: StatusView<'a>,
     pub news: &'a [News],
-}
-
-pub fn is_transfer(call: Signature) -> bool {
-    matches!(call.operation, Operation::Send | Operation::Recv)
 }
 
 /// Whether no rank can finish it before all have begun.

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use wccl_core::status::{Obstacle, StatusView};
+use wccl_core::{
+    Operation,
+    signature::Signature,
+    status::{Obstacle, StatusView},
+};
 
-use super::verdict::is_transfer;
 use crate::bootstrap::{Control, Lookout, News};
 
 /// One worker's wait, unbroken since it was first seen and since bytes last moved to or from its
@@ -98,4 +101,8 @@ impl Waits {
     pub fn longest(&self) -> Option<Wait> {
         self.stuck().max_by_key(|wait| wait.duration)
     }
+}
+
+pub fn is_transfer(call: Signature) -> bool {
+    matches!(call.operation, Operation::Send | Operation::Recv)
 }

@@ -27,13 +27,12 @@ use std::{
 };
 
 pub use network::{Host, Network};
+use process::MARK;
 pub use process::Process;
 use wccl::{Backend, Communicator, Config, Device};
 
 /// `RANK SIZE ADDRESS CASE`, in the environment of a rank.
 const PART: &str = "WCCL_TEST_PART";
-/// Starts the lines that a rank says, to tell them from the test harness's.
-const MARK: &str = "@@ ";
 
 /// What a process knows of its place in the job.
 pub struct Rank {

@@ -4,7 +4,7 @@
 
 use std::{ffi::OsStr, ops::Index, process::Command};
 
-use super::{MARK, Process};
+use crate::process::{MARK, Process};
 
 /// A network namespace with a host name of its own.
 pub struct Host {

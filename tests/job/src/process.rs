@@ -10,7 +10,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::MARK;
+/// Starts the lines that a rank says, to tell them from the test harness's.
+pub(crate) const MARK: &str = "@@ ";
 
 /// How long a test waits for a process, unless it says otherwise.
 const PATIENCE: Duration = Duration::from_secs(120);

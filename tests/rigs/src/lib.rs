@@ -14,6 +14,8 @@
 mod compile;
 mod hip;
 mod interpreter;
+mod interpreting;
+mod tools;
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, OsString, c_char, c_void};
@@ -26,7 +28,8 @@ use compile::Compiler;
 use hip::Hip;
 pub use hip::hip_version;
 use interpreter::Interpreter;
-pub use interpreter::{Counts, count, share_that_runs};
+pub use interpreting::{Counts, count, share_that_runs};
+pub use tools::tools;
 use wccl_core::arch::{Architecture, Capabilities, Vendor};
 use wccl_kernel_builder::{Result, in_parallel};
 
@@ -241,12 +244,6 @@ impl Rig {
 
 const GPUS: &str = "WCCL_RIG_GPUS";
 const SECONDS: &str = "WCCL_RIG_SECONDS";
-
-/// Where `make deps` puts the vendors' tools.
-pub fn tools() -> PathBuf {
-    let home = PathBuf::from(env::var_os("HOME").unwrap_or_default());
-    env::var_os("WCCL_TOOLS").map_or(home.join(".cache/wccl"), PathBuf::from)
-}
 
 /// Whether this process runs on a rig.
 pub fn is_inside() -> bool {

@@ -26,9 +26,6 @@ pub(crate) use state::{Departure, News};
 use super::{rendezvous::Joined, spawn};
 use crate::{Result, config::Settings, sync::lock};
 
-/// The most ranks of which all pairs are connected.
-const ALL_PAIRS: usize = wccl_core::descriptor::MAX_PORTS;
-
 /// Owns the threads. Everything else is in [`Control`].
 pub(crate) struct Mesh {
     control: Arc<Control>,

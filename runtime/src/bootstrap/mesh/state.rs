@@ -6,7 +6,6 @@ use std::{
     time::Instant,
 };
 
-use super::ALL_PAIRS;
 use crate::{
     Error, Result,
     bootstrap::{
@@ -14,6 +13,9 @@ use crate::{
         wire::{Reader, Writer, malformed},
     },
 };
+
+/// The most ranks of which all pairs are connected.
+pub(super) const ALL_PAIRS: usize = wccl_core::descriptor::MAX_PORTS;
 
 /// The first byte of a message.
 pub(super) mod kind {

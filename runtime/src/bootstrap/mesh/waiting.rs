@@ -5,7 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{ALL_PAIRS, Control, Lookout, state::State};
+use super::{
+    Control, Lookout,
+    state::{ALL_PAIRS, State},
+};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{

@@ -14,9 +14,9 @@ use rustix::io::Errno;
 use super::{
     Key, Poller, Purpose, Route, Socket,
     handshake::{self, GREETING, MAC, Partial, Sender, other_version},
-    is_shortage, key_file, out_of_ports, system_error,
+    is_shortage, key_file, out_of_ports,
 };
-use crate::{Error, ErrorKind, Result, bootstrap::patience::SLICE};
+use crate::{Error, ErrorKind, Result, bootstrap::patience::SLICE, error::system_error};
 
 const HEAD_START: Duration = Duration::from_millis(100);
 /// Before a fallback: enough for one lost packet to be sent again.

@@ -8,10 +8,11 @@ use std::{
 
 use rustix::io::Errno;
 
-use super::{digest, interfaces, is_shortage, system_error};
+use super::{digest, interfaces, is_shortage};
 use crate::{
     Result,
     bootstrap::wire::{Reader, Writer},
+    error::system_error,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -11,9 +11,9 @@ use rustix::io::Errno;
 use super::{
     Door, Exits, Key, Poller, Purpose, Socket,
     handshake::{self, MAC, Partial, REQUEST, Sender},
-    is_shortage, network_id, out_of_ports, random, system_error, to_offer,
+    is_shortage, network_id, out_of_ports, random, to_offer,
 };
-use crate::{Result, config::Settings, log};
+use crate::{Result, config::Settings, error::system_error, log};
 
 /// The most descriptors that strangers can occupy.
 const MAX_VISITORS: usize = 64;

@@ -10,10 +10,10 @@ use std::{
     ptr,
 };
 
-use super::system_error;
 use crate::{
     Config, Error, Result,
     config::{Family, Settings},
+    error::system_error,
 };
 
 const MAX_OFFERED: usize = 24;

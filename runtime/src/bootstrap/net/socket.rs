@@ -12,8 +12,8 @@ use rustix::{
     net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt},
 };
 
-use super::{Exit, fork, system_error};
-use crate::Result;
+use super::{Exit, fork};
+use crate::{Result, error::system_error};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 

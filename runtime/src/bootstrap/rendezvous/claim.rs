@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::id::Stamp;
 use crate::{
     Result,
     bootstrap::{
         launcher::Origin,
+        net::Door,
         peer::this_process,
         wire::{Reader, Writer, malformed},
     },
@@ -27,6 +27,15 @@ pub fn note_joined(size: usize) {
 
 pub fn note_passed_id() {
     PASSES_IDS.store(true, Relaxed);
+}
+
+/// What an id says of itself under `NCCL_COMM_ID`.
+pub struct Stamp {
+    /// See [`this_process`].
+    pub maker: u64,
+    pub serial: u64,
+    /// The maker's host, with no port.
+    pub home: Door,
 }
 
 /// The default is what the ranks of an ordinary unique id have, whose secret says it all.

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{address::Address, lobby};
+use super::{address::Address, claim::Stamp, lobby};
 use crate::{
     Config, Error, Result,
     bootstrap::{
@@ -27,15 +27,6 @@ pub(super) enum Venue {
     Door(Door, Key),
     /// At `NCCL_COMM_ID`, where rank 0 listens.
     Environment(Stamp),
-}
-
-/// What an id says of itself under `NCCL_COMM_ID`.
-pub struct Stamp {
-    /// See [`this_process`].
-    pub maker: u64,
-    pub serial: u64,
-    /// The maker's host, with no port.
-    pub home: Door,
 }
 
 impl UniqueId {

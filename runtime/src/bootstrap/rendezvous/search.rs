@@ -10,11 +10,12 @@ use std::{
 use super::{
     Claim, UniqueId,
     address::Address,
+    claim::Stamp,
     desk::Desk,
     guest::{Guest, Joined, Visit, check_rank},
-    id::{Stamp, Venue},
+    id::Venue,
     meeting::Meeting,
-    turn,
+    turn::{self, TURN},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -26,9 +27,6 @@ use crate::{
     config::Settings,
     log,
 };
-
-/// How long another job may hold the port before that is an error.
-pub const TURN: Duration = Duration::from_secs(5);
 
 pub fn by_id(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Result<Joined> {
     check_rank(rank, size)?;

@@ -1,11 +1,14 @@
 //! How a rank 0 gets the port, which the groups of a job take in turns.
 
-use std::{net::SocketAddr, thread, time::Instant};
+use std::{
+    net::SocketAddr,
+    thread,
+    time::{Duration, Instant},
+};
 
 use super::{
     address::Address,
     guest::{Guest, Visit},
-    search::TURN,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -14,6 +17,9 @@ use crate::{
         patience::{Patience, SLICE},
     },
 };
+
+/// How long another job may hold the port before that is an error.
+pub const TURN: Duration = Duration::from_secs(5);
 
 /// Where whoever has the port on this host is found.
 pub fn holder(address: &Address) -> Result<Vec<SocketAddr>> {

@@ -1,4 +1,4 @@
-//! The C types of both GPU runtimes, and the macro that declares a table of their functions.
+//! The C types of both GPU runtimes.
 
 use std::ffi::{c_int, c_void};
 
@@ -64,29 +64,3 @@ pub struct Uuid(pub [u8; 16]);
 pub type CreateWithMask = unsafe extern "C" fn(*mut RawStream, u32, *const u32) -> Code;
 
 pub type Destructor = Option<unsafe extern "C" fn(*mut c_void)>;
-
-/// Declares a struct of function pointers, and `load`, which takes them from a library.
-///
-/// An entry gives its CUDA symbol, its HIP symbol, or both. With the `hip-sys` feature, each HIP
-/// entry is checked against that crate's declaration.
-macro_rules! function_table {
-    ($table:ident { $($field:ident: $(cuda $cuda:ident)? $(hip $hip:ident)? ($($arg:ty),*);)* }) => {
-        pub struct $table { $(pub $field: unsafe extern "C" fn($($arg),*) -> Code,)* }
-
-        impl $table {
-            pub fn load(library: &super::Library) -> crate::Result<Self> {
-                Ok(Self { $($field: {
-                    let names = [
-                        $((crate::Backend::Cuda, stringify!($cuda)),)?
-                        $((crate::Backend::Hip, stringify!($hip)),)?
-                    ];
-                    // SAFETY: the table gives the symbol's signature in the vendor's header.
-                    unsafe { library.function(&names) }?
-                },)* })
-            }
-        }
-
-        $(#[cfg(feature = "hip-sys")] super::hip_check::check_entry!($($hip)? ($($arg),*));)*
-    };
-}
-pub(super) use function_table;

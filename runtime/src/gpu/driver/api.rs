@@ -1,6 +1,6 @@
 //! The functions that the CUDA driver API and HIP both have, with the same ABI.
 
-use super::abi::*;
+use super::{abi::*, table::function_table};
 use std::ffi::{c_char, c_int, c_void};
 
 function_table!(Api {

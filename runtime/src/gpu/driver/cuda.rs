@@ -1,6 +1,8 @@
 //! What is particular to the CUDA driver API.
 
-use super::{Constants, Context, Driver, Library, RawLaunch, Vendor, abi::*};
+use super::{
+    Constants, Context, Driver, Library, RawLaunch, Vendor, abi::*, table::function_table,
+};
 use crate::Result;
 use std::ffi::{c_char, c_int, c_void};
 

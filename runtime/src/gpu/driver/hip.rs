@@ -1,6 +1,9 @@
 //! What is particular to the HIP runtime. Numbers and layouts hold for ROCm 6 and 7.
 
-use super::{Constants, Context, Driver, GraphEdits, Library, RawLaunch, Vendor, abi::*, text_of};
+use super::{
+    Constants, Context, Driver, GraphEdits, Library, RawLaunch, Vendor, abi::*,
+    table::function_table, text_of,
+};
 use crate::{Backend, Result};
 use std::{
     ffi::{c_char, c_int, c_void},

@@ -3,15 +3,10 @@
 //! hip-sys describes HIP 5.4, so it lacks `hipGetDevicePropertiesR0600`, `hipExtModuleLaunchKernel`,
 //! the wall clock rate and the uncached flag, and has 0 for the IPC flag that is 1 since ROCm 6.
 
-use super::{abi::*, hip, hip_graph::KernelNode};
-pub use hip_sys::hiprt;
+use super::{abi::*, hip, hip_graph::KernelNode, table::Declared};
+use hip_sys::hiprt;
 use hiprt::{hipDeviceAttribute_t as HipAttribute, hipError_t as HipError};
 use std::ffi::c_void;
-
-/// Gives hip-sys's name for one of our types.
-pub trait Declared {
-    type As;
-}
 
 impl<T: Declared> Declared for *mut T {
     type As = *mut T::As;
@@ -57,15 +52,6 @@ declared! {
     KernelNode => hiprt::hipKernelNodeParams,
     Uuid => hiprt::hipUUID,
 }
-
-macro_rules! check_entry {
-    (($($arg:ty),*)) => {};
-    ($name:ident ($($arg:ty),*)) => {
-        const _: unsafe extern "C" fn($(<$arg as super::hip_check::Declared>::As),*)
-            -> super::hip_check::hiprt::hipError_t = super::hip_check::hiprt::$name;
-    };
-}
-pub(super) use check_entry;
 
 macro_rules! same_values {
     ($($ours:expr => $theirs:expr,)*) => {$(const _: () = assert!($ours as i64 == $theirs as i64);)*};

@@ -1,10 +1,8 @@
 //! Editing a graph that HIP is capturing.
 
-use super::{Driver, abi::*};
+use super::{abi::*, api::Api, table::function_table};
 use crate::Result;
 use std::{ffi::c_void, ptr::null_mut};
-
-const ACTION: &str = "take an earlier launch's event out of the graph";
 
 /// `hipKernelNodeParams`.
 #[derive(Clone, Copy, Default)]
@@ -33,11 +31,11 @@ impl GraphEdits {
     /// They are in `graph`, the outer ones are kernels, and nothing else refers to the first two.
     pub unsafe fn collapse(
         &self,
-        driver: &Driver,
+        api: &Api,
+        check: impl Fn(Code) -> Result<()>,
         graph: RawGraph,
         [first, middle, last]: [RawNode; 3],
     ) -> Result<()> {
-        let (api, check) = (&driver.api, |code| driver.check(code, ACTION));
         let mut kernel = KernelNode::default();
         // SAFETY: the caller's promise. HIP copies the kernel's arguments before their node goes.
         unsafe {

@@ -10,11 +10,12 @@ use std::{
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
-        Control, DROPPED_OFF, Lookout, SLICE, system_error,
+        Control, DROPPED_OFF, Lookout, SLICE,
         wire::{Reader, Writer, malformed},
     },
     config::Settings,
-    link::sample,
+    error::system_error,
+    link::proof::sample,
 };
 
 /// More than a jumbo frame, so that a path that drops full packets fails now.

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Proxy, Traffic, connection::Connection};
+use super::{Proxy, Traffic, Way, connection::Connection};
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{DROPPED_OFF, Departure, LATE, Lookout, timeout},
@@ -28,15 +28,6 @@ const HEARING: Duration = Duration::from_millis(400);
 /// How long peers that have all our data get to take our goodbye.
 const FAREWELL: Duration = Duration::from_millis(500);
 const NAP: Duration = Duration::from_micros(200);
-
-/// How far data has come.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::link) enum Way {
-    /// It is on the wire.
-    Left,
-    /// The peer's host has it.
-    Arrived,
-}
 
 impl Proxy {
     /// Whether what was written for `peer` before `since` has left this host.

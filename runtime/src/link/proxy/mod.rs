@@ -15,10 +15,9 @@ mod tcp;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod wire;
 
 use std::{
-    io,
-    net::TcpStream,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::*},
@@ -31,11 +30,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use self::connection::Connection;
 pub(crate) use self::outgoing::Traffic;
 pub(super) use self::{
-    delivery::Way,
     incoming::Incoming,
     mailbox::{Mailbox, Mailboxes},
     shipment::{Part, Shipment},
     tcp::Tcp,
+    wire::{Way, Wire},
 };
 use crate::{
     Result,
@@ -44,17 +43,6 @@ use crate::{
 
 /// Sockets past this many are noticed when a sleep runs out.
 const MAX_WATCHED: usize = 64;
-
-/// What carries a link's frames. No call blocks, and each returns how many bytes it moved.
-pub(super) trait Wire: Send + Sync {
-    /// Whether everything goes through the socket. If not, the wire itself puts bulk payloads at
-    /// the same place in the peer's inbox, before the frames that follow them arrive.
-    fn is_stream(&self) -> bool;
-    fn send(&self, socket: &TcpStream, shipment: &mut Shipment) -> io::Result<usize>;
-    fn receive(&self, socket: &TcpStream, incoming: &mut Incoming) -> io::Result<usize>;
-    /// How many of the last bytes that it took have not come this far.
-    fn short_of(&self, way: Way, socket: &DataSocket) -> usize;
-}
 
 pub(super) struct Proxy {
     control: Arc<Control>,

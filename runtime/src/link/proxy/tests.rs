@@ -8,7 +8,7 @@ use wccl_core::{
 };
 
 use super::{Incoming, Mailbox, Mailboxes, frame::Kind, frame::Prefix, outgoing::Outgoing};
-use crate::{Device, gpu::MemoryKind, link::sample};
+use crate::{Device, gpu::MemoryKind, link::proof::sample};
 
 const BANK: Bank = Bank {
     control_offset: 0,

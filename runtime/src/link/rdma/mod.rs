@@ -21,19 +21,16 @@ use self::{
     wire::Rdma,
 };
 use super::{
-    PROOF_BYTES,
     mapping::Mapping,
     network::Greeting,
+    proof::{PROOF_BYTES, sample},
     proxy::{Mailboxes, Part, Wire},
-    sample,
 };
 use crate::{
     Config, Error, ErrorKind, Result,
-    bootstrap::{
-        system_error,
-        wire::{Reader, Writer},
-    },
+    bootstrap::wire::{Reader, Writer},
     config::Settings,
+    error::system_error,
     log,
 };
 

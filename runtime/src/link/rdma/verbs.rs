@@ -9,7 +9,7 @@ use std::{
 use rustix::process::{Resource, getrlimit};
 
 use super::abi::*;
-use crate::{Error, ErrorKind, Result, bootstrap::system_error};
+use crate::{Error, ErrorKind, Result, error::system_error};
 
 pub(super) fn verbs() -> Result<&'static Verbs> {
     static VERBS: OnceLock<Result<Verbs>> = OnceLock::new();

@@ -8,7 +8,7 @@ use std::{ops::Range, sync::Arc};
 
 use wccl_core::descriptor::{MAX_PORTS, Offer};
 
-use super::{Registry, entry::Audience, export::Exported, retire::Lease};
+use super::registry::{Audience, Exported, Lease, Registry};
 use crate::{
     Error, Result,
     gpu::{Capture, Purpose},

@@ -2,23 +2,12 @@
 
 use std::ops::Range;
 
-use super::Registry;
+use super::registry::{Exported, Registry};
 use crate::{
     Backend, Error, Result,
-    gpu::{Loan, Purpose},
+    gpu::Purpose,
     link::shared::{Block, Ticket},
 };
-
-/// A range that is ready for the peers to map.
-pub(super) struct Exported {
-    pub range: Range<u64>,
-    /// On AMD, peers write only to fine-grained memory.
-    pub writable: bool,
-    /// The allocation, and where the range starts in it. `None` if only threads can use it.
-    pub ticket: Option<(Ticket, usize)>,
-    /// For GPU memory that other processes will map.
-    pub loan: Option<Loan>,
-}
 
 impl Registry {
     pub(super) fn export(&self, range: Range<u64>, purpose: Purpose) -> Result<Exported> {
@@ -45,7 +34,7 @@ impl Registry {
                         (Ticket::Gpu { start, bytes, handle: Ok(device.export(start)?) }, start)
                     }
                 };
-                let lend = || device.lend(allocation, bytes, purpose, self.is_bounded);
+                let lend = || device.loans()?.lend(allocation, bytes, purpose, self.is_bounded);
                 (Some(ticket), has_importers.then(lend).transpose()?)
             }
         };

@@ -1,19 +1,27 @@
 //! Buffers that peers on the same host use in place.
 
 mod automatic;
-mod entry;
 mod export;
+mod message;
+mod offers;
 mod quarantine;
 mod registry;
 mod retire;
 mod service;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc};
 
 pub(super) use self::registry::Registry;
-use self::retire::Lease;
+use self::{
+    quarantine::Owner,
+    registry::{Audience, Lease},
+};
 use super::shared::Block;
-use crate::{Buffer, Device, Element, Result};
+use crate::{
+    Buffer, Device, Element, Result,
+    gpu::{Launches, Purpose},
+    log,
+};
 
 /// Keeps a buffer registered with one communicator, until it is dropped.
 ///
@@ -62,5 +70,25 @@ impl<T: Element> Buffer<T> {
         }
         let block = Block::new(device, bytes)?;
         Ok(Self::over(device, block.view(device, bytes)?))
+    }
+}
+
+impl Registry {
+    /// `owner` keeps the memory from being freed and used again while calls may offer it.
+    pub fn add(
+        self: &Arc<Self>,
+        range: Range<u64>,
+        owner: Option<Owner>,
+        launches: Option<Launches>,
+    ) -> Registration {
+        let owner = owner.or_else(|| Block::holding(&range).map(|block| block as Owner));
+        let purpose = if owner.is_some() { Purpose::Registration } else { Purpose::Cache };
+        match self.export(range, purpose) {
+            Ok(it) => Registration(Some(self.share(it, Audience::Everyone, owner, launches))),
+            Err(why) => {
+                log::info!("a registered buffer is not used in place: {why}");
+                Registration::unused()
+            }
+        }
     }
 }

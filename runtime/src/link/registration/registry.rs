@@ -4,39 +4,121 @@ use std::{
     collections::HashMap,
     ops::Range,
     sync::{
-        Arc, Condvar, Mutex, MutexGuard,
-        atomic::{
-            AtomicBool, AtomicU64, AtomicUsize,
-            Ordering::{Relaxed, Release},
-        },
+        Arc, Condvar, Mutex, MutexGuard, Weak,
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use wccl_core::{
-    arch::Capabilities,
-    descriptor::{MAX_PORTS, Offer},
-};
+use wccl_core::{arch::Capabilities, descriptor::MAX_PORTS};
 
 use super::{
-    Registration,
-    entry::{Audience, Entry},
-    export::Exported,
+    message::Message,
     quarantine::{Owner, Quarantine},
-    retire::Lease,
-    service::{self, Message},
 };
 use crate::{
     Device, Result,
     bootstrap::{Control, Mesh},
-    gpu::{Launches, Loan, Purpose},
-    link::shared::Block,
-    log,
+    gpu::{Capture, Launches, Loan},
+    link::shared::{Ticket, contains},
     sync::lock,
 };
 
 /// How long registering waits for the peers. A late answer is taken when it comes.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A range that is ready for the peers to map.
+pub(super) struct Exported {
+    pub range: Range<u64>,
+    /// On AMD, peers write only to fine-grained memory.
+    pub writable: bool,
+    /// The allocation, and where the range starts in it. `None` if only threads can use it.
+    pub ticket: Option<(Ticket, usize)>,
+    /// For GPU memory that other processes will map.
+    pub loan: Option<Loan>,
+}
+
+/// Which new calls may offer an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    /// The program has registered it.
+    Everyone,
+    /// Captured calls that have just found the allocation with this number there.
+    Graphs(u64),
+    /// It is deregistered, and stays for the calls that have offered it.
+    Nobody,
+}
+
+/// One range that the peers have been asked to map.
+pub(super) struct Entry {
+    pub id: u64,
+    pub range: Range<u64>,
+    pub audience: Audience,
+    pub lease: Weak<Lease>,
+    writable: bool,
+    /// Where each rank finds the start of `range`. 0 if it does not.
+    pub addresses: [u64; MAX_PORTS],
+    /// The number of the latest eager call that has offered it, from 1.
+    pub last_offer: u64,
+    /// Where those calls run, unless on the CPU.
+    pub launches: Option<Launches>,
+    pub owner: Option<Owner>,
+    _loan: Option<Loan>,
+}
+
+impl Entry {
+    /// As this process addresses it.
+    pub fn new(id: u64, exported: Exported, audience: Audience, lease: Weak<Lease>) -> Self {
+        let Exported { range, writable, loan, .. } = exported;
+        Self {
+            id,
+            addresses: [range.start; MAX_PORTS],
+            range,
+            audience,
+            lease,
+            writable,
+            last_offer: 0,
+            launches: None,
+            owner: None,
+            _loan: loan,
+        }
+    }
+
+    pub fn is_mapped(&self) -> bool {
+        !self.addresses.contains(&0)
+    }
+
+    pub fn serves(&self, range: &Range<u64>, written: bool) -> bool {
+        contains(&self.range, range) && (self.writable || !written) && self.is_mapped()
+    }
+}
+
+/// Shared by an entry's registration and graphs.
+pub(super) struct Lease {
+    pub registry: Weak<Registry>,
+    pub id: u64,
+    /// The capture that last took a share.
+    capture: AtomicU64,
+}
+
+impl Lease {
+    pub fn new(registry: &Arc<Registry>, id: u64) -> Arc<Self> {
+        Arc::new(Self { registry: Arc::downgrade(registry), id, capture: u64::MAX.into() })
+    }
+
+    /// `None` once closed, and in a forked child.
+    pub fn registry(&self) -> Option<Arc<Registry>> {
+        self.registry.upgrade().filter(|registry| !registry.control.health().is_inherited())
+    }
+
+    pub fn share_with(self: &Arc<Self>, capture: &Capture) -> Result<()> {
+        if self.capture.load(Relaxed) != capture.id {
+            capture.keep(self.clone())?;
+            self.capture.store(capture.id, Relaxed);
+        }
+        Ok(())
+    }
+}
 
 pub(in crate::link) struct Registry {
     pub(super) control: Arc<Control>,
@@ -49,10 +131,10 @@ pub(in crate::link) struct Registry {
     pub(super) reads_coarse: bool,
     entries: Mutex<Vec<Entry>>,
     /// How many of the entries the program has registered.
-    count: AtomicUsize,
+    pub(super) count: AtomicUsize,
     next_id: AtomicU64,
     /// How many eager calls have made an offer, and how many of those are launched or over.
-    offers_made: AtomicU64,
+    pub(super) offers_made: AtomicU64,
     pub(super) offers_queued: AtomicU64,
     /// For each peer and entry, until that peer has no mapping from that request.
     mappings: Mutex<HashMap<(usize, u64), Loan>>,
@@ -65,8 +147,7 @@ pub(in crate::link) struct Registry {
 }
 
 impl Registry {
-    /// Collective, for up to 16 ranks that are all CPUs on one host, or all joined by `p2p`.
-    pub fn start(
+    pub(super) fn new(
         mesh: &Mesh,
         device: &Device,
         token: u64,
@@ -77,7 +158,7 @@ impl Registry {
         let votes = mesh.all_gather(&[graph_register.unwrap_or(true).into(), fences.into()])?;
         let [serves_graphs, reads_coarse] =
             [0, 1].map(|question| votes.iter().all(|vote| vote.get(question) == Some(&1)));
-        let registry = Arc::new(Self {
+        Ok(Arc::new(Self {
             control: mesh.handle(),
             device: device.clone(),
             serves_graphs,
@@ -93,29 +174,7 @@ impl Registry {
             answered: Condvar::new(),
             overdue: AtomicBool::new(false),
             quarantine: Quarantine::of(token),
-        });
-        if registry.other_processes().next().is_some() {
-            service::start(mesh, device, Arc::downgrade(&registry))?;
-        }
-        Ok(registry)
-    }
-
-    /// `owner` keeps the memory from being freed and used again while calls may offer it.
-    pub fn add(
-        self: &Arc<Self>,
-        range: Range<u64>,
-        owner: Option<Owner>,
-        launches: Option<Launches>,
-    ) -> Registration {
-        let owner = owner.or_else(|| Block::holding(&range).map(|block| block as Owner));
-        let purpose = if owner.is_some() { Purpose::Registration } else { Purpose::Cache };
-        match self.export(range, purpose) {
-            Ok(it) => Registration(Some(self.share(it, Audience::Everyone, owner, launches))),
-            Err(why) => {
-                log::info!("a registered buffer is not used in place: {why}");
-                Registration::unused()
-            }
-        }
+        }))
     }
 
     /// Asks the other processes to map it, and waits a while for them.
@@ -200,55 +259,5 @@ impl Registry {
 
     pub(super) fn is_mapped(&self, id: u64) -> bool {
         self.entries().iter().any(|entry| entry.id == id && entry.is_mapped())
-    }
-
-    /// Whether the program has registered it, for this use.
-    pub(super) fn is_registered(&self, range: &Range<u64>, written: bool) -> bool {
-        let entries = self.entries();
-        entries.iter().any(|it| it.audience == Audience::Everyone && it.serves(range, written))
-    }
-
-    /// Fills in how each peer addresses what it reads and what it writes, if the program has
-    /// registered both. Either may be empty. One thread calls it at a time.
-    #[inline]
-    pub fn offer(&self, buffers: &[Range<u64>; 2], offers: &mut [Offer; MAX_PORTS]) -> bool {
-        self.count.load(Relaxed) != 0 && {
-            let number = self.offers_made.load(Relaxed) + 1;
-            self.offers_made.store(number, Relaxed);
-            self.offer_from(&[], buffers, offers, |entry| entry.last_offer = number)
-        }
-    }
-
-    /// The call of the latest offer has been launched on a GPU, or has ended on the CPU.
-    #[inline]
-    pub fn note_queued(&self) {
-        self.offers_queued.store(self.offers_made.load(Relaxed), Release);
-    }
-
-    /// The same, with the entries that a graph holds besides. `note` sees those that are offered.
-    pub(super) fn offer_from(
-        &self,
-        held: &[u64],
-        [read, written]: &[Range<u64>; 2],
-        offers: &mut [Offer; MAX_PORTS],
-        mut note: impl FnMut(&mut Entry),
-    ) -> bool {
-        let mut entries = self.entries();
-        let locate = |range: &Range<u64>, written: bool| {
-            if range.is_empty() {
-                return Some((None, [0; MAX_PORTS]));
-            }
-            let is_usable = |it: &Entry| it.audience == Audience::Everyone || held.contains(&it.id);
-            let index = entries.iter().position(|it| is_usable(it) && it.serves(range, written))?;
-            let Entry { addresses, range: whole, .. } = &entries[index];
-            Some((Some(index), addresses.map(|start| start + (range.start - whole.start))))
-        };
-        let Some(((from, inputs), (to, outputs))) = locate(read, false).zip(locate(written, true))
-        else {
-            return false;
-        };
-        from.into_iter().chain(to).for_each(|index| note(&mut entries[index]));
-        *offers = std::array::from_fn(|rank| Offer { input: inputs[rank], output: outputs[rank] });
-        true
     }
 }

@@ -3,47 +3,16 @@
 //! An offer stands until its call has ended here, however late the peer comes. So an entry outlives
 //! its registration, the graphs that have captured an offer of it, and the eager calls that made one.
 
-use std::sync::{
-    Arc, Weak,
-    atomic::{AtomicU64, Ordering},
-};
+use std::sync::atomic::Ordering;
 
 use super::{
-    Registry,
-    entry::{Audience, Entry},
-    service::Message,
+    message::Message,
+    registry::{Audience, Entry, Lease, Registry},
 };
 use crate::{
     Result,
-    gpu::{Capture, Mark, chores},
+    gpu::{Mark, chores},
 };
-
-/// Shared by an entry's registration and graphs.
-pub(super) struct Lease {
-    registry: Weak<Registry>,
-    pub id: u64,
-    /// The capture that last took a share.
-    capture: AtomicU64,
-}
-
-impl Lease {
-    pub fn new(registry: &Arc<Registry>, id: u64) -> Arc<Self> {
-        Arc::new(Self { registry: Arc::downgrade(registry), id, capture: u64::MAX.into() })
-    }
-
-    /// `None` once closed, and in a forked child.
-    pub fn registry(&self) -> Option<Arc<Registry>> {
-        self.registry.upgrade().filter(|registry| !registry.control.health().is_inherited())
-    }
-
-    pub fn share_with(self: &Arc<Self>, capture: &Capture) -> Result<()> {
-        if self.capture.load(Ordering::Relaxed) != capture.id {
-            capture.keep(self.clone())?;
-            self.capture.store(capture.id, Ordering::Relaxed);
-        }
-        Ok(())
-    }
-}
 
 impl Drop for Lease {
     fn drop(&mut self) {

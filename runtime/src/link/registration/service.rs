@@ -9,66 +9,17 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use super::Registry;
+use super::{
+    Registry,
+    message::{Message, TAG},
+};
 use crate::{
     Device, Result,
-    bootstrap::{
-        Control, Mesh,
-        wire::{Reader, Writer, malformed},
-    },
+    bootstrap::{Mesh, wire::Reader},
     gpu::Memory,
     link::shared::Ticket,
     log,
 };
-
-const TAG: u32 = u32::from_le_bytes(*b"regi");
-
-pub(super) enum Message {
-    Map {
-        id: u64,
-        /// The number of a GPU allocation.
-        allocation: Option<u64>,
-        ticket: Ticket,
-        range: Range<usize>,
-    },
-    /// The answer, with 0 if it failed.
-    Mapped { id: u64, address: u64 },
-    /// No call will offer it again.
-    Retire { id: u64 },
-    /// The mapping that this request made is gone, or it made none.
-    Unmapped { id: u64 },
-}
-
-impl Message {
-    /// A peer that has gone is noticed by the call that waits for it.
-    pub fn send(&self, control: &Control, peer: usize) {
-        let mut writer = Writer::default();
-        match self {
-            Self::Map { id, allocation, ticket, range } => {
-                writer.u8(0).u64(*id).u64(allocation.unwrap_or(u64::MAX));
-                ticket.write(writer.u64(range.start as u64).u64(range.end as u64));
-            }
-            Self::Mapped { id, address } => _ = writer.u8(1).u64(*id).u64(*address),
-            Self::Retire { id } => _ = writer.u8(2).u64(*id),
-            Self::Unmapped { id } => _ = writer.u8(3).u64(*id),
-        }
-        _ = control.send(peer, TAG, &writer.0);
-    }
-
-    fn read(mut reader: Reader<'_>) -> Result<Self> {
-        Ok(match (reader.u8()?, reader.u64()?) {
-            (0, id) => {
-                let allocation = Some(reader.u64()?).filter(|&number| number != u64::MAX);
-                let range = reader.u64()? as usize..reader.u64()? as usize;
-                Self::Map { id, allocation, range, ticket: Ticket::read(&mut reader)? }
-            }
-            (1, id) => Self::Mapped { id, address: reader.u64()? },
-            (2, id) => Self::Retire { id },
-            (3, id) => Self::Unmapped { id },
-            _ => return Err(malformed()),
-        })
-    }
-}
 
 /// Sends [`Message::Unmapped`] when it is dropped.
 struct Receipt {
@@ -114,7 +65,23 @@ impl Imports {
     }
 }
 
-pub(super) fn start(mesh: &Mesh, device: &Device, registry: Weak<Registry>) -> Result<()> {
+impl Registry {
+    /// Collective, for up to 16 ranks that are all CPUs on one host, or all joined by `p2p`.
+    pub fn start(
+        mesh: &Mesh,
+        device: &Device,
+        token: u64,
+        graph_register: Option<bool>,
+    ) -> Result<Arc<Self>> {
+        let registry = Self::new(mesh, device, token, graph_register)?;
+        if registry.other_processes().next().is_some() {
+            serve(mesh, device, Arc::downgrade(&registry))?;
+        }
+        Ok(registry)
+    }
+}
+
+fn serve(mesh: &Mesh, device: &Device, registry: Weak<Registry>) -> Result<()> {
     let (device, mut imports, mut in_use) = (device.clone(), Imports::default(), HashMap::new());
     mesh.serve(TAG, move |control, peer, bytes| match Message::read(Reader(&bytes)) {
         Ok(Message::Map { id, allocation, ticket, range }) => {

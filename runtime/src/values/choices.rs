@@ -23,7 +23,7 @@ macro_rules! choice {
                 match self { $(Self::$variant => $word,)* }
             }
 
-            pub(super) fn parse(value: &str) -> text::Parsed<Self> {
+            pub(crate) fn parse(value: &str) -> text::Parsed<Self> {
                 match text::word(value).as_str() {
                     $($word $(| $alias)* => Ok(Self::$variant),)*
                     _ => Err(format!("one of {}", [$($word),*].join(", "))),

@@ -3,8 +3,8 @@
 
 use wccl_core::operations::{Length, Role};
 
-use super::Call;
-use crate::{Device, Element, Queue, Result, Slice, SliceMut};
+use super::Queue;
+use crate::{Call, Device, Element, Result, Slice, SliceMut};
 
 /// Where a caller says that elements lie, of a type that is given elsewhere.
 ///

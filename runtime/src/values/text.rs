@@ -5,14 +5,14 @@ use std::{ops::RangeInclusive, time::Duration};
 use crate::Error;
 
 /// A value, or what was expected in its place.
-pub(super) type Parsed<T> = Result<T, String>;
+pub(crate) type Parsed<T> = Result<T, String>;
 
-pub(super) fn refusal(name: &str, value: &str, expected: &str) -> Error {
+pub(crate) fn refusal(name: &str, value: &str, expected: &str) -> Error {
     Error::invalid(format_args!("{name} is {:?}: expected {expected}", clean(value)))
 }
 
 /// Drops surrounding space, invisible marks and one pair of quotes.
-pub(super) fn clean(value: &str) -> &str {
+pub(crate) fn clean(value: &str) -> &str {
     let blank = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}');
     let value = value.trim_matches(blank);
     let unquoted = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')]
@@ -22,33 +22,33 @@ pub(super) fn clean(value: &str) -> &str {
 }
 
 /// The form in which words are compared: `One-Shot` is `oneshot`.
-pub(super) fn word(value: &str) -> String {
+pub(crate) fn word(value: &str) -> String {
     clean(value).replace(['-', '_', ' '], "").to_ascii_lowercase()
 }
 
-pub(super) fn signed(value: &str) -> Option<i64> {
+pub(crate) fn signed(value: &str) -> Option<i64> {
     match value.strip_prefix("0x").or_else(|| value.strip_prefix("0X")) {
         Some(hex) => i64::from_str_radix(hex, 16).ok(),
         None => value.parse().ok(),
     }
 }
 
-pub(super) fn integer<T: TryFrom<i64>>(value: &str, range: RangeInclusive<i64>) -> Parsed<T> {
+pub(crate) fn integer<T: TryFrom<i64>>(value: &str, range: RangeInclusive<i64>) -> Parsed<T> {
     let number = signed(value).filter(|n| range.contains(n)).and_then(|n| n.try_into().ok());
     number.ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
 }
 
-pub(super) fn threads(value: &str) -> Parsed<u32> {
+pub(crate) fn threads(value: &str) -> Parsed<u32> {
     let threads = integer::<u32>(value, 32..=512).ok().filter(|n| n.is_multiple_of(32));
     threads.ok_or_else(|| "32 to 512, in whole wavefronts (multiples of 32 or 64)".into())
 }
 
-pub(super) fn unroll(value: &str) -> Parsed<u32> {
+pub(crate) fn unroll(value: &str) -> Parsed<u32> {
     let factor = integer::<u32>(value, 1..=4).ok().filter(|n| n.is_power_of_two());
     factor.ok_or_else(|| "1, 2 or 4".into())
 }
 
-pub(super) fn flag(value: &str) -> Parsed<bool> {
+pub(crate) fn flag(value: &str) -> Parsed<bool> {
     match word(value).as_str() {
         "true" | "yes" | "on" => Ok(true),
         "false" | "no" | "off" => Ok(false),
@@ -57,7 +57,7 @@ pub(super) fn flag(value: &str) -> Parsed<bool> {
 }
 
 /// Seconds, unless a unit follows.
-pub(super) fn duration(value: &str) -> Parsed<Duration> {
+pub(crate) fn duration(value: &str) -> Parsed<Duration> {
     let number = value.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let unit = match word(&value[number.len()..]).as_str() {
         "ms" => 1e-3,
