@@ -9,7 +9,7 @@ EVERYTHING = --workspace --features wccl/hip-sys
 
 # Everything that needs no GPU.
 test: deps fresh lint
-	scripts/prove-no-alloc
+	cargo run --quiet --release --manifest-path examples/bare/Cargo.toml
 	cargo test $(EVERYTHING) --no-fail-fast
 	scripts/dist dev target/dist
 	ffi-c/tests/run target/dist target/debug/wccl-rigs

@@ -1,9 +1,11 @@
 //! The first failure of a communicator.
 
 use std::sync::{
-    Mutex, OnceLock,
+    Mutex,
     atomic::{AtomicBool, AtomicU32, Ordering},
 };
+
+use wccl_core::host::FirstFailure;
 
 use super::net::generation;
 use crate::sync::lock;
@@ -17,7 +19,7 @@ pub(crate) struct Health {
     generation: u64,
     aborts: AtomicU32,
     hushed: AtomicBool,
-    error: OnceLock<Error>,
+    error: FirstFailure<Error>,
     hooks: Mutex<Vec<Hook>>,
 }
 
@@ -30,7 +32,7 @@ impl Health {
     /// While hushed it prints no error, since the program knows the ranks by other numbers.
     pub fn hush(&self, hushed: bool) {
         self.hushed.store(hushed, Ordering::SeqCst);
-        self.error.get().into_iter().for_each(|error| self.print(error));
+        _ = self.error.check().inspect_err(|error| self.print(error));
     }
 
     pub fn print(&self, error: &Error) {
@@ -51,7 +53,7 @@ impl Health {
         if self.is_inherited() {
             return Err(inherited());
         }
-        self.error.get().map_or(Ok(()), |error| Err(error.clone()))
+        self.error.check()
     }
 
     /// Records `error` unless there is one already, and returns the one that counts.
@@ -60,17 +62,11 @@ impl Health {
         if self.is_inherited() {
             return inherited();
         }
-        let mut first = false;
-        let error = self.error.get_or_init(|| {
-            first = true;
-            error
-        });
-        if first {
+        self.error.record(error, |error| {
             // Printed before the hooks let callers go on, and perhaps end the process.
             self.print(error);
             lock(&self.hooks).drain(..).for_each(|hook| hook());
-        }
-        error.clone()
+        })
     }
 
     /// Ends what is under way. Peers get an error once they wait for this rank.
@@ -88,9 +84,9 @@ impl Health {
     /// Runs `hook` once: at the first failure, or now if that is past. It must not block.
     pub fn on_failure(&self, hook: impl Fn() + Send + Sync + 'static) {
         let mut hooks = lock(&self.hooks);
-        match self.error.get() {
-            Some(_) => hook(),
-            None => hooks.push(Box::new(hook)),
+        match self.error.check() {
+            Err(_) => hook(),
+            Ok(()) => hooks.push(Box::new(hook)),
         }
     }
 }

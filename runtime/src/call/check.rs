@@ -10,7 +10,7 @@ use wccl_core::{
 };
 
 use super::{Call, Parts, Scalar};
-use crate::{DataType, Error, ErrorKind, Operator, Result};
+use crate::{Error, ErrorKind, Operator, Result};
 
 impl Call<'_> {
     /// How many elements of its input and of its output the call touches on this rank.
@@ -96,20 +96,12 @@ impl Call<'_> {
     #[inline]
     fn signature(&self) -> Result<Signature> {
         let Self { operation, data_type, operator, .. } = *self;
-        let row = operation.row();
-        if row.scans && operator != Operator::Sum {
+        if operation.row().scans && operator != Operator::Sum {
             let message =
                 format_args!("{operation}: the operator is {operator}, but a scan only sums");
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        Ok(Signature {
-            sequence: 0,
-            operation,
-            data_type: if row.has_type { data_type } else { DataType::U8 },
-            operator: if row.reduces { operator } else { Operator::Sum },
-            root: if row.has_root { self.rank as u32 } else { 0 },
-            count: if row.has_count { self.count as u64 } else { 0 },
-        })
+        Ok(operation.signature(data_type, operator, self.rank, self.count))
     }
 
     #[inline(always)]

@@ -85,11 +85,7 @@ pub(crate) struct Descriptors {
 impl Descriptors {
     pub fn new(fabric: Arc<Fabric>, rank: usize, status: u64) -> Result<Self> {
         let (agreed, rank) = (*fabric.agreement(), rank as u32);
-        let mut work = Work::default();
-        work.executor.status = status;
-        for (link, peer) in work.links.iter_mut().zip(agreed.ports(rank)) {
-            *link = fabric.link(peer as usize)?;
-        }
+        let work = agreed.blank_work(rank, status, |peer| fabric.link(peer))?;
         // Its outgoing tracks count collectives, so these are the incoming ones.
         let local_tracks = fabric.link(rank as usize)?.tracks + size_of::<Track>() as u64;
         let (may_offer, bank, routes, transfers) = Default::default();

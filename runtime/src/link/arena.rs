@@ -5,7 +5,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use wccl_core::{descriptor::Link, tuning::Agreement};
+use wccl_core::{descriptor::Link, links::Part, tuning::Agreement};
 
 use super::{
     mapping::Mapping,
@@ -18,40 +18,11 @@ use crate::{
     gpu::{Memory, MemoryKind},
 };
 
-/// Whether collectives run between two ranks, and not just sends and receives.
-pub(super) fn is_whole(agreement: &Agreement, one: usize, other: usize) -> bool {
-    let distance = one.abs_diff(other);
-    agreement.all_pairs() || distance <= 1 || distance == agreement.ranks as usize - 1
-}
-
-fn mailbox_bytes(agreement: &Agreement, one: usize, other: usize) -> usize {
-    let geometry = &agreement.geometry;
-    if is_whole(agreement, one, other) { geometry.bytes() } else { geometry.transfer_bytes() }
-}
-
-fn track_bytes(agreement: &Agreement, one: usize, other: usize) -> usize {
-    let geometry = &agreement.geometry;
-    match is_whole(agreement, one, other) {
-        true => geometry.track_bytes(),
-        false => geometry.collectives.tracks_offset as usize,
-    }
-}
-
 pub(super) fn is_network(transport: Transport) -> bool {
     matches!(transport, Transport::Tcp | Transport::Rdma)
 }
 
-/// Lays pieces end to end.
-fn in_a_row(sizes: impl Iterator<Item = (usize, usize)>) -> Vec<(usize, Range<usize>)> {
-    let mut end = 0;
-    let place = |(peer, bytes)| {
-        end += bytes;
-        (peer, end - bytes..end)
-    };
-    sizes.map(place).collect()
-}
-
-fn total(row: &[(usize, Range<usize>)]) -> Option<usize> {
+fn total(row: &[Part]) -> Option<usize> {
     row.last().map(|(_, range)| range.end)
 }
 
@@ -75,15 +46,8 @@ impl Arena {
         agreement: Agreement,
         device: &Device,
     ) -> Result<Self> {
-        let ranks = 0..routes.profiles.len();
-        let tracks = in_a_row(ranks.map(|peer| (peer, track_bytes(&agreement, rank, peer))));
-        let memory = device.allocate(MemoryKind::Device, total(&tracks).unwrap_or(0))?;
-        let link = |(peer, range): &(usize, Range<usize>)| Link {
-            tracks: memory.address() + range.start as u64,
-            rank: *peer as u64,
-            ..Link::default()
-        };
-        let links = tracks.iter().map(link).collect();
+        let memory = device.allocate(MemoryKind::Device, agreement.track_bytes(rank))?;
+        let links = agreement.links(rank, memory.address()).collect();
         let (device_bytes, memory) = (memory.bytes(), vec![memory]);
         let mut arena = Self { rank, agreement, links, mirrored: Vec::new(), device_bytes, memory };
         arena.add_mirrored(routes, device)?;
@@ -96,10 +60,9 @@ impl Arena {
         routes: &Routes,
         owner: usize,
         of_kind: impl Fn(Transport) -> bool,
-    ) -> Vec<(usize, Range<usize>)> {
-        let peers = (0..routes.profiles.len()).filter(|&peer| peer != owner);
-        let peers = peers.filter(|&peer| routes.between(owner, peer).is_ok_and(&of_kind));
-        in_a_row(peers.map(|peer| (peer, mailbox_bytes(&self.agreement, owner, peer))))
+    ) -> Vec<Part> {
+        let peers = |peer| routes.between(owner, peer).is_ok_and(&of_kind);
+        self.agreement.inboxes(owner, peers).collect()
     }
 
     fn add_mirrored(&mut self, routes: &Routes, device: &Device) -> Result<()> {
@@ -113,7 +76,7 @@ impl Arena {
             let outbox = half + inbox.start..half + inbox.end;
             self.links[peer].inbox = memory.address() + inbox.start as u64;
             self.links[peer].outbox = memory.address() + outbox.start as u64;
-            let whole = is_whole(&self.agreement, self.rank, peer);
+            let whole = self.agreement.is_whole(self.rank, peer);
             let mailboxes = Mailboxes::new(&memory, inbox, outbox, self.agreement.geometry, whole);
             self.mirrored.push((peer, mailboxes));
         }

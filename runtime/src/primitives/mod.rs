@@ -10,7 +10,8 @@ use std::ffi::c_void;
 use std::ops::Range;
 
 use job::{Job, start_of};
-pub use shape::{Cumsum, Shape};
+pub use shape::Shape;
+pub use wccl_core::primitives::Cumsum;
 
 use crate::{DataType, Device, Element, Error, Operator, Result, Slice, SliceMut, Stream};
 

@@ -3,10 +3,10 @@
 use wccl_core::descriptor::{
     COLUMN_RADIX, ClearLaunch, CumsumLaunch, ROW_RADIX, ReduceLaunch, TILE_BYTES_TIMES_WAVE, Tiling,
 };
-use wccl_core::primitives::Axis;
+use wccl_core::primitives::{Axis, start_of};
 use wccl_core::with_element;
 
-use super::{Cumsum, Job, Shape, start_of};
+use super::{Cumsum, Job, Shape};
 use crate::{DataType, Element, Operator, Result};
 
 /// HIP counts a grid's threads in 32 bits.

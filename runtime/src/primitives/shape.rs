@@ -82,27 +82,3 @@ impl Shape {
         }
     }
 }
-
-/// The kind of running sum. The default is inclusive and forward.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Cumsum {
-    /// Whether each sum leaves out its own element, so that the first is zero.
-    pub exclusive: bool,
-    /// Whether sums start from the last element.
-    pub reverse: bool,
-}
-
-impl Cumsum {
-    /// Sets whether each sum leaves out its own element.
-    #[must_use]
-    pub const fn exclusive(self, exclusive: bool) -> Self {
-        Self { exclusive, ..self }
-    }
-
-    /// Sets whether sums start from the last element.
-    #[must_use]
-    pub const fn reverse(self, reverse: bool) -> Self {
-        Self { reverse, ..self }
-    }
-}

@@ -1,17 +1,15 @@
-//! The process's own memory, as the CPU executor uses it.
+//! The CPU executor's loops: vectors, stores that bypass the caches, and loans to the proxy.
 
 use std::{
     ops::Range,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering, fence},
-    },
+    sync::{Arc, atomic::AtomicU64},
 };
 
 use wccl_core::{
     descriptor::Work,
-    executor::{Machine, SCRATCH_BYTES},
+    executor::SCRATCH_BYTES,
     fold::Fold,
+    host::{Loops, Memory},
 };
 
 use crate::{cpu, link::Fabric};
@@ -49,15 +47,15 @@ impl Host {
     }
 
     /// # Safety
-    /// The result is given only addresses that the executor works out from a checked call, whose
-    /// buffers stay valid while it lives, and from the rank's links and status. It is dropped.
+    /// As for [`Memory::new`]. The result is dropped.
     #[inline]
-    pub unsafe fn access(&mut self) -> Access<'_> {
-        Access(self)
+    pub unsafe fn access(&mut self) -> Memory<Access<'_>> {
+        // SAFETY: the caller's promise, and the result borrows the scratch.
+        unsafe { Memory::new(self.scratch.as_ptr() as u64, Access(self)) }
     }
 }
 
-/// The right to use addresses as pointers.
+/// One use of a host. Its loans end with it.
 pub(super) struct Access<'a>(&'a mut Host);
 
 impl Drop for Access<'_> {
@@ -76,55 +74,28 @@ impl Access<'_> {
             self.0.has_lent = false;
         }
     }
-
-    #[inline]
-    fn word(&self, address: u64) -> &AtomicU64 {
-        // SAFETY: by the promise of `access`, an aligned word of the rank's mailboxes, tracks,
-        // status or scratch, which the engine keeps mapped.
-        unsafe { AtomicU64::from_ptr(address as *mut u64) }
-    }
 }
 
-impl Machine for Access<'_> {
+impl Loops for Access<'_> {
     #[inline]
-    fn load(&mut self, address: u64) -> u64 {
-        self.word(address).load(Ordering::Relaxed)
-    }
-
-    #[inline]
-    fn store(&mut self, address: u64, word: u64) {
-        self.word(address).store(word, Ordering::Relaxed);
-    }
-
-    #[inline]
-    fn release(&mut self) {
-        fence(Ordering::Release);
-    }
-
-    #[inline]
-    fn acquire(&mut self) {
-        fence(Ordering::Acquire);
-    }
-
-    #[inline]
-    fn fold(&mut self, fold: &Fold) {
+    unsafe fn fold(&mut self, fold: &Fold) {
         self.reclaim();
         let streams = fold.output.is_some_and(|output| self.0.streamed.contains(&output));
-        // SAFETY: the promise of `access`, and the protocol gives this rank the slots.
+        // SAFETY: the caller's promise.
         unsafe { cpu::fold(fold, streams) }
     }
 
     #[inline]
-    fn copy(&mut self, from: u64, to: u64, bytes: usize) {
+    unsafe fn copy(&mut self, from: u64, to: u64, bytes: usize) {
         self.reclaim();
-        // SAFETY: as for `fold`.
+        // SAFETY: the caller's promise.
         unsafe { cpu::copy(from, to, bytes, self.0.streamed.contains(&to)) }
     }
 
     #[inline]
-    fn send(&mut self, from: u64, to: u64, bytes: usize) {
+    unsafe fn send(&mut self, from: u64, to: u64, bytes: usize) {
         let network = self.0.network.as_ref().filter(|_| bytes >= LEND_BYTES);
-        // SAFETY: as for `fold`. Each write to a buffer, and dropping this, reclaims first.
+        // SAFETY: the caller's promise. Each write to a buffer, and dropping this, reclaims first.
         unsafe {
             match network.is_some_and(|fabric| fabric.lend(from, to, bytes)) {
                 true => self.0.has_lent = true,
@@ -136,10 +107,5 @@ impl Machine for Access<'_> {
     #[inline]
     fn prefetch(&mut self, address: u64, writing: bool) {
         cpu::prefetch(address, writing);
-    }
-
-    #[inline]
-    fn scratch(&self) -> u64 {
-        self.0.scratch.as_ptr() as u64
     }
 }

@@ -4,14 +4,15 @@ use std::{slice, sync::atomic::AtomicU64, time::Instant};
 
 use wccl_core::{
     descriptor::{MAX_PORTS, ROUTE_RECEIVE, ROUTE_SEND, Route},
-    executor::{self, Jobs, Machine, Progress, Stall, Transfers},
+    executor::{self, Machine, Stall, Transfers},
+    host::Stage,
     plan::Collective,
     signature,
 };
 
 use super::{
     CpuEngine,
-    host::{Access, Host},
+    host::Host,
     quitting::Quitting,
     reports::Reports,
     tickets::{Lines, Ticket},
@@ -22,16 +23,6 @@ use crate::{
     engine::{Agenda, Content, Descriptors, overlap::Spare},
     link::{Fabric, Traffic},
 };
-
-/// How often a launch's only job is tried in one turn.
-const EAGER_TRIES: u32 = 8;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Due,
-    Running,
-    Done,
-}
 
 /// Data for a peer that has to leave this host before the call returns, since the process may end.
 struct Parcel {
@@ -274,13 +265,13 @@ impl Runner {
     /// The descriptors are those of `content`, whose buffers are valid.
     #[inline]
     unsafe fn advance(&mut self, lines: &Lines, content: &Content) -> bool {
-        let (loaded, stalls) = (&self.descriptors, &mut self.reports.stalls);
+        let (loaded, mut stalled) = (&self.descriptors, |stall| self.reports.stalls.push(stall));
         // SAFETY: the caller's promise.
         let access = &mut unsafe { self.host.access() };
         // Over a network nothing arrives until the caller has pumped.
         let spins = !loaded.fabric.has_network() && self.stages.len() == 1;
         let Content::Messages(_, call) = content else {
-            return advance(&loaded.work, &mut self.stages[0], access, spins, stalls);
+            return self.stages[0].advance(&loaded.work, access, spins, stalled);
         };
         let mut moved = false;
         for (index, (route, stage)) in loaded.routes.iter().zip(&mut self.stages).enumerate() {
@@ -293,7 +284,7 @@ impl Runner {
             let (routes, channels) = (slice::from_ref(route), route.channels);
             let jobs =
                 Transfers { bank: &loaded.bank, routes, transfers: &loaded.transfers, channels };
-            moved |= advance(&jobs, stage, access, spins, stalls);
+            moved |= stage.advance(&jobs, access, spins, &mut stalled);
             if let Some(ticket) = ticket.filter(|_| *stage == Stage::Done) {
                 lines.leave(ticket);
             }
@@ -327,41 +318,4 @@ impl Runner {
         self.launch = self.launches;
         self.parcels.clear();
     }
-}
-
-/// Gives each of the jobs a turn, and returns whether any moved.
-#[inline]
-fn advance(
-    jobs: &impl Jobs,
-    stage: &mut Stage,
-    access: &mut Access,
-    spins: bool,
-    stalls: &mut Vec<Stall>,
-) -> bool {
-    if *stage == Stage::Due {
-        (0..jobs.count()).for_each(|job| jobs.start(access, job));
-    }
-    let (mut moved, tries) = (false, if jobs.count() == 1 { EAGER_TRIES } else { 1 });
-    *stage = Stage::Done;
-    for job in 0..jobs.count() {
-        for tries_left in (0..tries).rev() {
-            match jobs.advance(access, job) {
-                Ok(Progress::Moved) => moved = true,
-                Ok(ended) => {
-                    moved |= ended == Progress::Finished;
-                    break;
-                }
-                Err(_) if spins && tries_left > 0 => {}
-                Err(stall) => {
-                    stalls.push(stall);
-                    *stage = Stage::Running;
-                    break;
-                }
-            }
-            if tries_left == 0 {
-                *stage = Stage::Running;
-            }
-        }
-    }
-    moved
 }
