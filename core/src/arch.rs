@@ -42,15 +42,13 @@ bitflags! {
 
 /// Launch shapes to start from. They are local choices: ranks need not agree on them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tuning {
+pub struct GridDefaults {
     /// Threads in a block.
     pub threads: u32,
     /// The most blocks that one call uses.
     pub blocks: u32,
     /// 16-byte loads that a lane has in flight for each source.
     pub unroll: u32,
-    /// From this many bytes a call gives each warp its own channel.
-    pub warp_channels_from: u64,
 }
 
 /// One GPU, or one family that runs the same code.
@@ -67,7 +65,7 @@ pub struct Architecture {
     /// What sets it apart.
     pub capabilities: Capabilities,
     /// Launch shapes.
-    pub tuning: Tuning,
+    pub tuning: GridDefaults,
     /// The target to try when the runtime refuses this one's code: a generic one, or PTX.
     pub fallback: Option<&'static str>,
     /// For a generic target, the chips without a row that it serves.
@@ -80,9 +78,9 @@ const HDP_UNCACHED: Capabilities = HDP.union(UNCACHED);
 const FENCES: Capabilities = Capabilities::FENCES_COARSE_MEMORY;
 const DEPENDENT: Capabilities = FENCES.union(Capabilities::DEPENDENT_LAUNCH);
 
-const CDNA: Tuning = Tuning { threads: 256, blocks: 56, unroll: 2, warp_channels_from: 0 };
-const RDNA: Tuning = Tuning { threads: 256, blocks: 16, unroll: 4, warp_channels_from: 0 };
-const CUDA: Tuning = Tuning { threads: 256, blocks: 64, unroll: 4, warp_channels_from: 0 };
+const CDNA: GridDefaults = GridDefaults { threads: 256, blocks: 56, unroll: 2 };
+const RDNA: GridDefaults = GridDefaults { threads: 256, blocks: 16, unroll: 4 };
+const CUDA: GridDefaults = GridDefaults { threads: 256, blocks: 64, unroll: 4 };
 
 const fn cdna(name: &'static str, fp8: Fp8Format, capabilities: Capabilities) -> Architecture {
     let vendor = Vendor::Amd;

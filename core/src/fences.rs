@@ -45,8 +45,7 @@ mod tests {
     fn plan(agreed: &Agreement, operation: Operation, count: u64) -> Work {
         let (data_type, operator) = (DataType::U8, Operator::Sum);
         let signature = Signature { sequence: 0, operation, data_type, operator, root: 0, count };
-        let call =
-            Collective { signature, input: 0, output: 0, bias: 0, scalar: 0, scalar_address: 0 };
+        let call = Collective::new(signature, 0, 0);
         let mut work = Work::default();
         agreed.plan(1, &call, &mut work);
         work
@@ -67,7 +66,7 @@ mod tests {
                     for step in &work.steps[..work.step_count.into()] {
                         let peers = ((step.sources | step.dests) & !(1 << work.own)).count_ones();
                         assert!(
-                            peers * work.task.tile_bytes >= FENCE_BYTES,
+                            peers * work.task.tile >= FENCE_BYTES,
                             "{operation} {agreed:?}"
                         );
                     }

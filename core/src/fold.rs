@@ -1,7 +1,18 @@
 //! The one verb of every plan: fold these sources in this order, write the result to these places.
 
 use crate::number::Accumulator;
-use crate::{DataType, Element, Operator, with_element};
+use crate::{DataType, Element, Operator, descriptor::Wire, with_element};
+
+impl Wire {
+    /// How many times as long as in a buffer these elements are in a slot.
+    #[inline]
+    pub const fn growth(self, data_type: DataType) -> u32 {
+        match self {
+            Self::Elements => 1,
+            Self::Sums => (data_type.accumulator_size() / data_type.size()) as u32,
+        }
+    }
+}
 
 /// One input of a [`Fold`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -11,9 +22,9 @@ pub struct Source {
     pub scalar: Option<u64>,
 }
 
-/// A fold over `bytes` bytes of memory, named by element-aligned addresses.
+/// A fold over `bytes` bytes of elements, named by element-aligned addresses.
 ///
-/// `output` may equal one source or the bias. Where there are several sources, each copy may equal
+/// `output` may equal any sources. Where there are several sources, each copy may equal
 /// one of them. Nothing else overlaps.
 #[derive(Clone, Copy, Debug)]
 pub struct Fold<'a> {
@@ -25,11 +36,13 @@ pub struct Fold<'a> {
     pub sources: &'a [Source],
     /// The folded value is divided by this before it is rounded.
     pub divisor: Option<u32>,
-    /// Each of these gets the rounded result.
+    /// Each of these gets the result.
     pub copies: &'a [u64],
-    /// Gets the rounded result, combined with `bias` by the operator if there is one.
+    /// Gets the rounded result.
     pub output: Option<u64>,
-    pub bias: Option<u64>,
+    /// The forms of the first source, and of the copies.
+    pub incoming: Wire,
+    pub outgoing: Wire,
     pub bytes: usize,
 }
 
@@ -52,46 +65,64 @@ impl ElementMemory for [u8] {
     }
 }
 
-impl Fold<'_> {
+impl<'a> Fold<'a> {
+    /// Folds elements into the output alone.
+    #[inline]
+    pub fn new(
+        data_type: DataType,
+        operator: Operator,
+        sources: &'a [Source],
+        output: u64,
+        bytes: usize,
+    ) -> Self {
+        let (divisor, copies, incoming, outgoing) = Default::default();
+        let output = Some(output);
+        Self { data_type, operator, sources, divisor, copies, output, incoming, outgoing, bytes }
+    }
+
+    #[inline]
+    pub fn has_plain_wires(&self) -> bool {
+        (self.incoming, self.outgoing) == (Wire::Elements, Wire::Elements)
+    }
+
     /// Whether the folded value is the bits of the only source.
     #[inline]
     pub fn is_copy(&self) -> bool {
-        matches!(self.sources, [Source { scalar: None, .. }]) && self.divisor.is_none()
+        matches!(self.sources, [Source { scalar: None, .. }])
+            && self.divisor.is_none()
+            && self.has_plain_wires()
     }
 
     /// Runs the fold element by element. This defines what the faster versions must compute.
     pub fn run_scalar(&self, memory: &mut (impl ElementMemory + ?Sized)) {
-        let size = self.data_type.size();
-        for offset in (0..self.bytes as u64).step_by(size) {
-            let mut load = |address| memory.load(address + offset, size);
-            let (rounded, biased) =
-                with_element!(self.data_type, T => self.element::<T>(&mut load));
-            for copy in self.copies {
-                memory.store(copy + offset, size, rounded);
-            }
-            if let Some(output) = self.output {
-                memory.store(output + offset, size, biased);
-            }
+        for index in 0..(self.bytes / self.data_type.size()) as u64 {
+            with_element!(self.data_type, T => self.element::<T>(memory, index));
         }
     }
 
-    /// One element of the copies and of the output.
-    fn element<T: Element>(&self, load: &mut dyn FnMut(u64) -> u64) -> (u64, u64) {
-        let widen = |word| T::from_word(word).widen();
-        let rounded = if self.is_copy() {
-            load(self.sources[0].address)
-        } else {
-            let terms = self.sources.iter().map(|source| {
-                let value = widen(load(source.address));
-                source.scalar.map_or(value, |scalar| value.times(widen(scalar)))
-            });
-            let folded = terms.reduce(|a, b| self.operator.combine(a, b)).unwrap_or_default();
-            T::narrow(self.divisor.map_or(folded, |divisor| folded.divide(divisor))).to_word()
-        };
-        let biased = self.bias.map_or(rounded, |bias| {
-            T::narrow(self.operator.combine(widen(rounded), widen(load(bias)))).to_word()
+    fn element<T: Element>(&self, memory: &mut (impl ElementMemory + ?Sized), index: u64) {
+        let size = |wire: Wire| size_of::<T>() * wire.growth(self.data_type) as usize;
+        let at = |address: u64, wire: Wire| address + index * size(wire) as u64;
+        let mut word = 0;
+        let terms = self.sources.iter().enumerate().map(|(place, source)| {
+            let wire = if place == 0 { self.incoming } else { Wire::Elements };
+            word = memory.load(at(source.address, wire), size(wire));
+            let value = match wire {
+                Wire::Elements => T::from_word(word).widen(),
+                Wire::Sums => T::Accumulator::from_word(word),
+            };
+            source.scalar.map_or(value, |scalar| value.times(T::from_word(scalar).widen()))
         });
-        (rounded, biased)
+        let folded = terms.reduce(|a, b| self.operator.combine(a, b)).unwrap_or_default();
+        let folded = self.divisor.map_or(folded, |divisor| folded.divide(divisor));
+        let rounded = if self.is_copy() { word } else { T::narrow(folded).to_word() };
+        let sent = if self.outgoing == Wire::Sums { folded.to_word() } else { rounded };
+        for &copy in self.copies {
+            memory.store(at(copy, self.outgoing), size(self.outgoing), sent);
+        }
+        if let Some(output) = self.output {
+            memory.store(at(output, Wire::Elements), size_of::<T>(), rounded);
+        }
     }
 }
 
@@ -100,37 +131,38 @@ mod tests {
     use super::*;
     use crate::Bf16;
 
-    /// Folds three bf16 values, with a fourth as the bias. Returns the copy and the output.
-    fn run(values: [f32; 4], scalar: Option<f32>, divisor: Option<u32>) -> [f32; 2] {
-        let word = |value| Bf16::from_f32(value).to_word();
-        let mut memory = [0; 12];
+    fn word(value: f32) -> u64 {
+        Bf16::from_f32(value).to_word()
+    }
+
+    /// Folds three bf16 values.
+    fn run(values: [f32; 3], scalar: Option<f32>, divisor: Option<u32>) -> f32 {
+        let mut memory = [0; 8];
         for (index, value) in values.into_iter().enumerate() {
             memory.store(2 * index as u64, 2, word(value));
         }
-        let fold = Fold {
-            data_type: DataType::Bf16,
-            operator: Operator::Sum,
-            sources: &[0, 2, 4].map(|address| Source { address, scalar: scalar.map(word) }),
-            divisor,
-            copies: &[8],
-            output: Some(10),
-            bias: Some(6),
-            bytes: 2,
-        };
+        let sources = [0, 2, 4].map(|address| Source { address, scalar: scalar.map(word) });
+        let fold = Fold { divisor, ..Fold::new(DataType::Bf16, Operator::Sum, &sources, 6, 2) };
         fold.run_scalar(&mut memory[..]);
-        [8, 10].map(|address| Bf16::from_word(memory.load(address, 2)).to_f32())
+        Bf16::from_word(memory.load(6, 2)).to_f32()
     }
 
     #[test]
     fn sources_fold_in_order_and_round_once() {
-        assert_eq!(run([256.0, 1.0, 1.0, 0.0], None, None), [258.0; 2]);
-        assert_eq!(run([1e30, -1e30, 1.0, 0.0], None, None), [1.0; 2]);
-        assert_eq!(run([1.0, 2.0, 3.0, 0.0], Some(2.0), Some(3)), [4.0; 2]);
+        assert_eq!(run([256.0, 1.0, 1.0], None, None), 258.0);
+        assert_eq!(run([1e30, -1e30, 1.0], None, None), 1.0);
+        assert_eq!(run([1.0, 2.0, 3.0], Some(2.0), Some(3)), 4.0);
     }
 
     #[test]
-    fn the_bias_joins_the_rounded_value_in_the_output_alone() {
-        assert_eq!(run([256.0, 1.0, 0.0, 1.0], None, None), [256.0; 2]);
-        assert_eq!(run([1.0, 2.0, 3.0, 4.0], None, None), [6.0, 10.0]);
+    fn sums_come_and_go_unrounded() {
+        let mut memory = [0; 12];
+        memory.store(0, 4, 257.0f32.to_word());
+        memory.store(4, 2, word(2.0));
+        let sources = [0, 4].map(|address| Source { address, scalar: None });
+        let fold = Fold::new(DataType::Bf16, Operator::Sum, &sources, 6, 2);
+        Fold { copies: &[8], incoming: Wire::Sums, outgoing: Wire::Sums, ..fold }
+            .run_scalar(&mut memory[..]);
+        assert_eq!((memory.load(8, 4), memory.load(6, 2)), (259.0f32.to_word(), word(260.0)));
     }
 }

@@ -73,6 +73,12 @@ impl DataType {
         }
     }
 
+    /// Bytes per element before a fold rounds: f16, bf16 and fp8 accumulate in f32.
+    #[inline]
+    pub(crate) const fn accumulator_size(self) -> usize {
+        if self.is_float() && self.size() < 4 { 4 } else { self.size() }
+    }
+
     /// Whether the type is a floating-point one.
     pub const fn is_float(self) -> bool {
         self as u8 >= Self::F16 as u8

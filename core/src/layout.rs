@@ -16,7 +16,7 @@
 
 use crate::descriptor::{
     Bank, CREDIT_OFFSET, DONE_OFFSET, FIRST_STEP, FLAG_BIT, HEADER_BYTES, HEADER_WORDS,
-    HEADERS_OFFSET, OFFER_OFFSET, SCRUB_PERIOD, Track, WHAT_LINES,
+    HEADERS_OFFSET, OFFER_OFFSET, SCRUB_PERIOD, Track, KIND_LINES,
 };
 
 /// The most memory that one rank's mailboxes take together.
@@ -63,7 +63,7 @@ impl Payload {
     /// Reads a header, once all of it was written in this step.
     pub fn announced(header: &[u64; HEADER_WORDS as usize], step: u32) -> Option<Self> {
         header.iter().all(|&word| unflagged(step, word).is_some()).then(|| Self {
-            lines: header[1] as u32 & WHAT_LINES != 0,
+            lines: header[1] as u32 & KIND_LINES != 0,
             bytes: (header[3] as u32 >> 16) * 8,
         })
     }

@@ -4,21 +4,18 @@ use core::fmt;
 
 use crate::{
     DataType, Operation, Operator,
-    descriptor::{WHAT_LINES, WHAT_OPERATOR_SHIFT, WHAT_ROOT_SHIFT, WHAT_TYPE_SHIFT},
+    descriptor::{KIND_OPERATOR_SHIFT, KIND_OPERATORS, KIND_ROOT_SHIFT, KIND_TYPE_SHIFT, KIND_TYPES},
 };
 
 /// A signature has 48 bits for the count.
 pub const MAX_COUNT: u64 = (1 << 48) - 1;
 
-/// How many codes each field of [`Signature::what`] has room for.
-const OPERATIONS: u32 = 1 << WHAT_TYPE_SHIFT;
-const TYPES: u32 = 1 << (WHAT_OPERATOR_SHIFT - WHAT_TYPE_SHIFT);
-const OPERATORS: u32 = WHAT_LINES >> WHAT_OPERATOR_SHIFT;
+const OPERATIONS: u32 = 1 << KIND_TYPE_SHIFT;
 
 const _: () = {
-    assert!(Operation::ALL.len() <= OPERATIONS as usize, "the signature needs more operation bits");
-    assert!(DataType::ALL.len() <= TYPES as usize, "the signature needs more type bits");
-    assert!(Operator::ALL.len() <= OPERATORS as usize, "the signature needs more operator bits");
+    assert!(Operation::ALL.len() <= OPERATIONS as usize, "the signature needs operation bits");
+    assert!(DataType::ALL.len() <= KIND_TYPES as usize, "the signature needs type bits");
+    assert!(Operator::ALL.len() <= KIND_OPERATORS as usize, "the signature needs operator bits");
 };
 
 /// The types whose sums have kernels of their own.
@@ -38,22 +35,32 @@ pub struct Signature {
 
 /// The first four values of a header, without the payload's length.
 #[inline]
-pub const fn words(sequence: u32, what: u32, count: u64) -> [u32; 4] {
-    [sequence, what, count as u32, (count >> 32) as u32]
+pub const fn words(sequence: u32, kind: u32, count: u64) -> [u32; 4] {
+    [sequence, kind, count as u32, (count >> 32) as u32]
+}
+
+#[inline]
+pub(crate) const fn data_type_of(kind: u32) -> Option<DataType> {
+    DataType::from_code((kind >> KIND_TYPE_SHIFT) % KIND_TYPES)
+}
+
+#[inline]
+pub(crate) const fn operator_of(kind: u32) -> Option<Operator> {
+    Operator::from_code((kind >> KIND_OPERATOR_SHIFT) % KIND_OPERATORS)
 }
 
 impl Signature {
     /// All but the sequence number and the count, packed.
     #[inline]
-    pub const fn what(&self) -> u32 {
+    pub const fn kind(&self) -> u32 {
         self.operation as u32
-            | (self.data_type as u32) << WHAT_TYPE_SHIFT
-            | (self.operator as u32) << WHAT_OPERATOR_SHIFT
-            | self.root << WHAT_ROOT_SHIFT
+            | (self.data_type as u32) << KIND_TYPE_SHIFT
+            | (self.operator as u32) << KIND_OPERATOR_SHIFT
+            | self.root << KIND_ROOT_SHIFT
     }
 
     pub const fn to_words(&self) -> [u32; 4] {
-        words(self.sequence, self.what(), self.count)
+        words(self.sequence, self.kind(), self.count)
     }
 
     /// Whether it only copies, or is a plain sum of one of the [`HOT_TYPES`].
@@ -64,13 +71,13 @@ impl Signature {
     }
 
     /// Reads a header's values, skipping its protocol and length.
-    pub fn from_words([sequence, what, low, high]: [u32; 4]) -> Option<Self> {
+    pub fn from_words([sequence, kind, low, high]: [u32; 4]) -> Option<Self> {
         Some(Self {
             sequence,
-            operation: Operation::from_code(what % OPERATIONS)?,
-            data_type: DataType::from_code((what >> WHAT_TYPE_SHIFT) % TYPES)?,
-            operator: Operator::from_code((what >> WHAT_OPERATOR_SHIFT) % OPERATORS)?,
-            root: what >> WHAT_ROOT_SHIFT,
+            operation: Operation::from_code(kind % OPERATIONS)?,
+            data_type: data_type_of(kind)?,
+            operator: operator_of(kind)?,
+            root: kind >> KIND_ROOT_SHIFT,
             count: (u64::from(high) << 32 | u64::from(low)) & MAX_COUNT,
         })
     }

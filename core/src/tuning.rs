@@ -184,7 +184,7 @@ pub struct Agreement {
 
 /// How a chunk is cut and sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tiling {
+pub(crate) struct Cut {
     pub lines: bool,
     pub tile_bytes: u32,
     pub tiles: u64,
@@ -248,11 +248,19 @@ impl Agreement {
 
     /// For a call that can be done in place.
     pub fn registers_in_graphs(&self, task: &Task) -> bool {
-        task.chunk_bytes.saturating_mul((self.ranks - 1).into()) >= self.tuning.graph_register_bytes
+        task.bytes(task.chunk).saturating_mul((self.ranks - 1).into()) >= self.tuning.graph_register_bytes
     }
 
-    /// Cuts a chunk for a call in which this many `pairs` of ranks pass a tile in one step.
-    pub fn tiling(&self, bank: &Bank, chunk_bytes: u64, pairs: u32, lines: bool) -> Tiling {
+    /// Cuts a chunk into whole rows, for a call in which this many `pairs` of ranks pass a tile in
+    /// one step.
+    pub(crate) fn cut(
+        &self,
+        bank: &Bank,
+        chunk_bytes: u64,
+        row_bytes: u32,
+        pairs: u32,
+        lines: bool,
+    ) -> Cut {
         let Tuning { line_tile, bulk_tile, flight_bytes, .. } = self.tuning;
         let channels = if lines { bank.channels } else { bank.bulk_channels };
         let (least, most) = if lines {
@@ -271,13 +279,14 @@ impl Agreement {
         };
         let is_transfer = bank.control_offset == self.geometry.transfers.control_offset;
         let least = if is_transfer { least.max(self.tuning.transfer_tile) } else { least };
-        let tile_bytes = even_tile(chunk_bytes, channels, least, most);
+        let slot = if lines { bank.line_bytes } else { bank.bulk_bytes };
+        let tile_bytes = whole_rows(even_tile(chunk_bytes, channels, least, most), row_bytes, slot);
         let tiles = if chunk_bytes <= tile_bytes.into() {
             1
         } else {
             chunk_bytes.div_ceil(tile_bytes.into())
         };
-        Tiling { lines, tile_bytes, tiles, channels: tiles.min(channels.into()) as u32 }
+        Cut { lines, tile_bytes, tiles, channels: tiles.min(channels.into()) as u32 }
     }
 }
 
@@ -290,6 +299,14 @@ pub fn even_tile(chunk_bytes: u64, channels: u32, least: u32, most: u32) -> u32 
     let rounds = chunk_bytes.div_ceil(channels * u64::from(most));
     let even = chunk_bytes.div_ceil(channels * rounds) as u32;
     even.next_multiple_of(least.min(512)).clamp(least, most)
+}
+
+/// The fewest rows that cover a tile, or else as many as fit the slot.
+#[inline]
+pub(crate) fn whole_rows(tile_bytes: u32, row_bytes: u32, slot_bytes: u32) -> u32 {
+    assert!(row_bytes <= slot_bytes, "a row of {row_bytes} bytes is longer than a slot");
+    let covering = tile_bytes.next_multiple_of(row_bytes);
+    if covering <= slot_bytes { covering } else { covering - row_bytes }
 }
 
 #[cfg(test)]

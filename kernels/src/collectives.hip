@@ -12,9 +12,9 @@ using namespace wccl;
     run_worker<Math, PlanJobs<Math::kScales>>(read_on_demand(work));                               \
   }
 
-#define WCCL_SMALL_KERNEL(name, Math, ranks)                                                       \
-  WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_small_##name##_##ranks(WCCL_ARGS(Work) work) {          \
-    run_small_plan<Math, ranks>(read_on_demand(work));                                             \
+#define WCCL_SMALL_KERNEL(name, Math, ports)                                                       \
+  WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_small_##name##_##ports(WCCL_ARGS(Work) work) {          \
+    run_small_plan<Math, ports>(read_on_demand(work));                                             \
   }
 
 #define WCCL_KERNELS(name, Math)                                                                   \

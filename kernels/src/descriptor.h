@@ -6,6 +6,16 @@
 
 namespace wccl {
 
+using StepFlags = u16;
+constexpr static const StepFlags STEP_EACH = 1;
+constexpr static const StepFlags STEP_REDUCE = 2;
+constexpr static const StepFlags STEP_FINISH = 4;
+constexpr static const StepFlags STEP_PARTIAL = 8;
+constexpr static const StepFlags STEP_EPILOGUE = 16;
+constexpr static const StepFlags STEP_KEEP = 32;
+constexpr static const StepFlags STEP_ANSWER = 64;
+constexpr static const StepFlags STEP_ANSWERED = 128;
+
 /// The width of a [`ChannelMask`].
 constexpr static const u64 MAX_CHANNELS = 1024;
 
@@ -80,6 +90,24 @@ constexpr static const u32 REPORT_MISMATCH = 2;
 /// Set with either when the call reads from that peer, rather than waiting for room.
 constexpr static const u32 REPORT_READING = 4;
 
+/// Where the parts of [`Task::kind`] start. The operation is at bit 0, and the three bits below
+/// the root are free.
+constexpr static const u32 KIND_TYPE_SHIFT = 6;
+
+constexpr static const u32 KIND_OPERATOR_SHIFT = 11;
+
+/// Set when data travels as flagged lines, and not in bulk slots.
+constexpr static const u32 KIND_LINES = 16384;
+
+constexpr static const u32 KIND_ROOT_SHIFT = 18;
+
+/// How many codes the type and the operator have room for.
+constexpr static const u32 KIND_TYPES = (1 << (KIND_OPERATOR_SHIFT - KIND_TYPE_SHIFT));
+
+constexpr static const u32 KIND_OPERATORS = (KIND_LINES >> KIND_OPERATOR_SHIFT);
+
+constexpr static const u32 OPERATOR_PREMULTIPLIED = 5;
+
 /// Routes, and transfers, that fit in the kernel's arguments.
 constexpr static const u64 INLINE_TRANSFERS = 16;
 
@@ -98,21 +126,11 @@ constexpr static const u64 MAX_PORTS = 16;
 
 constexpr static const u64 MAX_STEPS = 6;
 
-/// The most ranks that the kernel for small messages takes.
-constexpr static const u32 SMALL_RANKS = 8;
+/// The most ports that the kernel for small messages takes.
+constexpr static const u32 SMALL_PORTS = 8;
 
 /// The most threads in a block that makes that kernel's quick attempt.
 constexpr static const u32 QUICK_SUM_THREADS = 256;
-
-/// Where that kernel finds each step. One that does not repeat is left out.
-constexpr static const u64 PHASE_SEND = 0;
-
-constexpr static const u64 PHASE_FOLD = 1;
-
-constexpr static const u64 PHASE_GATHER = 2;
-
-/// The copy of the rank's own chunk.
-constexpr static const u64 PHASE_OWN = 3;
 
 /// The most that a kernel moves in place at a time, so that offsets have 32 bits.
 constexpr static const u32 PIECE_BYTES = 1073741824;
@@ -120,37 +138,26 @@ constexpr static const u32 PIECE_BYTES = 1073741824;
 /// The index among [`Executor::marks`] of worker 0's. The cache line before is the failure's.
 constexpr static const u32 FIRST_MARK = 32;
 
-/// Each port has a copy of its own, of the chunk with its number: from the input to the ports in
-/// `dests`, from the ports in `sources` to the output, from input to output for the own port.
-constexpr static const u32 STEP_EACH = 1;
+/// A worker's mark after a call that its quick attempt completed.
+constexpr static const u32 MARK_QUICK = 4;
 
-/// The sources are folded in port order. Without this, or `STEP_EACH`, one source is copied.
-constexpr static const u32 STEP_REDUCE = 2;
+/// How values lie in a slot.
+enum class Wire : u8 {
+  /// As in the buffers.
+  Elements,
+  /// A fold of f16, bf16 or fp8 that is not rounded yet, as f32. Only in bulk slots. Of a step's
+  /// sources only the first has this form, and the fold goes on from it.
+  Sums,
+};
 
-/// The fold is the last one, so an average divides.
-constexpr static const u32 STEP_FINISH = 4;
-
-/// What peers sent is premultiplied already.
-constexpr static const u32 STEP_PARTIAL = 8;
-
-/// The output, but no peer, gets the result combined with the bias. With `STEP_EACH`, the step
-/// only reads peers.
-constexpr static const u32 STEP_BIAS = 16;
-
-/// The next step reads the same slots again.
-constexpr static const u32 STEP_KEEP = 32;
-
-/// Where the parts of [`Task::what`] start: the operation is at bit 0.
-constexpr static const u32 WHAT_TYPE_SHIFT = 4;
-
-constexpr static const u32 WHAT_OPERATOR_SHIFT = 8;
-
-/// Set when data travels as flagged lines, and not in bulk slots.
-constexpr static const u32 WHAT_LINES = 2048;
-
-constexpr static const u32 WHAT_ROOT_SHIFT = 12;
-
-constexpr static const u32 OPERATOR_PREMULTIPLIED = 5;
+/// What a plan says of its own steps, so that a kernel can take a shorter path.
+enum class Form : u32 {
+  Steps,
+  /// They are its [`Phases`].
+  Phased,
+  /// The same, and every port sends its whole input to every other, which folds them all.
+  Swap,
+};
 
 /// A set of channels. Job `k` of a call runs on the `k`-th of them.
 struct ChannelMask {
@@ -186,7 +193,9 @@ struct Link {
   u64 outbox;
   /// Private zeroed memory: an outgoing and an incoming [`Track`] for each FIFO.
   u64 tracks;
-  u64 rank;
+  u32 rank;
+  /// The chunk that belongs to the peer, in steps that have one for each port.
+  u32 chunk;
 };
 
 /// How far one end of a FIFO has come. Executors advance it, so a replayed graph stays in step.
@@ -284,6 +293,81 @@ struct Status {
   Report reports[MAX_WORKERS];
 };
 
+/// Fold these sources in this order, and write the result to these destinations.
+///
+/// Both are sets of ports. The rank's own port stands for its input and its output.
+struct Step {
+  u16 sources;
+  u16 dests;
+  StepFlags flags;
+  /// The form of what peers send to this step, and of what it sends them.
+  Wire incoming;
+  Wire outgoing;
+  u32 chunk;
+  /// The step runs this often, each time on the chunk below, wrapping around.
+  u32 repeat;
+};
+
+/// The steps of a plan that sends, folds and gathers once at most, in that order. Those that it
+/// lacks do not repeat. The rank's own port in `send` or `gather` is a copy from input to output.
+struct Phases {
+  /// Copies from the input to peers.
+  Step send;
+  /// Reads at least one peer.
+  Step fold;
+  /// Copies from peers to the output.
+  Step gather;
+};
+
+/// Some elements of a buffer.
+struct Extent {
+  u64 start;
+  u64 count;
+};
+
+/// Where one chunk lies. A move that reads the input goes by the count there, and any other by the
+/// output's. Both ends of a link must find the same count.
+struct alignas(16) Extents {
+  Extent input;
+  Extent output;
+};
+
+/// What becomes of a rounded result on its way to the rank's own output.
+struct Epilogue {
+  /// If not 0, a buffer like the output, with which the call's operator combines the result.
+  u64 bias;
+};
+
+/// A call's signature and buffers. The data is cut into chunks, and each chunk into tiles. All
+/// lengths count elements, and are whole rows.
+struct Task {
+  u64 input;
+  u64 output;
+  /// The call's count, for its signature.
+  u64 count;
+  /// Operation, type, operator, protocol and root.
+  u32 kind;
+  u32 tile;
+  u64 chunk;
+  /// All chunks together. The last ones may be short or empty.
+  u64 total;
+  /// From one chunk to the next: `chunk`, or 0 where the buffer holds just one.
+  u64 input_stride;
+  u64 output_stride;
+  Epilogue epilogue;
+  /// The bits of this rank's premultiplier.
+  u64 scalar;
+  /// If not 0, the executor reads the premultiplier here instead.
+  u64 scalar_address;
+  /// The number of ranks, by which an average divides.
+  u32 ranks;
+  /// An element has two to this power bytes.
+  u32 element_shift;
+  /// If not 0, the [`Extents`] of each chunk, which the executor reads when the call runs. They
+  /// replace the strides and the total, and `chunk` is the most that is moved of any.
+  u64 extents;
+};
+
 /// One message. Channel `k` of `channels` moves tiles `k`, `k + channels` and so on.
 struct Transfer {
   u64 input;
@@ -291,7 +375,7 @@ struct Transfer {
   u64 count;
   u64 bytes;
   /// As in [`super::Task`].
-  u32 what;
+  u32 kind;
   u32 tile_bytes;
   u32 channels;
   u32 reserved;
@@ -336,7 +420,7 @@ struct Batch {
   /// The most that any route uses.
   u32 channels;
   /// With `count`, the signature of the collective that these transfers carry out.
-  u32 what;
+  u32 kind;
   u64 count;
   /// The track that numbers collectives, or 0 for plain sends and receives.
   u64 collectives;
@@ -344,43 +428,6 @@ struct Batch {
   u64 staged;
   Route routes[INLINE_TRANSFERS];
   Transfer transfers[INLINE_TRANSFERS];
-};
-
-/// Fold these sources in this order, and write the result to these destinations.
-///
-/// Both are sets of ports. The rank's own port stands for its input and its output.
-struct Step {
-  u16 sources;
-  u16 dests;
-  u32 flags;
-  u32 chunk;
-  /// The step runs this often, each time on the chunk below, wrapping around.
-  u32 repeat;
-};
-
-/// A call's signature and buffers. The data is cut into chunks, and each chunk into tiles.
-struct Task {
-  u64 input;
-  u64 output;
-  /// The call's count of elements, for its signature.
-  u64 count;
-  /// Operation, type, operator, protocol and root.
-  u32 what;
-  u32 tile_bytes;
-  u64 chunk_bytes;
-  /// All chunks together. The last ones may be short or empty.
-  u64 total_bytes;
-  /// From one chunk to the next: `chunk_bytes`, or 0 where the buffer holds just one.
-  u64 input_stride;
-  u64 output_stride;
-  u64 bias;
-  /// The bits of this rank's premultiplier.
-  u64 scalar;
-  /// If not 0, the executor reads the premultiplier here instead.
-  u64 scalar_address;
-  /// The number of ranks, by which an average divides.
-  u32 ranks;
-  u32 chunks;
 };
 
 /// This rank's registered buffers, as one peer addresses them.
@@ -402,11 +449,15 @@ struct Work {
   u16 reads;
   u16 writes;
   u16 step_count;
+  /// How many of the links the plan names.
+  u32 ports;
+  Form form;
   /// Tiles in a chunk, at least 1.
   u64 tiles;
   ChannelMask channels;
   Link links[MAX_PORTS];
   Step steps[MAX_STEPS];
+  Phases phases;
   /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
   /// others, and its ports stand for the peers' own buffers.
   Step in_place;
@@ -437,6 +488,7 @@ static_assert(__builtin_offsetof(Link, inbox) == 0);
 static_assert(__builtin_offsetof(Link, outbox) == 8);
 static_assert(__builtin_offsetof(Link, tracks) == 16);
 static_assert(__builtin_offsetof(Link, rank) == 24);
+static_assert(__builtin_offsetof(Link, chunk) == 28);
 
 static_assert(sizeof(Track) == 16 && alignof(Track) == 16);
 static_assert(__builtin_offsetof(Track, steps) == 0);
@@ -497,12 +549,54 @@ static_assert(__builtin_offsetof(Status, reserved) == 16);
 static_assert(__builtin_offsetof(Status, journal) == 64);
 static_assert(__builtin_offsetof(Status, reports) == 32832);
 
+static_assert(sizeof(Step) == 16 && alignof(Step) == 4);
+static_assert(__builtin_offsetof(Step, sources) == 0);
+static_assert(__builtin_offsetof(Step, dests) == 2);
+static_assert(__builtin_offsetof(Step, flags) == 4);
+static_assert(__builtin_offsetof(Step, incoming) == 6);
+static_assert(__builtin_offsetof(Step, outgoing) == 7);
+static_assert(__builtin_offsetof(Step, chunk) == 8);
+static_assert(__builtin_offsetof(Step, repeat) == 12);
+
+static_assert(sizeof(Phases) == 48 && alignof(Phases) == 4);
+static_assert(__builtin_offsetof(Phases, send) == 0);
+static_assert(__builtin_offsetof(Phases, fold) == 16);
+static_assert(__builtin_offsetof(Phases, gather) == 32);
+
+static_assert(sizeof(Extent) == 16 && alignof(Extent) == 8);
+static_assert(__builtin_offsetof(Extent, start) == 0);
+static_assert(__builtin_offsetof(Extent, count) == 8);
+
+static_assert(sizeof(Extents) == 32 && alignof(Extents) == 16);
+static_assert(__builtin_offsetof(Extents, input) == 0);
+static_assert(__builtin_offsetof(Extents, output) == 16);
+
+static_assert(sizeof(Epilogue) == 8 && alignof(Epilogue) == 8);
+static_assert(__builtin_offsetof(Epilogue, bias) == 0);
+
+static_assert(sizeof(Task) == 104 && alignof(Task) == 8);
+static_assert(__builtin_offsetof(Task, input) == 0);
+static_assert(__builtin_offsetof(Task, output) == 8);
+static_assert(__builtin_offsetof(Task, count) == 16);
+static_assert(__builtin_offsetof(Task, kind) == 24);
+static_assert(__builtin_offsetof(Task, tile) == 28);
+static_assert(__builtin_offsetof(Task, chunk) == 32);
+static_assert(__builtin_offsetof(Task, total) == 40);
+static_assert(__builtin_offsetof(Task, input_stride) == 48);
+static_assert(__builtin_offsetof(Task, output_stride) == 56);
+static_assert(__builtin_offsetof(Task, epilogue) == 64);
+static_assert(__builtin_offsetof(Task, scalar) == 72);
+static_assert(__builtin_offsetof(Task, scalar_address) == 80);
+static_assert(__builtin_offsetof(Task, ranks) == 88);
+static_assert(__builtin_offsetof(Task, element_shift) == 92);
+static_assert(__builtin_offsetof(Task, extents) == 96);
+
 static_assert(sizeof(Transfer) == 48 && alignof(Transfer) == 8);
 static_assert(__builtin_offsetof(Transfer, input) == 0);
 static_assert(__builtin_offsetof(Transfer, output) == 8);
 static_assert(__builtin_offsetof(Transfer, count) == 16);
 static_assert(__builtin_offsetof(Transfer, bytes) == 24);
-static_assert(__builtin_offsetof(Transfer, what) == 32);
+static_assert(__builtin_offsetof(Transfer, kind) == 32);
 static_assert(__builtin_offsetof(Transfer, tile_bytes) == 36);
 static_assert(__builtin_offsetof(Transfer, channels) == 40);
 static_assert(__builtin_offsetof(Transfer, reserved) == 44);
@@ -520,35 +614,12 @@ static_assert(__builtin_offsetof(Batch, bank) == 32);
 static_assert(__builtin_offsetof(Batch, route_count) == 72);
 static_assert(__builtin_offsetof(Batch, transfer_count) == 76);
 static_assert(__builtin_offsetof(Batch, channels) == 80);
-static_assert(__builtin_offsetof(Batch, what) == 84);
+static_assert(__builtin_offsetof(Batch, kind) == 84);
 static_assert(__builtin_offsetof(Batch, count) == 88);
 static_assert(__builtin_offsetof(Batch, collectives) == 96);
 static_assert(__builtin_offsetof(Batch, staged) == 104);
 static_assert(__builtin_offsetof(Batch, routes) == 112);
 static_assert(__builtin_offsetof(Batch, transfers) == 880);
-
-static_assert(sizeof(Step) == 16 && alignof(Step) == 4);
-static_assert(__builtin_offsetof(Step, sources) == 0);
-static_assert(__builtin_offsetof(Step, dests) == 2);
-static_assert(__builtin_offsetof(Step, flags) == 4);
-static_assert(__builtin_offsetof(Step, chunk) == 8);
-static_assert(__builtin_offsetof(Step, repeat) == 12);
-
-static_assert(sizeof(Task) == 96 && alignof(Task) == 8);
-static_assert(__builtin_offsetof(Task, input) == 0);
-static_assert(__builtin_offsetof(Task, output) == 8);
-static_assert(__builtin_offsetof(Task, count) == 16);
-static_assert(__builtin_offsetof(Task, what) == 24);
-static_assert(__builtin_offsetof(Task, tile_bytes) == 28);
-static_assert(__builtin_offsetof(Task, chunk_bytes) == 32);
-static_assert(__builtin_offsetof(Task, total_bytes) == 40);
-static_assert(__builtin_offsetof(Task, input_stride) == 48);
-static_assert(__builtin_offsetof(Task, output_stride) == 56);
-static_assert(__builtin_offsetof(Task, bias) == 64);
-static_assert(__builtin_offsetof(Task, scalar) == 72);
-static_assert(__builtin_offsetof(Task, scalar_address) == 80);
-static_assert(__builtin_offsetof(Task, ranks) == 88);
-static_assert(__builtin_offsetof(Task, chunks) == 92);
 
 static_assert(sizeof(Executor) == 32 && alignof(Executor) == 8);
 static_assert(__builtin_offsetof(Executor, status) == 0);
@@ -564,23 +635,26 @@ static_assert(sizeof(Offer) == 16 && alignof(Offer) == 8);
 static_assert(__builtin_offsetof(Offer, input) == 0);
 static_assert(__builtin_offsetof(Offer, output) == 8);
 
-static_assert(sizeof(Work) == 1232 && alignof(Work) == 8);
+static_assert(sizeof(Work) == 1296 && alignof(Work) == 8);
 static_assert(__builtin_offsetof(Work, executor) == 0);
 static_assert(__builtin_offsetof(Work, bank) == 32);
 static_assert(__builtin_offsetof(Work, task) == 72);
-static_assert(__builtin_offsetof(Work, output_bytes) == 168);
-static_assert(__builtin_offsetof(Work, own) == 176);
-static_assert(__builtin_offsetof(Work, reads) == 178);
-static_assert(__builtin_offsetof(Work, writes) == 180);
-static_assert(__builtin_offsetof(Work, step_count) == 182);
-static_assert(__builtin_offsetof(Work, tiles) == 184);
-static_assert(__builtin_offsetof(Work, channels) == 192);
-static_assert(__builtin_offsetof(Work, links) == 328);
-static_assert(__builtin_offsetof(Work, steps) == 840);
-static_assert(__builtin_offsetof(Work, in_place) == 936);
-static_assert(__builtin_offsetof(Work, afterwards) == 952);
-static_assert(__builtin_offsetof(Work, in_place_tile) == 968);
-static_assert(__builtin_offsetof(Work, reserved) == 972);
-static_assert(__builtin_offsetof(Work, offers) == 976);
+static_assert(__builtin_offsetof(Work, output_bytes) == 176);
+static_assert(__builtin_offsetof(Work, own) == 184);
+static_assert(__builtin_offsetof(Work, reads) == 186);
+static_assert(__builtin_offsetof(Work, writes) == 188);
+static_assert(__builtin_offsetof(Work, step_count) == 190);
+static_assert(__builtin_offsetof(Work, ports) == 192);
+static_assert(__builtin_offsetof(Work, form) == 196);
+static_assert(__builtin_offsetof(Work, tiles) == 200);
+static_assert(__builtin_offsetof(Work, channels) == 208);
+static_assert(__builtin_offsetof(Work, links) == 344);
+static_assert(__builtin_offsetof(Work, steps) == 856);
+static_assert(__builtin_offsetof(Work, phases) == 952);
+static_assert(__builtin_offsetof(Work, in_place) == 1000);
+static_assert(__builtin_offsetof(Work, afterwards) == 1016);
+static_assert(__builtin_offsetof(Work, in_place_tile) == 1032);
+static_assert(__builtin_offsetof(Work, reserved) == 1036);
+static_assert(__builtin_offsetof(Work, offers) == 1040);
 
 } // namespace wccl

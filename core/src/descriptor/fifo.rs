@@ -57,7 +57,9 @@ pub struct Link {
     pub outbox: u64,
     /// Private zeroed memory: an outgoing and an incoming [`Track`] for each FIFO.
     pub tracks: u64,
-    pub rank: u64,
+    pub rank: u32,
+    /// The chunk that belongs to the peer, in steps that have one for each port.
+    pub chunk: u32,
 }
 
 /// A collective's [`Track::position`] is its step, plus this for each repeat done.

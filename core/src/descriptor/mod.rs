@@ -4,6 +4,8 @@ mod channels;
 mod fifo;
 mod primitives;
 mod status;
+mod step;
+mod task;
 mod transfer;
 mod work;
 
@@ -11,5 +13,7 @@ pub use channels::*;
 pub use fifo::*;
 pub use primitives::*;
 pub use status::*;
+pub use step::*;
+pub use task::*;
 pub use transfer::*;
 pub use work::*;

@@ -24,7 +24,7 @@ pub struct Transfer {
     pub count: u64,
     pub bytes: u64,
     /// As in [`super::Task`].
-    pub what: u32,
+    pub kind: u32,
     pub tile_bytes: u32,
     pub channels: u32,
     pub reserved: u32,
@@ -54,7 +54,7 @@ pub struct Batch {
     /// The most that any route uses.
     pub channels: u32,
     /// With `count`, the signature of the collective that these transfers carry out.
-    pub what: u32,
+    pub kind: u32,
     pub count: u64,
     /// The track that numbers collectives, or 0 for plain sends and receives.
     pub collectives: u64,

@@ -1,6 +1,6 @@
 //! A collective, as one job for each of its channels.
 
-use super::{Jobs, Machine, Progress, Stall, journal, step::Channel};
+use super::{Channel, Jobs, Machine, Progress, Stall, journal};
 use crate::descriptor::{
     POSITION_DONE, POSITION_LEAVING, POSITION_OFFERED, POSITION_REPEAT, Track, Work,
 };
@@ -57,7 +57,7 @@ impl Jobs for Work {
     fn start(&self, machine: &mut impl Machine, job: u32) {
         let (channel, track, at) = self.job(machine, job);
         if job == 0 {
-            journal(machine, self.executor.status, track.calls, self.task.what, self.task.count);
+            journal(machine, self.executor.status, track.calls, self.task.kind, self.task.count);
         }
         let offers = self.in_place.repeat > 0;
         if offers {

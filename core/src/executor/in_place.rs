@@ -1,6 +1,6 @@
 //! A collective on registered buffers: meet the peers, move the rank's chunk, meet again.
 
-use super::{Machine, Stall, join, load_flagged, ports, split, step::Channel, store_flagged};
+use super::{Channel, Machine, Stall, join, load_flagged, ports, split, store_flagged};
 use crate::descriptor::{MAX_PORTS, Offer, POSITION_DONE, POSITION_LEAVING, Task, Track, Work};
 
 impl Work {
@@ -69,8 +69,8 @@ impl Work {
     }
 
     fn task_in_place(&self) -> (Task, u64) {
-        let task = Task { tile_bytes: self.in_place_tile, ..self.task };
-        (task, task.chunk_bytes.div_ceil(task.tile_bytes.into()))
+        let task = Task { tile: self.in_place_tile, ..self.task };
+        (task, task.chunk.div_ceil(task.tile.into()))
     }
 
     /// Moves one tile, if the offers still stand.

@@ -4,9 +4,11 @@
 //! done, so one thread can drive many channels and many ranks.
 
 mod collective;
+mod epilogue;
 mod in_place;
 mod quitting;
 mod step;
+mod tile;
 mod transfers;
 mod transform;
 
@@ -19,16 +21,18 @@ pub use transfers::Transfers;
 
 use crate::{
     descriptor::{
-        JOURNAL_ENTRIES, MAX_PORTS, REPORT_MISMATCH, REPORT_READING, REPORT_WAITING, Report,
-        Status, Track,
+        Bank, JOURNAL_ENTRIES, Link, MAX_PORTS, REPORT_MISMATCH, REPORT_READING, REPORT_WAITING, Report,
+        Status, Task, Track,
     },
     fold::Fold,
     layout::{MAX_LINE_BYTES, flagged},
     signature,
 };
 
-/// The size of [`Machine::scratch`]: each port's premultiplier, each port's lines, and lines for all.
-pub const SCRATCH_BYTES: usize = 8 * MAX_PORTS + (MAX_PORTS + 1) * MAX_LINE_BYTES as usize;
+/// The size of [`Machine::scratch`]: each port's premultiplier, each port's lines, lines for all,
+/// and results that wait for the epilogue.
+pub const SCRATCH_BYTES: usize =
+    8 * MAX_PORTS + (MAX_PORTS + 1) * MAX_LINE_BYTES as usize + epilogue::RUN_BYTES;
 
 /// The memory that an executor runs on: the real one, or a simulator's.
 pub trait Machine {
@@ -85,6 +89,16 @@ pub struct Stall {
     pub theirs: Option<[u32; 4]>,
 }
 
+/// One channel of one call.
+struct Channel<'a> {
+    bank: &'a Bank,
+    index: u32,
+    links: &'a [Link],
+    own: usize,
+    task: &'a Task,
+    sequence: u32,
+}
+
 impl Stall {
     /// Tells the watchdog, as this worker.
     pub fn report(&self, machine: &mut impl Machine, status: u64, worker: u32) {
@@ -112,20 +126,20 @@ fn report_address(status: u64, worker: u32) -> u64 {
 }
 
 #[inline]
-fn journal(machine: &mut impl Machine, status: u64, sequence: u32, what: u32, count: u64) {
+fn journal(machine: &mut impl Machine, status: u64, sequence: u32, kind: u32, count: u64) {
     let entry = offset_of!(Status, journal) + sequence as usize % JOURNAL_ENTRIES * 32;
     store_flagged(
         machine,
         status + entry as u64,
         sequence,
-        signature::words(sequence, what, count),
+        signature::words(sequence, kind, count),
     );
 }
 
 /// Numbers and journals a collective that is carried out by transfers.
-pub fn announce(machine: &mut impl Machine, status: u64, collectives: u64, what: u32, count: u64) {
+pub fn announce(machine: &mut impl Machine, status: u64, collectives: u64, kind: u32, count: u64) {
     let track = Track::load(machine, collectives);
-    journal(machine, status, track.calls, what, count);
+    journal(machine, status, track.calls, kind, count);
     Track { calls: track.calls.wrapping_add(1), ..track }.store(machine, collectives);
 }
 
@@ -137,6 +151,11 @@ fn scalar_at(machine: &impl Machine, port: usize) -> u64 {
 #[inline]
 fn staging(machine: &impl Machine, index: usize) -> u64 {
     scalar_at(machine, MAX_PORTS) + index as u64 * u64::from(MAX_LINE_BYTES)
+}
+
+#[inline]
+fn spare(machine: &impl Machine) -> u64 {
+    staging(machine, MAX_PORTS + 1)
 }
 
 #[inline]

@@ -4,7 +4,7 @@
 //! then fills its output. It may cut the wait short, since a peer may be dead or stopped. A stopped
 //! peer that goes on finishes one tile at most, and then overwrites that with ones itself.
 
-use super::{Machine, Stall, load_flagged, ports, step::Channel};
+use super::{Channel, Machine, Stall, load_flagged, ports};
 use crate::descriptor::{
     DONE_OFFSET, Offer, POSITION_LEAVING, POSITION_OFFERED, QUIT_LEFT, QUIT_OFFSET, QUIT_WAITING,
     Track, Work,

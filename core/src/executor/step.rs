@@ -1,32 +1,20 @@
 //! One step on one tile: check that it can run, move the data, tell the peers.
 
 use super::{
-    Machine, Stall, join, load_flagged, ports, scalar_at, split, staging, store_flagged,
+    Channel, Machine, Stall, join, load_flagged, ports, scalar_at, split, staging, store_flagged,
     transform::Places,
 };
 use crate::{
     descriptor::{
-        Bank, Link, MAX_PORTS, STEP_ANSWER, STEP_ANSWERED, STEP_EACH, STEP_KEEP, Step, Task, Track,
-        WHAT_LINES,
-    },
+KIND_LINES, MAX_PORTS, Step, StepFlags, Track, Wire,    },
     layout::step_after,
     signature,
 };
 
-/// One channel of one call.
-pub(super) struct Channel<'a> {
-    pub bank: &'a Bank,
-    pub index: u32,
-    pub links: &'a [Link],
-    pub own: usize,
-    pub task: &'a Task,
-    pub sequence: u32,
-}
-
 /// The slots of a step with these flags, or for lines the scratch memory that they pass through.
 struct Slots<'a> {
     channel: &'a Channel<'a>,
-    flags: u32,
+    flags: StepFlags,
 }
 
 impl Places for Slots<'_> {
@@ -35,7 +23,7 @@ impl Places for Slots<'_> {
         let Channel { bank, index, links, .. } = *self.channel;
         if self.channel.uses_lines() {
             staging(machine, port)
-        } else if self.flags & STEP_ANSWERED != 0 {
+        } else if self.flags.contains(StepFlags::ANSWERED) {
             let asked = self.channel.sending(machine, port).wrapping_sub(2);
             links[port].outbox + bank.bulk(index, asked)
         } else {
@@ -47,8 +35,8 @@ impl Places for Slots<'_> {
     fn dest(&self, machine: &mut impl Machine, port: usize) -> u64 {
         let Channel { bank, index, links, .. } = *self.channel;
         if self.channel.uses_lines() {
-            staging(machine, if self.flags & STEP_EACH != 0 { port } else { MAX_PORTS })
-        } else if self.flags & STEP_ANSWER != 0 {
+            staging(machine, if self.flags.contains(StepFlags::EACH) { port } else { MAX_PORTS })
+        } else if self.flags.contains(StepFlags::ANSWER) {
             self.source(machine, port)
         } else {
             links[port].outbox + bank.bulk(index, self.channel.sending(machine, port))
@@ -59,12 +47,12 @@ impl Places for Slots<'_> {
 impl Channel<'_> {
     #[inline]
     pub fn signature(&self) -> [u32; 4] {
-        signature::words(self.sequence, self.task.what, self.task.count)
+        signature::words(self.sequence, self.task.kind, self.task.count)
     }
 
     #[inline]
     pub fn stall(&self, port: usize, reading: bool) -> Stall {
-        Stall { peer: self.links[port].rank as u32, reading, ours: self.signature(), theirs: None }
+        Stall { peer: self.links[port].rank, reading, ours: self.signature(), theirs: None }
     }
 
     /// Fails if a peer's words name another call.
@@ -89,7 +77,7 @@ impl Channel<'_> {
 
     #[inline]
     fn uses_lines(&self) -> bool {
-        self.task.what & WHAT_LINES != 0
+        self.task.kind & KIND_LINES != 0
     }
 
     /// The number of the next step to this port.
@@ -135,25 +123,30 @@ impl Channel<'_> {
             }
             if self.uses_lines() {
                 let staged = slots.dest(machine, port);
-                pack(machine, staged, lines(), self.bytes(step, port, tile), number);
+                let bytes = self.tile(machine, step, port, tile).bytes;
+                pack(machine, staged, lines(), bytes, number);
             }
         }
         machine.release();
 
-        let [sequence, what, count_low, count_high] = self.signature();
+        let [sequence, kind, count_low, count_high] = self.signature();
         let [scalar_low, scalar_high] = split(scalar);
         for port in ports(writes) {
             let number = self.sending(machine, port);
-            let (outbox, bytes) = (self.links[port].outbox, self.bytes(step, port, tile));
+            let (outbox, mut bytes) =
+                (self.links[port].outbox, self.tile(machine, step, port, tile).bytes);
+            if step.outgoing != Wire::Elements {
+                bytes *= u64::from(step.outgoing.growth(self.data_type()));
+            }
             let length = count_high | (bytes.div_ceil(8) as u32) << 16;
-            let header = [sequence, what, count_low, length, scalar_low, scalar_high];
+            let header = [sequence, kind, count_low, length, scalar_low, scalar_high];
             store_flagged(machine, outbox + bank.header(self.index, number), number, header);
             // The peer's cache holds the next slot. A step like this one should find it here.
             let next = step_after(count_step(machine, self.sent_at(port)));
             machine.prefetch(outbox + bank.header(self.index, next), true);
             prefetch_short(machine, outbox + bank.bulk(self.index, next), bytes, true);
         }
-        for port in ports(if step.flags & STEP_KEEP == 0 { reads } else { 0 }) {
+        for port in ports(if step.flags.contains(StepFlags::KEEP) { 0 } else { reads }) {
             let received = count_step(machine, self.received_at(port));
             machine.store(self.links[port].outbox + bank.credit(self.index), received.into());
         }
@@ -170,7 +163,7 @@ impl Channel<'_> {
         tile: u64,
     ) -> Result<(), Stall> {
         let (inbox, number) = (self.links[port].inbox, self.receiving(machine, port));
-        let bytes = self.bytes(step, port, tile);
+        let bytes = self.tile(machine, step, port, tile).bytes;
         prefetch_short(machine, inbox + self.bank.bulk(self.index, number), bytes, false);
         let header = self.peek(machine, port).ok_or_else(|| self.stall(port, true))?;
         self.check(port, &header)?;

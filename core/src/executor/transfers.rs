@@ -1,6 +1,6 @@
 //! Sends and receives, as one job for each channel of each route.
 
-use super::{Jobs, Machine, Progress, Stall, step::Channel};
+use super::{Channel, Jobs, Machine, Progress, Stall};
 use crate::descriptor::{
     Bank, POSITION_DONE, ROUTE_RECEIVE, ROUTE_SEND, Route, Step, Task, Track, Transfer,
 };
@@ -52,19 +52,11 @@ impl Jobs for Transfers<'_> {
         if position == POSITION_DONE {
             return Ok(Progress::Idle);
         }
-        let Transfer { input, output, count, bytes, what, tile_bytes, channels, .. } =
+        let Transfer { input, output, count, bytes, kind, tile_bytes, channels, .. } =
             self.transfers[position as usize];
-        let (chunk_bytes, total_bytes) = (bytes, bytes);
-        let task = Task {
-            input,
-            output,
-            count,
-            what,
-            tile_bytes,
-            chunk_bytes,
-            total_bytes,
-            ..Task::default()
-        };
+        // Its elements are bytes.
+        let (tile, chunk, total) = (tile_bytes, bytes, bytes);
+        let task = Task { input, output, count, kind, tile, chunk, total, ..Task::default() };
         let (sources, dests) = match route.direction {
             ROUTE_SEND => (OWN, PEER),
             ROUTE_RECEIVE => (PEER, OWN),

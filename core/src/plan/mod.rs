@@ -1,21 +1,22 @@
 //! Algorithms, written once as steps that every executor runs.
 
 mod one_shot;
-mod phases;
 mod ring;
+mod shortcuts;
+mod steps;
 mod two_shot;
 
 use core::ops::Range;
 
+use self::steps::Plan;
 use crate::{
     DataType, Operation, Operator,
     descriptor::{
-        Bank, ChannelMask, SMALL_RANKS, STEP_BIAS, STEP_EACH, STEP_FINISH, STEP_PARTIAL,
-        STEP_REDUCE, Step, Task, Transfer, WHAT_LINES, Work,
+        Bank, ChannelMask, Epilogue, KIND_LINES, PIECE_BYTES, SMALL_PORTS, Task, Transfer, Wire, Work,
     },
     layout::Geometry,
     signature::Signature,
-    tuning::{Agreement, Algorithm, Tiling, Tuning, even_tile},
+    tuning::{Agreement, Algorithm, Cut, Tuning, even_tile, whole_rows},
 };
 
 /// Shares of a buffer start at multiples of this, to keep whole cache lines together.
@@ -28,12 +29,24 @@ pub struct Collective {
     pub signature: Signature,
     pub input: u64,
     pub output: u64,
-    pub bias: u64,
+    pub epilogue: Epilogue,
     pub scalar: u64,
     pub scalar_address: u64,
+    /// No tile or chunk splits a run of this many elements. It divides the count, fits a bulk slot,
+    /// and is the same on every rank.
+    pub row: u32,
+    /// As in [`Task`], for an operation with a chunk for each rank. The count is then a capacity.
+    pub extents: u64,
 }
 
 impl Collective {
+    /// A call with nothing but its two buffers.
+    #[inline]
+    pub fn new(signature: Signature, input: u64, output: u64) -> Self {
+        let (epilogue, scalar, scalar_address, extents) = Default::default();
+        Self { signature, input, output, epilogue, scalar, scalar_address, row: 1, extents }
+    }
+
     /// The size of this rank's output.
     #[inline]
     pub fn output_bytes(&self, rank: u32, ranks: u32) -> u64 {
@@ -86,7 +99,7 @@ impl Agreement {
         debug_assert!(self.plans(operation));
         let bytes = count * data_type.size() as u64;
         let bank = &self.geometry.collectives;
-        let simple = self.ranks <= SMALL_RANKS
+        let simple = self.ranks <= SMALL_PORTS
             && match operation {
                 AllReduceBias => call.signature.is_hot() && bytes.is_multiple_of(8),
                 _ => call.signature.operator != Operator::PreMulSum && bytes.is_multiple_of(4),
@@ -109,61 +122,82 @@ impl Agreement {
             Reduce => algorithm == Algorithm::TwoShot,
             _ => false,
         };
-        let ranks = u64::from(self.ranks);
-        let (chunks, chunk_bytes, total_bytes) = match operation {
-            AllGather | ReduceScatter | AllToAll | Gather | Scatter => {
-                (ranks, bytes, bytes * ranks)
+        let (ranks, shift) = (u64::from(self.ranks), data_type.size().ilog2());
+        let (chunk, total) = match operation {
+            AllGather | ReduceScatter | AllToAll | Gather | Scatter => (count, count * ranks),
+            _ if shared => {
+                let share = bytes.div_ceil(ranks).next_multiple_of(CHUNK_ALIGNMENT) >> shift;
+                (share.next_multiple_of(call.row.into()), count)
             }
-            _ if shared => (ranks, bytes.div_ceil(ranks).next_multiple_of(CHUNK_ALIGNMENT), bytes),
-            _ => (1, bytes, bytes),
+            _ => (count, count),
         };
-        let stride = |extent: u32| if shared || extent > 1 { chunk_bytes } else { 0 };
+        let stride = |extent: u32| if shared || extent > 1 { chunk } else { 0 };
+        let (chunk_bytes, row_bytes) = (chunk << shift, call.row << shift);
         let fan_out = if algorithm == Algorithm::Ring { 1 } else { self.ranks - 1 };
         let through_root = operation.is_rooted() && algorithm == Algorithm::OneShot;
         let pairs = fan_out * if through_root { 1 } else { self.ranks };
-        let tiling = self.tiling(bank, chunk_bytes, pairs, lines(chunk_bytes, fan_out));
+        let wire = self.wire_for(&call.signature, algorithm);
+        let slots = &Bank { bulk_bytes: bank.bulk_bytes / wire.growth(data_type), ..*bank };
+        let lines = wire == Wire::Elements
+            && row_bytes <= bank.line_bytes
+            && lines(chunk_bytes, fan_out);
+        let cut = self.cut(slots, chunk_bytes, row_bytes, pairs, lines);
 
-        work.bank = self.geometry.collectives;
+        work.bank = *bank;
         work.task = Task {
             input: call.input,
             output: call.output,
             count,
-            what: what(&call.signature, &tiling),
-            tile_bytes: tiling.tile_bytes,
-            chunk_bytes,
-            total_bytes,
+            kind: kind(&call.signature, &cut),
+            tile: cut.tile_bytes >> shift,
+            chunk,
+            total,
             input_stride: stride(inputs),
             output_stride: stride(outputs),
-            bias: if operation == AllReduceBias { call.bias } else { 0 },
+            epilogue: if operation == AllReduceBias { call.epilogue } else { Epilogue::default() },
             scalar: call.scalar,
             scalar_address: call.scalar_address,
             ranks: self.ranks,
-            chunks: chunks as u32,
+            element_shift: shift,
+            extents: call.extents,
         };
         work.output_bytes = call.output_bytes(rank, self.ranks);
-        work.tiles = tiling.tiles;
-        work.channels = ChannelMask::first(tiling.channels);
+        work.tiles = cut.tiles;
+        work.channels = ChannelMask::first(cut.channels);
 
         let mut plan = Plan::new(self, rank, call.signature, work);
         match algorithm {
             Algorithm::OneShot => one_shot::plan(&mut plan),
             Algorithm::TwoShot => two_shot::plan(&mut plan),
-            Algorithm::Ring => ring::plan(&mut plan),
+            Algorithm::Ring => ring::plan(&mut plan, wire),
         }
         let Tuning { in_place_bytes, hot_in_place_bytes, .. } = self.tuning;
         let is_hot = operation == AllReduce && call.signature.is_hot();
         let least = if is_hot { hot_in_place_bytes } else { in_place_bytes };
-        // An offer carries no premultiplier, and peers would write over a bias in the output.
+        // An offer carries no premultiplier and no extents, and peers would write over a bias in
+        // the output.
         if chunk_bytes.saturating_mul(fan_out.into()) < least
             || call.signature.operator == Operator::PreMulSum
-            || (operation == AllReduceBias && call.bias == call.output)
+            || call.extents != 0
+            || (operation == AllReduceBias && call.epilogue.bias == call.output)
             || (operation == AllToAll && call.input == call.output)
         {
             work.in_place.repeat = 0;
         } else {
             let Tuning { bulk_tile, in_place_tile, .. } = self.tuning;
-            work.in_place_tile = even_tile(chunk_bytes, tiling.channels, bulk_tile, in_place_tile);
+            let even = even_tile(chunk_bytes, cut.channels, bulk_tile, in_place_tile);
+            work.in_place_tile = whole_rows(even, row_bytes, PIECE_BYTES) >> shift;
         }
+    }
+
+    /// A scan's chain runs in rank order, so unrounded sums give it the bits of any other plan.
+    /// The ring that a user names rounds at each hop.
+    fn wire_for(&self, call: &Signature, algorithm: Algorithm) -> Wire {
+        let keeps_bits = algorithm == Algorithm::Ring
+            && self.algorithm != Some(Algorithm::Ring)
+            && call.operation.row().scans
+            && Wire::Sums.growth(call.data_type) > 1;
+        if keeps_bits { Wire::Sums } else { Wire::Elements }
     }
 
     /// Only the root's links carry a one-shot broadcast or reduce, so it pays for longer.
@@ -199,7 +233,7 @@ impl Agreement {
                 ..transfers
             },
         };
-        let tiling = self.tiling(bank, bytes, self.ranks, self.uses_lines(bank, bytes, 1, false));
+        let cut = self.cut(bank, bytes, 1, self.ranks, self.uses_lines(bank, bytes, 1, false));
         let signature = Signature {
             sequence: 0,
             operation,
@@ -208,128 +242,12 @@ impl Agreement {
             root: 0,
             count,
         };
-        let Tiling { tile_bytes, channels, .. } = tiling;
-        let what = what(&signature, &tiling);
-        Transfer { count, bytes, what, tile_bytes, channels, ..Transfer::default() }
+        let Cut { tile_bytes, channels, .. } = cut;
+        let kind = kind(&signature, &cut);
+        Transfer { count, bytes, kind, tile_bytes, channels, ..Transfer::default() }
     }
 }
 
-fn what(signature: &Signature, tiling: &Tiling) -> u32 {
-    signature.what() | if tiling.lines { WHAT_LINES } else { 0 }
+fn kind(signature: &Signature, cut: &Cut) -> u32 {
+    signature.kind() | if cut.lines { KIND_LINES } else { 0 }
 }
-
-/// What an algorithm sees: ranks, sets of ports, and a list of steps to add to.
-struct Plan<'a> {
-    signature: Signature,
-    rank: u32,
-    ranks: u32,
-    own: u16,
-    previous: u16,
-    next: u16,
-    /// With `peers` and `root`, only for plans that name every rank.
-    all: u16,
-    peers: u16,
-    root: u16,
-    answers: bool,
-    work: &'a mut Work,
-}
-
-impl<'a> Plan<'a> {
-    #[inline]
-    fn new(agreed: &Agreement, rank: u32, signature: Signature, work: &'a mut Work) -> Self {
-        let ranks = agreed.ranks;
-        let (port, ports) = if agreed.all_pairs() { (rank, ranks) } else { (1, 3) };
-        let (own, all) = (1 << port, u16::MAX >> (16 - ports));
-        work.own = port as u16;
-        (work.reads, work.writes, work.step_count) = (0, 0, 0);
-        (work.in_place, work.afterwards) = Default::default();
-        Self {
-            signature,
-            rank,
-            ranks,
-            own,
-            previous: 1 << (if port == 0 { ports } else { port } - 1),
-            next: 1 << (if port + 1 == ports { 0 } else { port + 1 }),
-            all,
-            peers: all & !own,
-            root: 1 << (signature.root % 16),
-            answers: agreed.tuning.answers_in_slot,
-            work,
-        }
-    }
-
-    fn is_root(&self) -> bool {
-        self.rank == self.signature.root
-    }
-
-    /// The rank, and so the chunk, this many places back on the ring.
-    fn behind(&self, places: u32) -> u32 {
-        (self.rank + self.ranks - places % self.ranks) % self.ranks
-    }
-
-    #[inline]
-    fn step(&mut self, sources: u16, dests: u16, chunk: u32, flags: u32) {
-        self.repeat(1, sources, dests, chunk, flags);
-    }
-
-    /// Sends each port the chunk with its number.
-    fn scatter(&mut self, dests: u16) {
-        self.step(0, dests, 0, STEP_EACH);
-    }
-
-    /// Receives from each port the chunk with its number.
-    fn gather(&mut self, sources: u16) {
-        self.step(sources, 0, 0, STEP_EACH);
-    }
-
-    #[inline]
-    fn repeat(&mut self, repeat: u32, sources: u16, dests: u16, chunk: u32, flags: u32) {
-        let idle = if flags & STEP_EACH != 0 { sources | dests == 0 } else { dests == 0 };
-        if repeat == 0 || idle {
-            return;
-        }
-        let step = self.simplified(Step { sources, dests, flags, chunk, repeat });
-        let work = &mut *self.work;
-        work.steps[usize::from(work.step_count)] = step;
-        work.step_count += 1;
-        work.reads |= sources & !self.own;
-        work.writes |= dests & !self.own;
-    }
-
-    /// The step that replaces the others when every rank's buffers are registered.
-    fn in_place(&mut self, sources: u16, dests: u16, flags: u32) {
-        let repeat = u32::from(self.ranks > 1);
-        self.work.in_place =
-            self.simplified(Step { sources, dests, flags, chunk: self.rank, repeat });
-    }
-
-    /// The step that follows it, on the chunks that these ports have written to the output.
-    fn afterwards(&mut self, sources: u16, flags: u32) {
-        self.work.afterwards =
-            Step { sources, dests: 0, flags: STEP_EACH | flags, chunk: 0, repeat: 1 };
-    }
-
-    /// Drops the flags that mean nothing in this call, so that a fold of one source is a copy.
-    #[inline]
-    fn simplified(&self, mut step: Step) -> Step {
-        let Signature { operation, operator, .. } = self.signature;
-        if operation != Operation::AllReduceBias {
-            step.flags &= !STEP_BIAS;
-        }
-        if operator != Operator::Avg {
-            step.flags &= !STEP_FINISH;
-        }
-        let scaled = operator == Operator::PreMulSum
-            && (step.sources == self.own || step.flags & STEP_PARTIAL == 0);
-        if step.sources.is_power_of_two() && !scaled && step.flags & (STEP_BIAS | STEP_FINISH) == 0
-        {
-            step.flags &= !STEP_REDUCE;
-        }
-        step
-    }
-}
-
-/// The last fold of a reduction.
-const COMPLETE: u32 = STEP_REDUCE | STEP_FINISH | STEP_BIAS;
-/// Passes on a finished value, of which the output gets a biased copy.
-const DELIVER: u32 = STEP_REDUCE | STEP_PARTIAL | STEP_BIAS;

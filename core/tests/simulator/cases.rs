@@ -2,7 +2,7 @@
 
 use wccl_core::{
     DataType, Operation, Operator,
-    descriptor::{Offer, ROUTE_RECEIVE, ROUTE_SEND, Route, Work},
+    descriptor::{Epilogue, Offer, ROUTE_RECEIVE, ROUTE_SEND, Route, Work},
     plan::Collective,
     signature::Signature,
 };
@@ -17,6 +17,7 @@ pub struct Case {
     pub operation: Operation,
     pub operator: Operator,
     pub count: usize,
+    pub row: u32,
     pub root: usize,
     pub in_place: bool,
     /// The set of ranks whose buffers are registered.
@@ -54,7 +55,7 @@ fn scalar_of(rank: usize) -> u32 {
 impl Case {
     pub fn new(operation: Operation, count: usize) -> Self {
         let (operator, biased_output) = (Operator::Sum, None);
-        Self { operation, operator, count, root: 0, in_place: false, registered: 0, biased_output }
+        Self { operation, operator, count, row: 1, root: 0, in_place: false, registered: 0, biased_output }
     }
 
     pub fn queue(&self, world: &mut World) -> Vec<Expectation> {
@@ -117,20 +118,13 @@ impl Case {
         };
         let Self { operation, operator, .. } = *self;
         let (root, count) = (self.root as u32, self.count as u64);
+        let data_type = DataType::U32;
+        let signature = Signature { sequence: 0, operation, data_type, operator, root, count };
         let call = Collective {
-            signature: Signature {
-                sequence: 0,
-                operation,
-                data_type: DataType::U32,
-                operator,
-                root,
-                count,
-            },
-            input: from,
-            output: to,
-            bias,
+            epilogue: Epilogue { bias },
             scalar: scalar_of(rank).into(),
-            scalar_address: 0,
+            row: self.row,
+            ..Collective::new(signature, from, to)
         };
         let mut work = world.blank_work(rank);
         world.agreed.plan(rank as u32, &call, &mut work);

@@ -19,10 +19,12 @@ fn random_case(world: &mut World, operation: Operation, counts: &[usize]) -> Cas
     let operator = random.pick(&[Operator::Sum, Operator::Max, Operator::Avg, Operator::PreMulSum]);
     let chooses = operation.reduces() && !matches!(operation, Scan | ExclusiveScan);
     let some = random.next() as u32;
+    let row = random.pick(&[1, 1, 3, 12]);
     Case {
         operation,
+        row,
         operator: if chooses { operator } else { Operator::Sum },
-        count: if operation == Barrier { 0 } else { random.pick(counts) },
+        count: if operation == Barrier { 0 } else { random.pick(counts).next_multiple_of(row as usize) },
         root: if operation.is_rooted() { random.below(ranks) } else { 0 },
         in_place: random.below(2) == 0,
         registered: random.pick(&[0, u32::MAX, u32::MAX, some]),

@@ -106,7 +106,7 @@ impl World {
             });
             let tracks =
                 memory.allocate(Access::Private { owner: rank }, vec![0; geometry.track_bytes()]);
-            Link { inbox, outbox, tracks, rank: peer as u64 }
+            Link { inbox, outbox, tracks, rank: peer as u32, chunk: peer as u32 }
         })
     }
 

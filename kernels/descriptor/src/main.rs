@@ -54,7 +54,11 @@ fn declarations() -> Result<String, Box<dyn Error>> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("{PREAMBLE}\n{}", declarations()?.trim());
+    println!("{PREAMBLE}\nusing StepFlags = u16;");
+    for (name, flag) in wccl_core::descriptor::StepFlags::all().iter_names() {
+        println!("constexpr static const StepFlags STEP_{name} = {};", flag.bits());
+    }
+    println!("\n{}", declarations()?.trim());
     for Layout { name, size, alignment, offsets } in LAYOUTS {
         println!("\nstatic_assert(sizeof({name}) == {size} && alignof({name}) == {alignment});");
         for (field, offset) in *offsets {

@@ -2,38 +2,24 @@
 #pragma once
 
 #include "move.h"
+#include "tile.h"
 
 namespace wccl {
-
-WCCL_DEVICE bool has_lane(u32 ports) { return lane_id() < MAX_PORTS && (ports >> lane_id() & 1); }
 
 /// A port's place among the members of a set.
 WCCL_DEVICE u32 place_in(u32 ports, u32 port = lane_id()) {
   return __builtin_popcount(ports & ((1u << port) - 1));
 }
 
-/// The chunk that a step moves for a port.
-WCCL_DEVICE u32 chunk_for(Step step, u32 port) {
-  return step.flags & STEP_EACH ? port : step.chunk;
-}
-
-/// How much of a chunk lies in the tile at `offset`, whose type must hold the call's size.
-template <class Size>
-WCCL_DEVICE u32 tile_length(const Task& task, u32 chunk, Size offset, u32 tile_bytes) {
-  const Size start = chunk * Size(task.chunk_bytes) + offset;
-  const Size end = lesser(Size(task.total_bytes), (chunk + 1) * Size(task.chunk_bytes));
-  return start < end ? u32(lesser<Size>(end - start, tile_bytes)) : 0;
-}
-
 WCCL_DEVICE bool premultiplies(const Task& task) {
   return operator_of(task) == OPERATOR_PREMULTIPLIED;
 }
 
-/// `Scales` is for the kernels that may premultiply.
+/// `Scales` is for the kernel that has all arithmetic.
 template <bool Scales>
-WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End to, u32 mode,
-                            Move& move) {
-  const bool each = step.flags & STEP_EACH, biased = step.flags & STEP_BIAS;
+WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End to, u32 most_bytes,
+                            u32 mode, Move& move) {
+  const bool each = step.flags & STEP_EACH, biased = step.flags & STEP_EPILOGUE;
   const u32 bytes = to.bytes;
   u32 sources = step.sources, dests = step.dests;
   if (!(step.flags & STEP_REDUCE)) {
@@ -49,8 +35,8 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
   if (has_lane(sources)) move.from[place_in(sources)] = from;
   if (has_lane(dests)) move.to[place_in(dests)] = to;
 
-  const bool folds = step.flags & (STEP_REDUCE | STEP_BIAS);
-  const u64 bias_shift = biased ? task.bias - task.output : 0;
+  const bool folds = step.flags & (STEP_REDUCE | STEP_EPILOGUE);
+  const u64 bias_shift = biased ? task.epilogue.bias - task.output : 0;
   u32 source_count = __builtin_popcount(sources), dest_count = __builtin_popcount(dests);
   const bool plain =
       (!has_lane(sources) || (from.flag | (u32(from.address | bias_shift) & 15)) == 0) &&
@@ -62,6 +48,8 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
 
   u32 scaled = 0;
   if constexpr (Scales) {
+    mode |=
+        (step.incoming == Wire::Sums ? kFromSums : 0) | (step.outgoing == Wire::Sums ? kToSums : 0);
     if (step.flags & STEP_REDUCE && premultiplies(task)) {
       const u32 mine = place_in(sources, own);
       scaled = step.flags & STEP_PARTIAL ? (sources >> own & 1) << mine : (1u << source_count) - 1;
@@ -69,7 +57,7 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
   }
   // A biased gather is a fold for each pair of ends.
   const bool parts = each && biased && dests != 0;
-  // The first destination's lane has the longest tile, and the output's the bias.
+  // The first destination's lane has a fold's length, and the output's the bias.
   const u32 first = dests != 0 ? __builtin_ctz(dests) : 0, output = parts ? first : own;
   const bool has_output = dests >> output & 1;
   if (lane_id() == output) move.bias = biased && has_output ? to.address + bias_shift : 0;
@@ -82,7 +70,9 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
   move.head = {mode,
                u16(source_count),
                u16(dest_count),
-               dests != 0 ? bytes : 0,
+               dests == 0       ? 0
+               : each && !folds ? most_bytes
+                                : bytes,
                u16(scaled),
                u16(has_output ? place_in(dests, output) : MAX_PORTS)};
 }

@@ -14,11 +14,12 @@ constexpr bool kCostlyFences = true;
 constexpr bool kCostlyFences = false;
 #endif
 
-/// For a move that `reads` or `writes` bulk slots. A slot that was read is free once the loads have
-/// come back, and the stores of their values have waited for that.
-WCCL_DEVICE u32 fences_for(bool reads, bool writes) {
-  if (kCostlyFences) return (reads ? kAcquire : 0) | (writes ? kRelease : 0);
-  return reads || writes ? kAcquire | kRelease : 0;
+/// The mode of a move that `reads` or `writes` bulk slots. A slot that was read is free once the
+/// loads have come back, and the stores of their values have waited for that.
+WCCL_DEVICE u32 bulk_mode(bool reads, bool writes) {
+  const u32 slots = writes ? kToSlots : 0;
+  if (kCostlyFences) return slots | (reads ? kAcquire : 0) | (writes ? kRelease : 0);
+  return slots | (reads || writes ? kAcquire | kRelease : 0);
 }
 
 /// Comes before a barrier past which one wave counts on another's accesses. On gfx9 the barrier

@@ -50,7 +50,7 @@ WCCL_DEVICE void fold_typed_vectors(const Task& task, Number<T> number, Split sp
                          caching.written(head, dest));
       };
       fold_source(
-          math, move, head, cursor.source, pieces[0].halves,
+          math, move, head, cursor.source, offset, pieces[0].halves,
           [&]() WCCL_INLINED {
             pieces[0] = load_piece(move.bias, offset);
             await_loads();

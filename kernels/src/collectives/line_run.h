@@ -9,6 +9,7 @@ namespace wccl {
 class LineRun {
   static constexpr u32 kRows = RUN_BYTES / kWordRow;
   u32 halves[kRows][2] = {};
+  Pair lines[kRows];
   /// Of this lane's first word in the tile.
   const u32 at, bytes;
 
@@ -46,13 +47,16 @@ public:
     });
   }
 
-  /// Returns 0 if all of this lane's words have come.
-  WCCL_DEVICE u32 receive(u64 slot, u32 flag) {
-    Pair lines[kRows];
+  /// Starts the loads of the lines.
+  WCCL_DEVICE void fetch(u64 slot, u32 flag) {
     WCCL_UNROLL
     for (Pair& line : lines) line = {join(0, flag), join(0, flag)};
     each_row([&](u32 row, u32 offset)
                  WCCL_INLINED { lines[row] = load_shared<Pair>(slot + 2 * at + 2 * offset); });
+  }
+
+  /// Takes their words. Returns 0 if all of this lane's have come.
+  WCCL_DEVICE u32 take(u32 flag) {
     await_loads();
     u32 missing = 0;
     WCCL_UNROLL
@@ -76,8 +80,11 @@ WCCL_DEVICE bool copy_line_runs(Split split, End from, End to, Watch watch) {
       continue;
     }
     WCCL_ROLLED
-    while (any(run.receive(from.address, from.flag) != 0))
+    for (;;) {
+      run.fetch(from.address, from.flag);
+      if (!any(run.take(from.flag) != 0)) break;
       if (!watch.spin()) return false;
+    }
     run.write(to.address);
   }
   return true;

@@ -2,6 +2,7 @@
 // rounds.
 #pragma once
 
+#include "epilogue.h"
 #include "fp8.h"
 #include "move.h"
 
@@ -45,7 +46,7 @@ public:
 /// One type, and every operator behind a wave-uniform switch.
 template <class T, u32 Halves> struct TypedMath {
   using Wide = typename Number<T>::Wide;
-  static constexpr bool kScales = true;
+  static constexpr bool kIsPlainSum = false, kScales = true;
   static constexpr int kCount = 4 * Halves / sizeof(T);
 
   const Task& task;
@@ -83,6 +84,19 @@ template <class T, u32 Halves> struct TypedMath {
     }
     pack_natively(number, folded, halves);
   }
+
+  /// Calls `body` with each four sums of the vectors at `offset` in a tile, and their place in a
+  /// slot of `Wire::Sums`.
+  template <class Body> WCCL_DEVICE void each_four_sums(u32 offset, u32 tile_bytes, Body body) {
+    if constexpr (sizeof(Wide) > sizeof(T)) {
+      WCCL_UNROLL
+      for (u32 at = 0; at < 4 * Halves; at += 4 * sizeof(T)) {
+        const u32 vector = offset + at / 16 * kVectorRow;
+        if (vector + 16 <= tile_bytes)
+          body(folded + at / sizeof(T), (vector + at % 16) * u32(4 / sizeof(T)));
+      }
+    }
+  }
 };
 
 /// One word of every type, behind another switch.
@@ -112,32 +126,47 @@ public:
   WCCL_DEVICE void finish(u32 (&halves)[2], bool divides) {
     with_math([&](auto& math) WCCL_INLINED { math.finish(halves, divides); });
   }
+
+  /// As for `TypedMath`, of one word.
+  template <class Body> WCCL_DEVICE void each_four_sums(u32 offset, u32 tile_bytes, Body body) {
+    const u32 at = offset << (2 - task.element_shift);
+    if (offset < tile_bytes) body(state, at);
+    if (offset < tile_bytes && task.element_shift == 0) body(state + 4, at + 16);
+  }
 };
 
-/// Takes one source's words, and after the last source hands the results to `put`, with the number
-/// of each destination. The bias goes round the same loop, so that the code for all types is there
-/// only once.
-template <class Math, u32 Halves, class LoadBias, class Put>
-WCCL_DEVICE void fold_source(Math& math, const Move& move, MoveHead head, u32 source,
-                             u32 (&halves)[Halves], LoadBias load_bias, Put put) {
-  const u32 rounded = head.sources, biased = rounded + 1;
+/// Takes one source's words, which lie at `offset` in the tile. After the last source it hands the
+/// results to `put`, with the number of each destination.
+template <class Math, u32 Halves, class FetchBias, class Put>
+WCCL_DEVICE void fold_source(Math& math, const Move& move, MoveHead head, u32 source, u32 offset,
+                             u32 (&halves)[Halves], FetchBias fetch_bias, Put put) {
+  const bool scaled = Math::kScales && (head.scaled >> source & 1);
+  const bool resumes = !Math::kIsPlainSum && source == 0 && head.mode & kFromSums;
+  if (!resumes)
+    math.add(halves, source == 0, scaled, scaled ? move.scalars[source] : 0);
+  else if constexpr (!Math::kIsPlainSum)
+    math.each_four_sums(offset, head.bytes, [&](auto* sums, u32 at) WCCL_INLINED {
+      const Pair four = load<Pair>(move.from[0].address + at);
+      platform::copy_bytes<16>(sums, &four);
+    });
+  if (source + 1 < head.sources) return;
+  const bool divides = head.mode & kDivide, biased = move.bias != 0;
+  // A lone source keeps its bits.
+  if (source > 0 || scaled || divides || resumes) math.finish(halves, divides);
+  // The epilogue changes the words, so its destination comes last.
+  const u32 last = biased ? head.output : head.dests - 1;
   WCCL_ROLLED
-  for (u32 input = source;; input++) {
-    const bool scaled = Math::kScales && (head.scaled >> input & 1);
-    math.add(halves, input == 0 || input == rounded, scaled, scaled ? move.scalars[input] : 0);
-    if (input + 1 < rounded) return;
-    if (input == rounded) {
-      load_bias();
-      continue;
-    }
-    const bool divides = input != biased && (head.mode & kDivide);
-    // A lone source keeps its bits.
-    if (input > 0 || scaled || divides) math.finish(halves, divides);
-    const u32 late = move.bias != 0 ? head.output : MAX_PORTS;
-    WCCL_ROLLED
-    for (u32 dest = 0; dest < head.dests; dest++)
-      if ((dest == late) == (input == biased)) put(dest);
-    if (input == biased || move.bias == 0) return;
+  for (u32 left = head.dests, dest = last; left > 0; left--) {
+    dest = dest + 1 < head.dests ? dest + 1 : 0;
+    if (biased && left == 1) run_epilogue(math, halves, fetch_bias);
+    if (Math::kIsPlainSum || !(head.mode & kToSums) || dest == head.output)
+      put(dest);
+    else if constexpr (!Math::kIsPlainSum)
+      math.each_four_sums(offset, head.bytes, [&](const auto* sums, u32 at) WCCL_INLINED {
+        Pair four;
+        platform::copy_bytes<16>(&four, sums);
+        store(move.to[dest].address + at, four);
+      });
   }
 }
 

@@ -5,13 +5,7 @@
 
 namespace wccl {
 
-/// A source or a destination.
-struct alignas(16) End {
-  u64 address;
-  /// The flag of its lines, or 0 for plain memory.
-  u32 flag;
-  u32 bytes;
-};
+constexpr u32 kWordRow = 8 * kWave, kVectorRow = 16 * kWave;
 
 enum MoveMode : u32 {
   /// Folds all sources into every destination. Without it, source i is copied to destination i.
@@ -35,12 +29,15 @@ enum MoveMode : u32 {
   kStop = 1024,
   kFail = 2048,
   kDeclined = 4096,
+  /// The first source, or every destination but the output, is `Wire::Sums`.
+  kFromSums = 8192,
+  kToSums = 16384,
 };
 
 struct alignas(16) MoveHead {
   u32 mode;
   u16 sources, dests;
-  /// Of the longest source.
+  /// No source is longer. In a fold, all are this long.
   u32 bytes;
   /// The set of sources that are premultiplied.
   u16 scaled;

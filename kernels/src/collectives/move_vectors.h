@@ -7,7 +7,6 @@
 
 namespace wccl {
 
-constexpr u32 kVectorRow = 16 * kWave;
 /// As many bytes in flight in a wave of either width. More would spill on gfx906.
 constexpr u32 kVectorLoads = 512 / kWave;
 
@@ -121,13 +120,10 @@ WCCL_DEVICE void fold_vectors_of(Split split, const Move& move, MoveHead head, u
     WCCL_UNROLL
     for (u32 row = 0; row < kRows; row++) {
       if (!has(row)) break;
-      Math low, high;
-      low.add(values[0][row].first, true);
-      high.add(values[0][row].second, true);
-      low.add(values[Inputs - 1][row].first, false);
-      high.add(values[Inputs - 1][row].second, false);
+      const Pair rounded = values[0][row], added = values[Inputs - 1][row];
       store(move.to[head.output].address + offset + row * kVectorRow,
-            Pair{low.finish(), high.finish()});
+            Pair{through_epilogue<Math>(rounded.first, added.first),
+                 through_epilogue<Math>(rounded.second, added.second)});
     }
   }
 }

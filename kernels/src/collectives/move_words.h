@@ -7,8 +7,6 @@
 
 namespace wccl {
 
-constexpr u32 kWordRow = 8 * kWave;
-
 /// A lane's word of an end.
 struct Word {
   u64 address;
@@ -65,7 +63,8 @@ WCCL_DEVICE void fold_word(Math& math, const Move& move, MoveHead head, u32 sour
     halves[0] = u32(bias);
     halves[1] = u32(bias >> 32);
   };
-  fold_source(math, move, head, source, halves, load_bias, [&](u32 dest) WCCL_INLINED {
+  const u32 in_tile = offset + (head.mode & kVectors ? head.bytes & ~15u : 0);
+  fold_source(math, move, head, source, in_tile, halves, load_bias, [&](u32 dest) WCCL_INLINED {
     Word(move.to[dest], head.mode, offset).put(join(halves[0], halves[1]));
   });
 }

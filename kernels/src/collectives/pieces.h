@@ -13,12 +13,12 @@ struct Pieces {
   u32 worker;
 
   WCCL_DEVICE bool are_tiles() const { return work.afterwards.repeat != 0; }
-  WCCL_DEVICE u32 bytes() const { return are_tiles() ? work.in_place_tile : PIECE_BYTES; }
-  WCCL_DEVICE u64 offset(u32 piece) const { return u64(piece) * bytes(); }
-  WCCL_DEVICE u32 first() const { return are_tiles() ? worker : 0; }
-  WCCL_DEVICE bool is_last(u32 piece) const {
-    return offset(after(piece)) >= work.task.chunk_bytes;
+  WCCL_DEVICE u32 length() const {
+    return are_tiles() ? work.in_place_tile : PIECE_BYTES >> work.task.element_shift;
   }
+  WCCL_DEVICE u64 offset(u32 piece) const { return u64(piece) * length(); }
+  WCCL_DEVICE u32 first() const { return are_tiles() ? worker : 0; }
+  WCCL_DEVICE bool is_last(u32 piece) const { return offset(after(piece)) >= work.task.chunk; }
 
   WCCL_DEVICE u32 after(u32 piece) const {
     if (!are_tiles()) return piece + 1;

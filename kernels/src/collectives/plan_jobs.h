@@ -1,24 +1,31 @@
-// A collective, as one job for each of its channels.
+// A collective, as one job for each of its channels. `wccl_core::executor` does the same on the
+// CPU.
 #pragma once
 
+#include "exchange.h"
+#include "fences.h"
 #include "in_place.h"
 #include "poison.h"
-#include "step.h"
-#include "worker.h"
+#include <wccl/number.h>
 
 namespace wccl {
 
+/// For the leading wave, whose lane p tends port p. `Scales` is for the kernel that has all
+/// arithmetic.
 template <bool Scales> class PlanJobs {
   const Work& work;
-  Stepper<Scales> stepper;
-  u32 job = 0, channel;
+  Watch& watch;
+  Exchange<Waiting::Yielding, Scales> exchange;
+  u32 job = 0;
+  /// Of this lane's link, and what the step under way sends it.
+  u32 chunk = 0, sent_bytes = 0;
   Track track{};
 
-  WCCL_DEVICE Fifo fifo() const { return {work.bank, channel}; }
-  WCCL_DEVICE Signature call() const { return {track.calls, work.task.what, work.task.count}; }
+  WCCL_DEVICE u32 peers() const { return ports_read(work) | work.writes; }
+  WCCL_DEVICE Signature call() const { return {track.calls, work.task.kind, work.task.count}; }
   WCCL_DEVICE u64 tile() const { return job + u64(track.round) * work.channels.count; }
   WCCL_DEVICE bool is_last_tile() const {
-    return (tile() + work.channels.count) * work.task.tile_bytes >= work.task.chunk_bytes;
+    return (tile() + work.channels.count) * work.task.tile >= work.task.chunk;
   }
 
   WCCL_DEVICE Step current_step() const {
@@ -28,27 +35,60 @@ template <bool Scales> class PlanJobs {
     return step;
   }
 
+  WCCL_DEVICE u64 own_scalar() const {
+    const Task& task = work.task;
+    if (!Scales || task.scalar_address == 0) return Scales ? task.scalar : 0;
+    u64 bits = 0;
+    WCCL_ROLLED
+    for (u32 i = 0; i < 1u << task.element_shift; i++)
+      bits |= u64(load<u8>(task.scalar_address + i)) << 8 * i;
+    return bits;
+  }
+
+  WCCL_DEVICE void describe(Step step, bool reads, bool writes, Move& move) {
+    const Task& task = work.task;
+    const u32 own = 1u << work.own;
+    const bool reads_input =
+        step.flags & STEP_EACH ? has_lane(step.dests | own) : step.sources & own;
+    const Tile at = tile_of(task, chunk_for(step, chunk), reads_input, tile());
+    const bool lines = task.kind & KIND_LINES;
+    End from{at.input, 0, at.bytes}, to{at.output, 0, at.bytes};
+    if (reads) from = exchange.incoming(at.bytes, lines);
+    if (writes) to = exchange.outgoing(at.bytes, lines);
+    if (step.flags & STEP_KEEP) exchange.keep_slot();
+    sent_bytes = at.bytes << (Scales && step.outgoing == Wire::Sums ? 2 - task.element_shift : 0);
+    if (Scales && premultiplies(task) && has_lane(step.sources))
+      move.scalars[place_in(step.sources)] = reads ? exchange.their_scalar : own_scalar();
+    const u32 mode = lines ? 0 : bulk_mode(step.sources & ~own, step.dests & ~own);
+    write_down<Scales>(task, step, work.own, from, to, at.most_bytes, mode, move);
+  }
+
 public:
   static constexpr bool kIsPlan = true;
 
-  WCCL_DEVICE PlanJobs(const Work& work, u32 worker) : work(work), channel(worker) {}
+  WCCL_DEVICE PlanJobs(const Work& work, u32 worker, Watch& watch)
+      : work(work), watch(watch), exchange({work.bank, worker}, {watch}) {}
   WCCL_DEVICE u32 count() const { return work.channels.count; }
   WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }
-  WCCL_DEVICE u32 traced_channel() const { return channel; }
+  WCCL_DEVICE u32 traced_channel() const { return exchange.fifo.channel; }
   /// The plan's steps, counted on from one tile to the next.
   WCCL_DEVICE u32 traced_step() const {
     return track.round * step_count(work) + track.position % POSITION_REPEAT;
   }
 
-  WCCL_DEVICE InPlace<Scales> in_place(u32 worker, Watch& watch, Move& move) const {
+  WCCL_DEVICE InPlace<Scales> in_place(u32 worker, Move& move) const {
     return {work, worker, watch, move};
   }
 
-  WCCL_DEVICE void open(u32 next_job, bool starts, const Watch& watch) {
+  WCCL_DEVICE void open(u32 next_job, bool starts) {
     job = next_job;
-    channel = channel_of(work.channels, job);
-    const bool takes_part = has_lane(ports_read(work) | work.writes | 1u << work.own);
-    track = broadcast(stepper.port.open(work, fifo(), takes_part), work.own);
+    exchange.fifo.channel = channel_of(work.channels, job);
+    Track opened{};
+    if (has_lane(peers() | 1u << work.own)) {
+      opened = exchange.open(work.links[lane_id()], lane_id() != work.own);
+      chunk = work.links[lane_id()].chunk;
+    }
+    track = broadcast(opened, work.own);
     if (!starts) return;
     if (job == 0) watch.journal(call());
     track.position = 0;
@@ -56,30 +96,24 @@ public:
   }
 
   WCCL_DEVICE void save() const {
-    if (!has_lane(ports_read(work) | work.writes | 1u << work.own)) return;
-    const u64 at = work.links[lane_id()].tracks + fifo().track();
-    if (lane_id() == work.own) store(at, track);
-    if (has_lane(work.writes)) store<u32>(at, stepper.port.sent);
-    if (has_lane(ports_read(work))) store<u32>(at + sizeof(Track), stepper.port.received);
+    if (has_lane(peers())) exchange.save(work.links[lane_id()]);
+    if (lane_id() == work.own) store(own_track(work, exchange.fifo), track);
   }
 
-  WCCL_DEVICE Attempt attempt(Watch& watch, Move& move) {
+  /// Describes the next move if it is ready.
+  WCCL_DEVICE Waited attempt(Move& move) {
     const Step step = current_step();
-    const Obstacle obstacle = stepper.poll(fifo(), step, work.own, call(), move);
-    if (any(obstacle.state != 0)) {
-      const auto rank = [&] { return u32(work.links[lane_id()].rank); };
-      return watch.spin(obstacle, call(), rank) ? Attempt::Blocked : Attempt::Failed;
-    }
-    const bool heard_all =
-        work.task.ranks <= MAX_PORTS &&
-        __builtin_popcount(step.sources | 1u << work.own) == int(work.task.ranks);
-    if (heard_all) admit_next_kernel(work);
-    stepper.describe(fifo(), work.task, step, work.own, tile(), move);
-    return Attempt::Described;
+    const u32 own = 1u << work.own;
+    const bool reads = has_lane(step.sources & ~own), writes = has_lane(step.dests & ~own);
+    const Waited waited = exchange.begin(call(), reads, writes);
+    if (waited != Waited::Ready) return waited;
+    if (__builtin_popcount(step.sources | own) == int(work.task.ranks)) admit_next_kernel(work);
+    describe(step, reads, writes, move);
+    return Waited::Ready;
   }
 
   WCCL_DEVICE void complete() {
-    stepper.post(fifo(), call(), stepper.scalar_of(work.task));
+    exchange.end(call(), sent_bytes, own_scalar());
     const u32 index = track.position % POSITION_REPEAT;
     if (track.position / POSITION_REPEAT + 1 < work.steps[index].repeat) {
       track.position += POSITION_REPEAT;

@@ -1,86 +1,79 @@
-// The quick attempt at a one-shot all-reduce of one row for each warp. Each rank has a group of
-// lanes, which all tend its port and split the row, so ranks cost few instructions.
+// The quick attempt at a one-shot all-reduce of one row for each warp. Each port has a group of
+// lanes, which split the row, so ports cost few instructions.
 #pragma once
 
+#include "caching.h"
+#include "exchange.h"
 #include "math.h"
-#include "move_words.h"
-#include "quick.h"
 
 namespace wccl {
 
 /// Where the groups' words meet the lanes that sum them.
-struct RankRows {
-  u64 words[SMALL_RANKS][kWave];
+struct PortRows {
+  u64 words[SMALL_PORTS][kWave];
 };
 
-/// For up to `Ranks` ranks. False if it gave up.
-template <class Sum, u32 Ranks>
-WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, const Watch& watch, RankRows& rows) {
+/// For up to `Ports` ports. False if it gave up.
+template <class Sum, u32 Ports>
+WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows& rows) {
+  using Brief = Waiter<Waiting::Brief>;
   // A lone peer has all the lanes.
-  constexpr bool kPair = Ranks == 2;
-  constexpr u32 kGroups = kPair ? 1 : Ranks, kGroup = kWave / kGroups, kStride = 8 * kGroup;
+  constexpr bool kPair = Ports == 2;
+  constexpr u32 kGroups = kPair ? 1 : Ports, kGroup = kWave / kGroups, kStride = 8 * kGroup;
   const Task& task = work.task;
   const Fifo fifo{work.bank, job};
-  const u32 rank = kPair ? work.own ^ 1 : lane_id() / kGroup, place = lane_id() % kGroup;
-  const bool takes_part = kPair || rank < task.ranks,
-             is_peer = kPair || (takes_part && rank != work.own);
-  const u32 start = job * task.tile_bytes, at = 8 * place;
-  const u32 bytes = lesser(u32(task.total_bytes) - start, task.tile_bytes);
-  // What is left of the row from this lane's first word on, and of that what it exchanges.
-  const int left = int(bytes - at), exchanged = is_peer ? left : 0;
+  const u32 port = kPair ? work.own ^ 1 : lane_id() / kGroup, place = lane_id() % kGroup;
+  const bool takes_part = kPair || port < work.ports,
+             is_peer = kPair || (takes_part && port != work.own);
+  const u32 first = job * task.tile, start = first << task.element_shift, at = 8 * place;
+  const u32 bytes = lesser(u32(task.total) - first, task.tile) << task.element_shift;
+  // Whether this lane's word with this index lies within so many bytes of the row.
+  const auto has = [&](u32 index, u32 bytes)
+                       WCCL_INLINED { return int(index * kStride) < int(bytes - at); };
   const u32 summed = start + 8 * lane_id();
   const bool sums = 8 * lane_id() < bytes;
-  const Link& link = work.links[takes_part ? rank : 0];
-  const u64 input = task.input + (start + at), tracks = link.tracks + fifo.track();
-  const u64 own_tracks = work.links[work.own].tracks + fifo.track();
-  Port port{link.inbox, link.outbox};
+  const Link link = work.links[takes_part ? port : 0];
+  const u64 input = task.input + (start + at), bias_at = task.epilogue.bias;
+  const u64 calls_at = own_track(work, fifo) + __builtin_offsetof(Track, calls);
+  Exchange<Waiting::Brief> exchange(fifo, {watch, place});
 
-  prefetch(tracks);
+  prefetch(link.tracks + fifo.track());
   grid_dependency_wait();
   u64 words[kGroups] = {};
   WCCL_UNROLL
   for (u32 i = 0; i < kGroups; i++)
-    if (int(i * kStride) < left) words[i] = load_now<u64>(input + i * kStride);
-  port.received = load_now<u32>(tracks + sizeof(Track));
-  const u64 counts = load_now<u64>(tracks);
-  const u32 own_calls =
-      kPair ? load_now<u32>(own_tracks + __builtin_offsetof(Track, calls)) : u32(counts >> 32);
-  if (is_peer) port.load_credit(fifo);
+    if (has(i, bytes)) words[i] = Brief::fetch<u64>(input + i * kStride);
+  const u32 opened = exchange.open(link, is_peer).calls;
+  const u32 calls = kPair ? Brief::fetch<u32>(calls_at) : opened;
   const bool failed = watch.begin();
-  port.sent = u32(counts);
 
-  // With a branch here, the addresses would be worked out after the loads instead of during them.
-  const bool is_ready = port.can_send_at_once(fifo), can_send = is_ready & !failed;
-  const int sent = can_send ? exchanged : 0;
-  const u64 to = port.outbox + (fifo.lines(port.sending()) + 2 * at);
+  exchange.begin({}, false, is_peer & !failed);
+  const End to = exchange.outgoing(bytes);
   WCCL_UNROLL
   for (u32 i = 0; i < kGroups; i++)
-    if (int(i * kStride) < sent)
-      store_line(to + 2 * i * kStride, flag_of(port.sending()), words[i]);
-  const Signature call{kPair ? own_calls : shuffle(own_calls, work.own * kGroup), task.what,
-                       task.count};
-  const HeaderLine header(place, call, bytes);
-  if (can_send & is_peer & (place < 3))
-    header.send(port.outbox + fifo.header(port.sending()), flag_of(port.sending()));
-  if (__builtin_expect(any(is_peer & !can_send), 0)) return false;
+    if (has(i, to.bytes)) store_line(to.address + 2 * at + 2 * i * kStride, to.flag, words[i]);
+  const Signature call{kPair ? calls : shuffle(calls, work.own * kGroup), task.kind, task.count};
+  exchange.end(call, bytes);
+  if (__builtin_expect(any(failed | exchange.is_stuck()), 0)) return false;
   if (job == 0) watch.journal(call);
-  const u64 bias = sums && task.bias != 0 ? load_now<u64>(task.bias + summed) : 0;
+  const u64 bias = sums && bias_at != 0 ? Brief::fetch<u64>(bias_at + summed) : 0;
 
-  const u32 flag = flag_of(port.receiving());
-  const u64 header_at = port.inbox + fifo.header(port.receiving());
-  const u64 from = port.inbox + (fifo.lines(port.receiving()) + 2 * at);
+  exchange.begin(call, is_peer, false);
+  const End from = exchange.incoming(bytes);
   Pair lines[kGroups] = {};
-  const auto poll = [&]() WCCL_INLINED {
+  const auto fetch = [&]() WCCL_INLINED {
     WCCL_UNROLL
     for (u32 i = 0; i < kGroups; i++)
-      if (int(i * kStride) < exchanged) lines[i] = load_shared<Pair>(from + 2 * i * kStride);
-    u32 missing = is_peer ? header.errors(header_at, flag) : 0;
-    WCCL_UNROLL
-    for (u32 i = 0; i < kGroups; i++)
-      if (int(i * kStride) < exchanged) missing |= flag_errors(lines[i], flag);
-    return missing;
+      if (has(i, from.bytes)) lines[i] = load_shared<Pair>(from.address + 2 * at + 2 * i * kStride);
   };
-  if (!arrives(poll)) return false;
+  const auto lacking = [&]() WCCL_INLINED {
+    u32 errors = 0;
+    WCCL_UNROLL
+    for (u32 i = 0; i < kGroups; i++)
+      if (has(i, from.bytes)) errors |= flag_errors(lines[i], from.flag);
+    return errors;
+  };
+  if (!exchange.receive(call, fetch, lacking)) return false;
   admit_next_kernel(work);
 
   Sum sum;
@@ -90,24 +83,18 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, const Watch& watch, Ra
   } else {
     WCCL_UNROLL
     for (u32 i = 0; i < kGroups; i++)
-      rows.words[rank][place + i * kGroup] = is_peer ? data_of(lines[i]) : words[i];
+      rows.words[port][place + i * kGroup] = is_peer ? data_of(lines[i]) : words[i];
     wave_sync();
     WCCL_UNROLL
-    for (u32 source = 0; source < Ranks; source++)
-      if (source < task.ranks) sum.add(rows.words[source][lane_id()], source == 0);
+    for (u32 source = 0; source < Ports; source++)
+      if (source < work.ports) sum.add(rows.words[source][lane_id()], source == 0);
   }
-  if (task.bias != 0) {
-    sum.add(sum.finish(), true);
-    sum.add(bias, false);
-  }
-  if (sums) store_through(task.output + summed, sum.finish());
-  if (is_peer & (place == 0)) {
-    port.post_credit(fifo);
-    store(tracks, port.sent + 1);
-    store(tracks + sizeof(Track), port.received);
-  }
-  if (lane_id() == 0) store(own_tracks + __builtin_offsetof(Track, calls), call.sequence + 1);
-  watch.end();
+  const u64 result = bias_at != 0 ? through_epilogue<Sum>(sum.finish(), bias) : sum.finish();
+  if (sums) store_through(task.output + summed, result);
+  exchange.end(call, 0);
+  if (is_peer) exchange.save(link);
+  if (lane_id() == 0) store(calls_at, call.sequence + 1);
+  watch.end_quick();
   return true;
 }
 

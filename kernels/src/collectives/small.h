@@ -7,12 +7,12 @@
 
 namespace wccl {
 
-/// For plans in which the rank has fewer than `Ranks` peers.
-template <class Math, u32 Ranks> WCCL_DEVICE void run_small_plan(const Work& work) {
+/// For plans in which the rank has fewer than `Ports` peers.
+template <class Math, u32 Ports> WCCL_DEVICE void run_small_plan(const Work& work) {
   // Rows for every wave of a block would take more shared memory than the general kernel does.
   constexpr u32 kSeats = QUICK_SUM_THREADS / kWave;
   WCCL_SHARED union {
-    RankRows rows;
+    PortRows rows;
     PeerEnds ends[MAX_BLOCK_THREADS / QUICK_SUM_THREADS];
   } seats[kSeats];
   const Team team(false);
@@ -21,7 +21,7 @@ template <class Math, u32 Ranks> WCCL_DEVICE void run_small_plan(const Work& wor
   const u32 job = team.worker;
   if constexpr (Math::kIsPlainSum)
     if (__builtin_expect(in_words(work.executor).quick, 1) &&
-        __builtin_expect(try_quick_sum<Math, Ranks>(work, job, watch, seats[team.seat].rows), 1))
+        __builtin_expect(try_quick_sum<Math, Ports>(work, job, watch, seats[team.seat].rows), 1))
       return;
   const WaveLog log{work.executor.trace};
   if (__builtin_expect(log.handle != 0, 0)) {
@@ -30,7 +30,7 @@ template <class Math, u32 Ranks> WCCL_DEVICE void run_small_plan(const Work& wor
     log.trace("start", job, 0);
   }
   SmallPlan<Math> plan(work, job, watch, seats[team.seat % kSeats].ends[team.seat / kSeats]);
-  const bool succeeded = plan.template run<Ranks - 1, SMALL_RANKS / Ranks>();
+  const bool succeeded = plan.template run<Ports - 1, SMALL_PORTS / Ports>();
   if (__builtin_expect(log.handle != 0 && succeeded, 0)) log.trace("moved", job, 0);
   if (__builtin_expect(succeeded, 1)) return;
   watch.fail();

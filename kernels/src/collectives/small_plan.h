@@ -1,20 +1,19 @@
 // A plan over lines in which each warp has one tile of aligned words, as three phases that
-// may each be missing: send, fold, gather. `Work::phases` in the core says which plans fit.
+// may each be missing: send, fold, gather. `Work::is_small` in the core says which plans fit.
 //
-// It speaks the same protocol as the general kernel, so each rank may pick either. It takes fewer
-// instructions, and loads lines along with their headers.
+// It takes fewer instructions than the general kernel, and loads lines along with their headers.
 #pragma once
 
 #include "caching.h"
 #include "describe.h"
+#include "exchange.h"
 #include "math.h"
-#include "move_words.h"
 
 namespace wccl {
 
 /// The peers of one phase, in order. Places that are left over hold no bytes.
 struct PeerEnds {
-  End from[SMALL_RANKS], to[SMALL_RANKS];
+  End from[SMALL_PORTS], to[SMALL_PORTS];
 };
 
 /// A plain sum needs whole aligned words. Any other `Math` takes halves, and has no bias.
@@ -25,94 +24,57 @@ template <class Math> class SmallPlan {
   const Task& task;
   Watch& watch;
   PeerEnds& ends;
-  const Fifo fifo;
-  /// Of the tile, in every chunk.
-  const u32 start;
-  Port port;
+  Exchange<Waiting::Patient> exchange;
+  /// Of the tile in every chunk, and the chunk of this lane's link.
+  const u32 start, link_chunk;
   Signature call{};
 
   WCCL_DEVICE u32 peers() const { return ~(1u << work.own); }
-
-  WCCL_DEVICE u32 length(u32 chunk) const {
-    return tile_length(task, chunk, start, task.tile_bytes);
-  }
-  WCCL_DEVICE u64 input(u32 chunk) const {
-    return task.input + (chunk * u32(task.input_stride) + start);
-  }
-  WCCL_DEVICE u64 output(u32 chunk) const {
-    return task.output + (chunk * u32(task.output_stride) + start);
-  }
+  WCCL_DEVICE Tile tile(u32 chunk) const { return even_tile(task, chunk, start, task.tile); }
 
   /// The members of a set take the first places, and the other lanes clear the rest.
   WCCL_DEVICE void list(End* places, u32 ports, End end) const {
     const u32 lane = lane_id(), below = place_in(ports);
-    if (lane >= SMALL_RANKS) return;
+    if (lane >= SMALL_PORTS) return;
     const bool member = ports >> lane & 1;
     end.bytes = member ? end.bytes : 0;
     places[member ? below : __builtin_popcount(ports) + lane - below] = end;
   }
 
-  WCCL_DEVICE End incoming(u32 bytes) const {
-    return {port.inbox + fifo.lines(port.receiving()), flag_of(port.receiving()), bytes};
-  }
-  WCCL_DEVICE End outgoing(u32 bytes) const {
-    return {port.outbox + fifo.lines(port.sending()), flag_of(port.sending()), bytes};
+  WCCL_DEVICE bool begin(u32 reads, u32 writes) {
+    return exchange.begin(call, has_lane(reads), has_lane(writes)) == Waited::Ready;
   }
 
-  /// Waits until each of `ports` has a slot, and scrubs it if that is due.
-  WCCL_DEVICE bool make_room(u32 ports) {
-    const bool writes = has_lane(ports);
-    if (__builtin_expect(!any(writes && !port.can_send_at_once(fifo)), 1)) return true;
-    WCCL_ROLLED
-    for (;;) {
-      Obstacle obstacle;
-      if (writes) port.load_credit(fifo);
-      if (writes && !port.has_room(fifo)) obstacle.wait_for_room();
-      if (!any(obstacle.state != 0)) break;
-      if (!watch.spin(obstacle, call, lane_id)) return false;
-    }
-    watch.moved();
-    port.scrub(fifo, writes);
-    return true;
-  }
-
-  /// Waits for the headers of `ports`, and for their words from `at` on.
-  template <u32 Peers, u32 Rows>
-  WCCL_DEVICE bool receive(u32 ports, u32 at, u64 (&words)[Peers][Rows]) {
-    const u64 header_at = port.inbox + fifo.header(port.receiving());
-    WCCL_ROLLED
-    for (;;) {
-      Pair lines[Peers][Rows] = {};
-      Signed header{};
-      End from[Peers];
+  /// Waits for the words of `ends.from` from `at` on.
+  template <u32 Peers, u32 Rows> WCCL_DEVICE bool receive(u32 at, u64 (&words)[Peers][Rows]) {
+    Pair lines[Peers][Rows];
+    End from[Peers];
+    const auto fetch = [&]() WCCL_INLINED {
       WCCL_UNROLL
       for (u32 peer = 0; peer < Peers; peer++) {
         from[peer] = ends.from[peer];
         WCCL_UNROLL
-        for (u32 row = 0; row < Rows; row++)
+        for (u32 row = 0; row < Rows; row++) {
+          lines[peer][row] = {};
           if (at + row * kWordRow < from[peer].bytes)
             lines[peer][row] = load_shared<Pair>(from[peer].address + 2 * at + 2 * row * kWordRow);
+        }
       }
-      if (has_lane(ports)) header = Signed::load(header_at);
-      Obstacle obstacle;
-      obstacle.expect(header, flag_of(port.receiving()), call);
-      if (!has_lane(ports)) obstacle.state = 0;
-      u32 missing = obstacle.state;
+    };
+    return exchange.receive(call, fetch, [&]() WCCL_INLINED {
+      u32 lacking = 0;
       WCCL_UNROLL
       for (u32 peer = 0; peer < Peers; peer++) {
         WCCL_UNROLL
         for (u32 row = 0; row < Rows; row++) {
           const u32 flag = at + row * kWordRow < from[peer].bytes ? from[peer].flag : 0;
-          missing |= flag_errors(lines[peer][row], flag);
+          lacking |= flag_errors(lines[peer][row], flag);
           words[peer][row] = data_of(lines[peer][row]);
         }
       }
       await_loads();
-      if (!any(missing != 0)) break;
-      if (!watch.spin(obstacle, call, lane_id)) return false;
-    }
-    watch.moved();
-    return true;
+      return lacking;
+    });
   }
 
   /// The word in `row`, counting from `at`, of a tile of `bytes`. It is 0 past the end.
@@ -129,12 +91,8 @@ template <class Math> class SmallPlan {
     const u64 address = tile + at + row * kWordRow;
     if (offset >= bytes) return;
     if constexpr (kWhole) {
-      if (__builtin_expect(step.flags & STEP_BIAS, 0)) {
-        Math sum;
-        sum.add(word, true);
-        sum.add(load<u64>(address - task.output + task.bias), false);
-        word = sum.finish();
-      }
+      if (__builtin_expect(step.flags & STEP_EPILOGUE, 0))
+        word = through_epilogue<Math>(word, load<u64>(address - task.output + task.epilogue.bias));
       store_through(address, word);
     } else {
       store_through(address, u32(word));
@@ -173,9 +131,9 @@ template <class Math> class SmallPlan {
 
   /// The input's loads are under way while `ready` waits for the tracks.
   template <u32 Peers, u32 Rows, class Ready> WCCL_DEVICE bool send(Step step, Ready ready) {
-    const u32 ports = step.dests & peers(), chunk = chunk_for(step, lane_id());
-    const u32 bytes = length(chunk), longest = length(step.chunk);
-    list(ends.from, ports, {input(chunk), 0, bytes});
+    const u32 ports = step.dests & peers();
+    const Tile own = tile(chunk_for(step, link_chunk));
+    list(ends.from, ports, {own.input, 0, own.bytes});
     wave_sync();
     u32 base = 0;
     WCCL_ROLLED
@@ -190,8 +148,8 @@ template <class Math> class SmallPlan {
           words[peer][row] = get(from.address, at, row, from.bytes);
       }
       if (base == 0) {
-        if (!ready() || !make_room(ports)) return false;
-        list(ends.to, ports, outgoing(bytes));
+        if (!ready() || !begin(0, ports)) return false;
+        list(ends.to, ports, exchange.outgoing(own.bytes));
         wave_sync();
       }
       await_loads();
@@ -204,23 +162,22 @@ template <class Math> class SmallPlan {
             store_line(to.address + 2 * at + 2 * row * kWordRow, to.flag, words[peer][row]);
       }
       base += Rows * kWordRow;
-    } while (base < longest);
-    if (has_lane(ports)) port.post_header(fifo, call, bytes, 0);
+    } while (base < own.most_bytes);
+    exchange.end(call, own.bytes);
     wave_sync();
     return true;
   }
 
   template <u32 Peers, u32 Rows> WCCL_DEVICE bool fold(Step step) {
-    const u32 reads = step.sources & peers(), writes = step.dests & peers(),
-              bytes = length(step.chunk);
+    const u32 reads = step.sources & peers(), writes = step.dests & peers();
+    const Tile own = tile(step.chunk);
+    const u32 bytes = own.bytes;
     const u32 count = __builtin_popcount(reads), dests = __builtin_popcount(writes);
     // The rank's own input goes in after this many peers, or never.
     const u32 place = step.sources >> work.own & 1 ? place_in(reads, work.own) : ~0u;
-    if (writes != 0) {
-      if (!make_room(writes)) return false;
-      list(ends.to, writes, outgoing(bytes));
-    }
-    list(ends.from, reads, incoming(bytes));
+    if (!begin(reads, writes)) return false;
+    if (writes != 0) list(ends.to, writes, exchange.outgoing(bytes));
+    list(ends.from, reads, exchange.incoming(bytes));
     wave_sync();
     u32 base = 0;
     WCCL_ROLLED
@@ -228,8 +185,8 @@ template <class Math> class SmallPlan {
       const u32 at = base + 8 * lane_id();
       u64 mine[Rows] = {}, words[Peers][Rows];
       WCCL_UNROLL
-      for (u32 row = 0; row < Rows; row++) mine[row] = get(input(step.chunk), at, row, bytes);
-      if (!receive(reads, at, words)) return false;
+      for (u32 row = 0; row < Rows; row++) mine[row] = get(own.input, at, row, bytes);
+      if (!receive(at, words)) return false;
 #pragma unroll kWhole ? Rows : 1
       for (u32 row = 0; row < Rows; row++) {
         const u32 offset = at + row * kWordRow;
@@ -238,28 +195,28 @@ template <class Math> class SmallPlan {
         WCCL_ROLLED
         for (u32 dest = 0; dest < dests; dest++)
           store_line(ends.to[dest].address + 2 * offset, ends.to[dest].flag, word);
-        if (step.dests >> work.own & 1) put(output(step.chunk), at, row, bytes, word, step);
+        if (step.dests >> work.own & 1) put(own.output, at, row, bytes, word, step);
       }
       base += Rows * kWordRow;
     } while (base < bytes);
-    if (has_lane(writes)) port.post_header(fifo, call, bytes, 0);
-    if (has_lane(reads)) port.post_credit(fifo);
+    exchange.end(call, bytes);
     wave_sync();
     return true;
   }
 
   template <u32 Peers, u32 Rows> WCCL_DEVICE bool gather(Step step) {
-    const u32 ports = step.sources & peers(), chunk = chunk_for(step, lane_id());
-    const u32 bytes = length(chunk), longest = length(step.chunk);
-    list(ends.from, ports, incoming(bytes));
-    list(ends.to, ports, {output(chunk), 0, bytes});
+    const u32 ports = step.sources & peers();
+    const Tile own = tile(chunk_for(step, link_chunk));
+    if (!begin(ports, 0)) return false;
+    list(ends.from, ports, exchange.incoming(own.bytes));
+    list(ends.to, ports, {own.output, 0, own.bytes});
     wave_sync();
     u32 base = 0;
     WCCL_ROLLED
     do {
       const u32 at = base + 8 * lane_id();
       u64 words[Peers][Rows];
-      if (!receive(ports, at, words)) return false;
+      if (!receive(at, words)) return false;
       WCCL_UNROLL
       for (u32 peer = 0; peer < Peers; peer++) {
         const End to = ends.to[peer];
@@ -268,54 +225,56 @@ template <class Math> class SmallPlan {
           put(to.address, at, row, to.bytes, words[peer][row], step);
       }
       base += Rows * kWordRow;
-    } while (base < longest);
-    if (has_lane(ports)) port.post_credit(fifo);
+    } while (base < own.most_bytes);
+    exchange.end(call, 0);
     return true;
   }
 
-  /// Copies the rank's own chunk, or its only one, from input to output.
-  WCCL_DEVICE void copy_own() const {
+  /// Copies a chunk from input to output.
+  WCCL_DEVICE void copy_own(u32 chunk) const {
     constexpr u32 kRows = 4;
-    const u32 chunk = task.chunks > 1 ? work.own : 0, bytes = length(chunk);
+    const Tile own = tile(chunk);
+    const u32 bytes = own.bytes;
     WCCL_ROLLED
     for (u32 at = 8 * lane_id(); at < bytes; at += kRows * kWordRow) {
       u64 words[kRows] = {};
       WCCL_UNROLL
-      for (u32 row = 0; row < kRows; row++) words[row] = get(input(chunk), at, row, bytes);
+      for (u32 row = 0; row < kRows; row++) words[row] = get(own.input, at, row, bytes);
       await_loads();
       WCCL_UNROLL
-      for (u32 row = 0; row < kRows; row++) put(output(chunk), at, row, bytes, words[row], {});
+      for (u32 row = 0; row < kRows; row++) put(own.output, at, row, bytes, words[row], {});
     }
   }
 
 public:
   WCCL_DEVICE SmallPlan(const Work& work, u32 job, Watch& watch, PeerEnds& ends)
-      : work(work), task(work.task), watch(watch), ends(ends), fifo{work.bank, job},
-        start(job * work.task.tile_bytes) {}
+      : work(work), task(work.task), watch(watch), ends(ends), exchange({work.bank, job}, {watch}),
+        start(job * work.task.tile), link_chunk(work.links[lane_id() % SMALL_PORTS].chunk) {}
 
   /// For up to `Peers` peers in a phase, `Rows` rows at a time. False if the call failed.
   template <u32 Peers, u32 Rows> WCCL_DEVICE bool run() {
-    const Step sends = in_words(work.steps[PHASE_SEND]), folds = in_words(work.steps[PHASE_FOLD]),
-               gathers = in_words(work.steps[PHASE_GATHER]);
-    const bool takes_part = lane_id() < task.ranks, is_own = lane_id() == work.own;
-    const u64 tracks = work.links[lane_id() % SMALL_RANKS].tracks + fifo.track();
+    const Step sends = in_words(work.phases.send), folds = in_words(work.phases.fold),
+               gathers = in_words(work.phases.gather);
+    const bool takes_part = lane_id() < work.ports, is_own = lane_id() == work.own;
+    const Link link = work.links[lane_id() % SMALL_PORTS];
     grid_dependency_wait();
-    const Track track = port.open(work, fifo, takes_part);
+    const u32 calls = takes_part ? exchange.open(link, !is_own).calls : 0;
     const bool failed = watch.begin();
     const auto ready = [&]() WCCL_INLINED {
-      call = {broadcast(track.calls, work.own), task.what, task.count};
-      if (fifo.channel == 0) watch.journal(call);
+      call = {broadcast(calls, work.own), task.kind, task.count};
+      if (exchange.fifo.channel == 0) watch.journal(call);
       return !any(failed);
     };
     if (!(sends.repeat != 0 ? send<Peers, Rows>(sends, ready) : ready())) return false;
-    if (work.steps[PHASE_OWN].repeat != 0) copy_own();
+    if ((sends.dests | gathers.sources) & ~peers())
+      copy_own(sends.repeat != 0 && !(sends.flags & STEP_EACH) ? sends.chunk
+                                                               : work.links[work.own].chunk);
     if (folds.repeat != 0 && !fold<Peers, Rows>(folds)) return false;
     if (gathers.repeat != 0 && !gather<Peers, Rows>(gathers)) return false;
     admit_next_kernel(work);
-    if (takes_part) {
-      store<u64>(tracks, join(port.sent, track.calls + is_own));
-      store<u32>(tracks + sizeof(Track), port.received);
-    }
+    if (takes_part && !is_own) exchange.save(link);
+    if (is_own)
+      store(link.tracks + exchange.fifo.track() + __builtin_offsetof(Track, calls), calls + 1);
     watch.end();
     return true;
   }

@@ -15,8 +15,14 @@ static_assert(MAX_PORTS <= kWave, "each port needs a lane");
 template <class T> WCCL_DEVICE T lesser(T a, T b) { return a < b ? a : b; }
 WCCL_DEVICE u64 join(u32 low, u32 high) { return u64(high) << 32 | low; }
 
-WCCL_DEVICE u32 type_of(const Task& task) { return task.what >> WHAT_TYPE_SHIFT & 15; }
-WCCL_DEVICE u32 operator_of(const Task& task) { return task.what >> WHAT_OPERATOR_SHIFT & 7; }
+WCCL_DEVICE u32 type_of(const Task& task) {
+  return task.kind >> KIND_TYPE_SHIFT & (KIND_TYPES - 1);
+}
+WCCL_DEVICE u32 operator_of(const Task& task) {
+  return task.kind >> KIND_OPERATOR_SHIFT & (KIND_OPERATORS - 1);
+}
+
+WCCL_DEVICE bool has_lane(u32 ports) { return lane_id() < MAX_PORTS && (ports >> lane_id() & 1); }
 
 struct Team {
   bool wide;

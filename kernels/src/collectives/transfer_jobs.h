@@ -1,9 +1,9 @@
 // Sends and receives, as one job for each channel of each route.
 #pragma once
 
+#include "exchange.h"
+#include "fences.h"
 #include "poison.h"
-#include "step.h"
-#include "worker.h"
 
 namespace wccl {
 
@@ -11,17 +11,16 @@ namespace wccl {
 WCCL_DEVICE void announce(const Batch& batch, const Watch& watch) {
   const u64 calls = batch.collectives + __builtin_offsetof(Track, calls);
   const u32 sequence = uniform(load<u32>(calls));
-  watch.journal({sequence, batch.what, batch.count});
+  watch.journal({sequence, batch.kind, batch.count});
   if (lane_id() == 0) store<u32>(calls, sequence + 1);
 }
 
+/// For the leading wave, whose first lane tends the route's peer.
 class TransferJobs {
-  /// A transfer's one step names two ports.
-  static constexpr u32 kOwn = 1, kPeerPort = 1, kOwnPort = 1 << kOwn;
-
   const Batch& batch;
-  Stepper<false> stepper;
-  u32 channel = 0, direction = 0, end = 0, peer = 0;
+  const Watch& watch;
+  Exchange<Waiting::Yielding> exchange;
+  u32 direction = 0, end = 0;
   u64 track_address = 0;
   Track track{};
   Transfer transfer{};
@@ -46,97 +45,79 @@ class TransferJobs {
     WCCL_ROLLED
     for (; index < end; index++) {
       transfer = transfer_at(index);
-      if (channel < transfer.channels) break;
+      if (channel() < transfer.channels) break;
     }
     track.position = index < end ? index : POSITION_DONE;
   }
 
-  WCCL_DEVICE Fifo fifo() const { return {batch.bank, channel}; }
-  WCCL_DEVICE Signature call() const { return {track.calls, transfer.what, transfer.count}; }
-  WCCL_DEVICE u64 tile() const { return channel + u64(track.round) * transfer.channels; }
+  WCCL_DEVICE u32 channel() const { return exchange.fifo.channel; }
+  WCCL_DEVICE Signature call() const { return {track.calls, transfer.kind, transfer.count}; }
+  WCCL_DEVICE u64 tile() const { return channel() + u64(track.round) * transfer.channels; }
 
-  /// As `Stepper::describe`, for a step with one source and one destination.
-  WCCL_DEVICE void describe(Move& move) {
-    const Port& port = stepper.port;
-    const bool sends = direction == ROUTE_SEND, receives = direction == ROUTE_RECEIVE;
-    const u64 offset = tile() * transfer.tile_bytes;
-    const u32 bytes = u32(lesser<u64>(transfer.bytes - offset, transfer.tile_bytes));
-    End from{transfer.input + offset, 0, bytes}, to{transfer.output + offset, 0, bytes};
+  WCCL_DEVICE u64 offset() const { return tile() * transfer.tile_bytes; }
+  WCCL_DEVICE u32 bytes() const {
+    return u32(lesser<u64>(transfer.bytes - offset(), transfer.tile_bytes));
+  }
+
+  WCCL_DEVICE void describe(bool sends, bool receives, Move& move) const {
+    const bool lines = transfer.kind & KIND_LINES;
     // The unused one of input and output is 0, and tiles and slots are aligned.
     const u32 places = u32(transfer.input | transfer.output);
-    u32 mode = places % 16 != 0 ? kWords : kVectors | (bytes % 16 != 0 ? kWords : 0);
-    if (direction != ROUTE_LOCAL) {
-      const u32 number = sends ? port.sending() : port.receiving();
-      End slot{sends ? port.outbox : port.inbox, 0, bytes};
-      if (transfer.what & WHAT_LINES) {
-        slot = {slot.address + fifo().lines(number), flag_of(number), bytes};
-        mode = (places | bytes) % 4 != 0 ? kWords : kLineRun;
-      } else {
-        slot.address += fifo().bulk(number);
-        mode |= fences_for(!sends, sends) | (sends ? kToSlots : 0);
-      }
-      // By fields: a choice between whole structs puts them in scratch memory.
-      from = {receives ? slot.address : transfer.input + offset, receives ? slot.flag : 0, bytes};
-      to = {sends ? slot.address : transfer.output + offset, sends ? slot.flag : 0, bytes};
-    }
-    stepper.bytes = bytes;
-    stepper.owes_header = sends && lane_id() == 0;
-    stepper.owes_credit = receives && lane_id() == 0;
-    port.scrub(fifo(), stepper.owes_header);
+    u32 mode = places % 16 != 0 ? kWords : kVectors | (bytes() % 16 != 0 ? kWords : 0);
+    if (!lines)
+      mode |= bulk_mode(receives, sends);
+    else if (sends || receives)
+      mode = (places | bytes()) % 4 != 0 ? kWords : kLineRun;
     if (lane_id() != 0) return;
+    // Not by `?:`, since a choice between whole structs puts them in scratch memory.
+    End from{transfer.input + offset(), 0, bytes()}, to{transfer.output + offset(), 0, bytes()};
+    if (receives) from = exchange.incoming(bytes(), lines);
+    if (sends) to = exchange.outgoing(bytes(), lines);
     move.from[0] = from;
     move.to[0] = to;
-    move.head = {mode, 1, 1, bytes, 0, MAX_PORTS};
+    move.head = {mode, 1, 1, bytes(), 0, MAX_PORTS};
   }
 
 public:
   static constexpr bool kIsPlan = false;
 
-  WCCL_DEVICE TransferJobs(const Batch& batch, u32) : batch(batch) {}
+  WCCL_DEVICE TransferJobs(const Batch& batch, u32, Watch& watch)
+      : batch(batch), watch(watch), exchange({batch.bank, 0}, {watch}) {}
   WCCL_DEVICE u32 count() const { return batch.route_count * batch.channels; }
   WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }
-  WCCL_DEVICE u32 traced_channel() const { return channel; }
+  WCCL_DEVICE u32 traced_channel() const { return channel(); }
   WCCL_DEVICE u32 traced_step() const { return track.round; }
 
-  WCCL_DEVICE void open(u32 job, bool starts, const Watch& watch) {
-    channel = job / batch.route_count;
-    const Route route = fetch(batch.routes, 0, job - channel * batch.route_count);
+  WCCL_DEVICE void open(u32 job, bool starts) {
+    exchange.fifo.channel = job / batch.route_count;
+    const Route route = fetch(batch.routes, 0, job - channel() * batch.route_count);
     direction = route.direction;
     end = route.end;
-    peer = u32(route.link.rank);
-    track_address =
-        route.link.tracks + fifo().track() + (direction == ROUTE_RECEIVE ? sizeof(Track) : 0);
-    Port& port = stepper.port;
-    port.inbox = route.link.inbox;
-    port.outbox = route.link.outbox;
-    if (direction == ROUTE_SEND) port.load_credit(fifo());
-    track = uniform(load<Track>(track_address));
-    port.sent = port.received = track.steps;
+    track_address = exchange.track_of(route);
+    track = uniform(exchange.open(route));
     if (starts) track.round = 0;
     if (starts && job == 0 && batch.collectives != 0) announce(batch, watch);
     seek(starts ? route.first : track.position);
   }
 
   WCCL_DEVICE void save() {
-    track.steps = direction == ROUTE_SEND ? stepper.port.sent : stepper.port.received;
+    track.steps = exchange.steps(direction);
     if (lane_id() == 0) store(track_address, track);
   }
 
-  WCCL_DEVICE Attempt attempt(Watch& watch, Move& move) {
-    const Step step{u16(direction == ROUTE_RECEIVE ? kPeerPort : kOwnPort),
-                    u16(direction == ROUTE_SEND ? kPeerPort : kOwnPort), 0, 0, 1};
-    const Obstacle obstacle = stepper.poll(fifo(), step, kOwn, call(), move);
-    if (any(obstacle.state != 0))
-      return watch.spin(obstacle, call(), [&] { return peer; }) ? Attempt::Blocked
-                                                                : Attempt::Failed;
-    describe(move);
-    return Attempt::Described;
+  /// Describes the next move if it is ready.
+  WCCL_DEVICE Waited attempt(Move& move) {
+    const bool sends = direction == ROUTE_SEND, receives = direction == ROUTE_RECEIVE;
+    const Waited waited =
+        exchange.begin(call(), receives && lane_id() == 0, sends && lane_id() == 0);
+    if (waited == Waited::Ready) describe(sends, receives, move);
+    return waited;
   }
 
   WCCL_DEVICE void complete() {
-    stepper.post(fifo(), call(), 0);
+    exchange.end(call(), bytes());
     track.round++;
-    if (tile() * transfer.tile_bytes < transfer.bytes) return;
+    if (offset() < transfer.bytes) return;
     track.calls++;
     track.round = 0;
     seek(track.position + 1);

@@ -1,27 +1,11 @@
 // How a worker waits, tells the host what it waits for, and fails.
 #pragma once
 
-#include "port.h"
+#include "notice.h"
 
 #define WCCL_STATUS(field) __builtin_offsetof(Status, field)
 
 namespace wccl {
-
-/// What keeps one lane's port from its step.
-struct Obstacle {
-  /// `REPORT_` bits, or 0 for nothing.
-  u32 state = 0;
-  Signature theirs{};
-
-  WCCL_DEVICE void wait_for_room() { state = state ? state : REPORT_WAITING; }
-
-  WCCL_DEVICE void expect(Signed words, u32 flag, Signature ours) {
-    theirs = words.signature();
-    state = !words.has(flag) ? REPORT_READING | REPORT_WAITING
-            : theirs != ours ? REPORT_READING | REPORT_MISMATCH
-                             : 0;
-  }
-};
 
 /// Consecutive workers' parts of an output, wrapping around.
 struct Shares {
@@ -33,6 +17,7 @@ class Watch {
   /// Above `kFailed` lies a set of ports: see `fail`.
   enum Mark : u32 { kIdle, kRunning, kFailed };
   static constexpr u32 kPortsShift = 2;
+  static_assert(MARK_QUICK % (1 << kPortsShift) == kIdle);
   /// The host is a long way off, so it is asked only once in this many spins.
   static constexpr u32 kSpinsPerLook = 256;
   static constexpr u32 kSpinsToReport = 4 * kSpinsPerLook;
@@ -54,7 +39,7 @@ class Watch {
   }
   WCCL_DEVICE static void store_words(u64 at, Signature call) {
     store_shared<u64>(at, call.sequence);
-    store_shared<u64>(at + 8, call.what);
+    store_shared<u64>(at + 8, call.kind);
     store_shared<u64>(at + 16, u32(call.count));
     store_shared<u64>(at + 24, call.count >> 32);
   }
@@ -76,10 +61,12 @@ public:
   }
 
   WCCL_DEVICE void end() const { mark(kIdle); }
+  /// As idle, but tests can tell.
+  WCCL_DEVICE void end_quick() const { mark(MARK_QUICK); }
 
   WCCL_DEVICE void journal(Signature call) const {
     const u64 entry = executor.status + WCCL_STATUS(journal) + call.sequence % JOURNAL_ENTRIES * 32;
-    if (lane_id() == 0) call.store(entry, flag_of(call.sequence));
+    if (lane_id() == 0) Notice<2, false>().post(entry, flag_of(call.sequence), call);
   }
 
   /// One spin of a wait. False if the wait is to be given up.
@@ -90,22 +77,23 @@ public:
     return !any(has_failed() || load_shared<u64>(executor.status + WCCL_STATUS(abort)) != 0);
   }
 
-  /// One spin of a wait for peers, each lane's at `rank()`. False after a mismatch too.
-  template <class Rank> WCCL_DEVICE bool spin(Obstacle obstacle, Signature ours, Rank rank) {
-    const LaneMask wrong = ballot(obstacle.state & REPORT_MISMATCH);
+  /// One spin of a wait for peers, each lane's at `rank`. False after a mismatch too.
+  WCCL_DEVICE bool spin(Obstacle obstacle, Signature ours, u32 rank) {
+    const u32 state = obstacle.state();
+    const LaneMask wrong = ballot(state & REPORT_MISMATCH);
     if (__builtin_expect(wrong != 0 || spins + 1 >= kSpinsToReport, 0)) {
       // A report stands while its peer holds up any of the worker's jobs. Then another is named.
-      if (spins >= kSpinsToReport && any(lane_id() == reported && obstacle.state != 0))
+      if (spins >= kSpinsToReport && any(lane_id() == reported && state != 0))
         spins = kSpinsToReport + spins % kSpinsPerLook;
       if (!wrong && (spins + 1) % kSpinsToReport != 0) return spin();
-      const LaneMask stuck = wrong ? wrong : ballot(obstacle.state != 0);
+      const LaneMask stuck = wrong ? wrong : ballot(state != 0);
       reported = stuck != 0 ? lowest_lane(stuck) : kWave;
       if (lane_id() == reported) {
         store_words(report() + __builtin_offsetof(Report, ours), ours);
         store_words(report() + __builtin_offsetof(Report, theirs), obstacle.theirs);
         store_shared<u64>(report() + __builtin_offsetof(Report, stamp), clock_ticks());
         release();
-        store_shared<u64>(report(), join(obstacle.state, rank()));
+        store_shared<u64>(report(), join(state, rank));
       }
       release();
       wave_sync();

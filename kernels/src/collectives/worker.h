@@ -8,35 +8,29 @@
 
 namespace wccl {
 
-enum class Attempt { Described, Blocked, Failed };
-
 /// Goes round a worker's jobs without ever blocking on one, so ranks need not have equal grids.
-template <class Jobs> class Rota {
+template <class Jobs> class JobCycle {
   u32 worker, workers, count, job, unfinished;
   bool first_lap = true, opened = false;
 
 public:
-  WCCL_DEVICE Rota(u32 worker, u32 workers, u32 count)
+  WCCL_DEVICE JobCycle(u32 worker, u32 workers, u32 count)
       : worker(worker), workers(workers), count(count), job(worker),
         unfinished(worker >= count    ? 0
                    : count <= workers ? 1
                                       : (count - worker - 1) / workers + 1) {}
 
   /// Describes the next move, or returns `kStop` or `kFail`.
-  WCCL_DEVICE u32 next(Jobs& jobs, Watch& watch, Move& move, bool failed) {
+  WCCL_DEVICE u32 next(Jobs& jobs, Move& move, bool failed) {
     WCCL_ROLLED
     while (unfinished > 0) {
-      if (!opened) jobs.open(job, first_lap, watch);
+      if (!opened) jobs.open(job, first_lap);
       if (any(failed)) return kFail;
       const bool was_done = !opened && !first_lap && jobs.is_done();
       opened = true;
       if (!jobs.is_done()) {
-        const Attempt attempt = jobs.attempt(watch, move);
-        if (attempt == Attempt::Failed) return kFail;
-        if (attempt == Attempt::Described) {
-          watch.moved();
-          return 0;
-        }
+        const Waited waited = jobs.attempt(move);
+        if (waited != Waited::Blocked) return waited == Waited::Failed ? kFail : 0;
         if (count <= workers) continue;
       }
       if (!was_done) {
@@ -95,8 +89,8 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
       progress = try_quick_in_place<Math>(args, team.worker, watch, move);
     if (progress == kLeft) return;
   }
-  Jobs jobs(args, team.worker);
-  Rota<Jobs> rota(team.worker, executor.workers, jobs.count());
+  Jobs jobs(args, team.worker, watch);
+  JobCycle<Jobs> cycle(team.worker, executor.workers, jobs.count());
   const WaveLog log{executor.trace};
   grid_dependency_wait();
 
@@ -114,10 +108,10 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
       u32 ending = kDeclined;
       if constexpr (Jobs::kIsPlan)
         if (progress != kNotInPlace)
-          ending = jobs.in_place(team.worker, watch, move).next(progress, failed);
+          ending = jobs.in_place(team.worker, move).next(progress, failed);
       if (ending == kDeclined) {
         progress = kNotInPlace;
-        ending = rota.next(jobs, watch, move, failed);
+        ending = cycle.next(jobs, move, failed);
       }
       if (ending == 0) log.trace("move", jobs.traced_channel(), jobs.traced_step());
       // Results that are still in a cache could land on the ones of a worker that fails.

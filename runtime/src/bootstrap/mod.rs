@@ -33,7 +33,7 @@ pub(crate) use crate::threads::spawn;
 /// The most ranks in one communicator.
 pub const MAX_RANKS: usize = 1024;
 // A signature must have room for the root.
-const _: () = assert!(MAX_RANKS <= 1 << (32 - wccl_core::descriptor::WHAT_ROOT_SHIFT));
+const _: () = assert!(MAX_RANKS <= 1 << (32 - wccl_core::descriptor::KIND_ROOT_SHIFT));
 
 /// `rank 1, rank 4 and rank 5`, cut short if there are many.
 pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {

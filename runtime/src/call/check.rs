@@ -4,6 +4,7 @@
 use std::{fmt, ops::Range};
 
 use wccl_core::{
+    descriptor::Epilogue,
     operations::{InPlace, Length, Role},
     plan::Collective,
     signature::{MAX_COUNT, Signature},
@@ -90,7 +91,8 @@ impl Call<'_> {
             Some(Scalar::Bits(bits)) => (bits & u64::MAX >> (64 - 8 * self.data_type.size()), 0),
             Some(Scalar::At(address)) => (0, self.buffer("the scalar", address, 1)?.start),
         };
-        Ok(Collective { signature, input, output, bias, scalar, scalar_address })
+        let (epilogue, plain) = (Epilogue { bias }, Collective::new(signature, input, output));
+        Ok(Collective { epilogue, scalar, scalar_address, ..plain })
     }
 
     #[inline]

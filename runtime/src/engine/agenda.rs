@@ -310,7 +310,7 @@ fn pair((sends, receives): (&mut [Message], &mut [Message]), rank: usize) -> Res
     }
     for (send, Message { transfer: receive, .. }) in sends.iter_mut().zip(receives) {
         let sent = &mut send.transfer;
-        if (sent.what, sent.count) != (receive.what, receive.count) {
+        if (sent.kind, sent.count) != (receive.kind, receive.count) {
             return Err(Error::invalid(format_args!(
                 "rank {rank} sends itself {} elements ({} bytes) but receives {} ({} bytes): \
                  count and type must be equal",

@@ -120,15 +120,16 @@ impl Dispatcher {
     /// # Safety
     /// As for [`GpuExecutor::launch`].
     unsafe fn launch_plan(&self, mut turn: Turn, work: &mut Work, call: &Signature) -> Result<()> {
-        let mut shape =
-            self.limits.shape(work.channels.count(), work.task.tile_bytes, work.task.total_bytes);
+        let task = &work.task;
+        let (tile_bytes, bytes) = (task.tile << task.element_shift, task.bytes(task.total));
+        let mut shape = self.limits.shape(work.channels.count(), tile_bytes, bytes);
         let admits_next = shape.admits_next(work);
         // After a call like itself, it starts while all units are equally busy or equally idle.
         shape.grid.early |= admits_next || work.in_place.repeat > 0;
         work.executor = self.executor(work.executor, &shape);
         work.executor.admits_next = admits_next.into();
         if work.in_place.repeat > 0 && work.afterwards.repeat == 0 && call.operation.reduces() {
-            let (ranks, bytes) = (work.task.ranks, work.task.chunk_bytes);
+            let (ranks, bytes) = (work.ports, work.task.bytes(work.task.chunk));
             work.executor.unroll = self.limits.unroll_in_place(&shape, ranks, bytes);
         }
         let kernel = self.kernels.for_plan(call, work, &shape, self.limits.wave);
@@ -160,7 +161,7 @@ impl Dispatcher {
             ..Batch::default()
         };
         if let Some(call) = call {
-            (batch.what, batch.count) = (call.what(), call.count);
+            (batch.kind, batch.count) = (call.kind(), call.count);
             batch.collectives = descriptors.collectives_track();
         }
         if transfers.len() <= INLINE_TRANSFERS {

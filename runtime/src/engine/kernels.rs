@@ -48,7 +48,7 @@ impl Kernels {
         all.try_fold(u32::MAX, |least, kernel| Ok(least.min(kernel.resident_blocks(threads)?)))
     }
 
-    /// Puts the steps in the form that the kernel takes.
+    /// Also decides on the quick attempt.
     pub(super) fn for_plan(
         &self,
         call: &Signature,
@@ -57,13 +57,12 @@ impl Kernels {
         wave: u32,
     ) -> &Kernel {
         let hot = HOT_TYPES.iter().position(|&hot| hot == call.data_type).unwrap_or(0);
-        let sums = call.is_hot().then(|| &self.sums[hot]);
+        let sums = (call.is_hot() && work.has_plain_wires()).then(|| &self.sums[hot]);
         let whole_sums = sums.filter(|_| work.is_aligned_to(8));
         if shape.has_warp_for_each(work.tiles)
-            && let Some(family) = whole_sums.or((work.task.bias == 0).then_some(&self.any))
-            && let Some(phases) = work.phases()
+            && let Some(family) = whole_sums.or((work.task.epilogue.bias == 0).then_some(&self.any))
+            && work.is_small()
         {
-            work.steps = phases;
             let fits = work.is_quick_sum(wave) && shape.grid.threads <= QUICK_SUM_THREADS;
             work.executor.try_quick_if(fits);
             return &family.small[(work.reads | work.writes).count_ones().max(1).ilog2() as usize];

@@ -16,7 +16,6 @@ pub(crate) struct Limits {
     blocks: u32,
     threads: u32,
     channel: Option<Channel>,
-    warp_channels_from: u64,
     /// Bulk calls then have few channels: see `wccl_core::fences`.
     fences_cost: bool,
     pub unroll: u8,
@@ -42,7 +41,7 @@ impl Shape {
         const MOST_BYTES: u64 = 16 << 20;
         work.reads == work.writes
             && work.channels.count() <= self.workers
-            && work.task.total_bytes <= MOST_BYTES
+            && work.task.bytes(work.task.total) <= MOST_BYTES
     }
 }
 
@@ -66,7 +65,6 @@ impl Limits {
             blocks: settings.blocks.unwrap_or(tuning.blocks).min(room).max(1),
             threads,
             channel: settings.channel,
-            warp_channels_from: tuning.warp_channels_from,
             fences_cost: device.backend() == Backend::Hip,
             unroll: settings.unroll.unwrap_or(tuning.unroll) as u8,
         })
@@ -125,8 +123,7 @@ impl Limits {
         let wide = match self.channel {
             Some(channel) => channel == Channel::Block,
             None => {
-                bytes < self.warp_channels_from
-                    || (jobs <= blocks && tile_bytes >= WIDE_TILE_BYTES)
+                (jobs <= blocks && tile_bytes >= WIDE_TILE_BYTES)
                     || (self.fences_cost && self.blocks_fill_better(jobs, tile_bytes))
             }
         };
@@ -158,7 +155,6 @@ mod tests {
             blocks,
             threads: 256,
             channel: None,
-            warp_channels_from: 0,
             fences_cost: false,
             unroll: 4,
         }
@@ -170,17 +166,10 @@ mod tests {
             let (data_type, operator) = (DataType::U8, Operator::Sum);
             let signature =
                 Signature { sequence: 0, operation, data_type, operator, root: 0, count };
-            let call = Collective {
-                signature,
-                input: 0,
-                output: 0,
-                bias: 0,
-                scalar: 0,
-                scalar_address: 0,
-            };
+            let call = Collective::new(signature, 0, 0);
             let mut work = Work::default();
             Agreement::new(4, Reach::Device, 128, None).plan(1, &call, &mut work);
-            let shape = limits(blocks).shape(work.channels.count(), work.task.tile_bytes, count);
+            let shape = limits(blocks).shape(work.channels.count(), work.task.tile, count);
             shape.admits_next(&work)
         };
         assert!(admits(AllReduce, 8, 1) && admits(AllReduce, 16 << 20, 16));

@@ -17,6 +17,7 @@ use crate::cpu::stream;
 pub unsafe fn run(simd: Simd, fold: &Fold, streams: bool) -> usize {
     let plain_sum = matches!(fold.operator, Operator::Sum | Operator::Avg)
         && fold.sources.len() > 1
+        && fold.has_plain_wires()
         && fold.sources.iter().all(|source| source.scalar.is_none());
     // SAFETY: the caller's promise, and each arm names the fold's own type.
     unsafe {
@@ -112,7 +113,7 @@ unsafe fn blocks<T: Element, R: Register, const N: usize>(
     mut done: usize,
     streams: bool,
 ) -> usize {
-    let Fold { sources, divisor, copies, output, bias, bytes, .. } = *fold;
+    let Fold { sources, divisor, copies, output, bytes, .. } = *fold;
     let [first, rest @ ..] = sources else { return done };
     while done + size_of::<[R; N]>() <= bytes {
         let block = |address| at::<u8>(address, done).cast::<[R; N]>();
@@ -125,16 +126,11 @@ unsafe fn blocks<T: Element, R: Register, const N: usize>(
             if let Some(divisor) = divisor {
                 sums.divide(divisor);
             }
-            let mut rounded = sums.narrow::<T>();
+            let rounded = sums.narrow::<T>();
             for &copy in copies {
                 block(copy).write_unaligned(rounded);
             }
             if let Some(output) = output {
-                if let Some(bias) = bias {
-                    sums = Sums::widen::<T>(rounded);
-                    sums.add::<T>(block(bias).read_unaligned());
-                    rounded = sums.narrow::<T>();
-                }
                 match streams {
                     true => stream::write(block(output), rounded),
                     false => block(output).write_unaligned(rounded),

@@ -1,8 +1,9 @@
 //! Any fold, a piece at a time through accumulators that stay in the first-level cache.
 
 use std::mem::MaybeUninit;
-use std::{ptr, slice};
+use std::{convert::identity, ptr, slice};
 
+use wccl_core::descriptor::Wire;
 use wccl_core::fold::{Fold, Source};
 use wccl_core::number::{Accumulator, Combine};
 use wccl_core::{Element, Operator, with_combine};
@@ -46,19 +47,24 @@ impl<T: Element> Scratch<T> {
 pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold, done: usize) {
     let (mut sums, mut terms, mut results) = (Scratch::new(), Scratch::new(), Scratch::new());
     let count = fold.bytes / size_of::<T>();
+    let (elements_to, sums_to) = match fold.outgoing {
+        Wire::Elements => (fold.copies, &[][..]),
+        Wire::Sums => (&[][..], fold.copies),
+    };
     for start in (done / size_of::<T>()..count).step_by(PIECE) {
         let length = PIECE.min(count - start);
+        let piece = Piece { start, length };
         // SAFETY: the piece is within every buffer, and no slice is used once the output is written.
-        let read = |address| unsafe { slice::from_raw_parts(at::<T>(address, start), length) };
-        // SAFETY: as above. `copy` allows the output to be the source.
-        let write = |address, values: &[T]| unsafe {
-            ptr::copy(values.as_ptr(), at::<T>(address, start), length);
-        };
+        let read = |address| unsafe { piece.read::<T>(address) };
         let rounded = match fold.sources {
             [] => results.map(simd, &[(); PIECE][..length], |()| T::default()),
             [only] if fold.is_copy() => read(only.address),
             [first, rest @ ..] => {
-                let sum = load(simd, read(first.address), first.scalar, &mut sums);
+                let sum = match fold.incoming {
+                    Wire::Elements => load(simd, read(first.address), first.scalar, &mut sums),
+                    // SAFETY: as above.
+                    Wire::Sums => sums.map(simd, unsafe { piece.read(first.address) }, identity),
+                };
                 for &Source { address, scalar } in rest {
                     let term = operand(simd, read(address), scalar, &mut terms);
                     combine(simd, fold.operator, sum, term);
@@ -66,19 +72,42 @@ pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold, done: usize) {
                 if let Some(divisor) = fold.divisor {
                     update(simd, sum, move |value| value.divide(divisor));
                 }
+                // SAFETY: as above.
+                unsafe { piece.write(sum, sums_to) };
                 narrow(simd, sum, &mut results)
             }
         };
-        fold.copies.iter().for_each(|&copy| write(copy, rounded));
-        match (fold.output, fold.bias) {
-            (Some(output), Some(bias)) => {
-                let (mut sums, mut results) = (Scratch::new(), Scratch::new());
-                let sum = load(simd, rounded, None, &mut sums);
-                combine(simd, fold.operator, sum, operand(simd, read(bias), None, &mut terms));
-                write(output, narrow(simd, sum, &mut results));
-            }
-            (Some(output), None) => write(output, rounded),
-            (None, _) => {}
+        // SAFETY: as above.
+        unsafe {
+            piece.write(rounded, elements_to);
+            piece.write(rounded, fold.output.as_slice());
+        }
+    }
+}
+
+/// The same elements of every buffer, whatever their type there.
+#[derive(Clone, Copy)]
+struct Piece {
+    start: usize,
+    length: usize,
+}
+
+impl Piece {
+    /// # Safety
+    /// The buffer has these elements, and nothing writes them while the slice is in use.
+    #[inline(always)]
+    unsafe fn read<'a, T>(self, address: u64) -> &'a [T] {
+        // SAFETY: the caller's promise.
+        unsafe { slice::from_raw_parts(at(address, self.start), self.length) }
+    }
+
+    /// # Safety
+    /// Each buffer has these elements. The last may be where `values` lie.
+    #[inline(always)]
+    unsafe fn write<T>(self, values: &[T], addresses: &[u64]) {
+        for &address in addresses {
+            // SAFETY: the caller's promise.
+            unsafe { ptr::copy(values.as_ptr(), at(address, self.start), self.length) };
         }
     }
 }

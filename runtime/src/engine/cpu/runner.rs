@@ -30,7 +30,7 @@ struct Parcel {
     traffic: Traffic,
     /// The track that counts its call, and the rest of that call's signature.
     track: u64,
-    what: u32,
+    kind: u32,
     count: u64,
 }
 
@@ -198,7 +198,7 @@ impl Runner {
                     let (status, track) = (to.work.executor.status, to.collectives_track());
                     // SAFETY: both are the rank's own.
                     let mut access = unsafe { self.host.access() };
-                    executor::announce(&mut access, status, track, call.what(), call.count);
+                    executor::announce(&mut access, status, track, call.kind(), call.count);
                 }
                 self.stages.resize(to.routes.len(), Stage::Due);
             }
@@ -211,11 +211,11 @@ impl Runner {
 
     fn list_parcels(&mut self, content: &Content) {
         let loaded = &self.descriptors;
-        let of_collective = |peer: u64, call: &signature::Signature| Parcel {
-            peer: peer as u32,
+        let of_collective = |peer: u32, call: &signature::Signature| Parcel {
+            peer,
             traffic: Traffic::Collectives,
             track: loaded.collectives_track(),
-            what: call.what(),
+            kind: call.kind(),
             count: call.count,
         };
         match content {
@@ -230,12 +230,12 @@ impl Runner {
                     Some(call) => of_collective(link.rank, call),
                     None => {
                         let last = &loaded.transfers[*end as usize - 1];
-                        let (peer, track) = (link.rank as u32, link.tracks + loaded.bank.track(0));
+                        let (peer, track) = (link.rank, link.tracks + loaded.bank.track(0));
                         Parcel {
                             peer,
                             traffic: Traffic::Sends,
                             track,
-                            what: last.what,
+                            kind: last.kind,
                             count: last.count,
                         }
                     }
@@ -253,9 +253,9 @@ impl Runner {
         });
         // SAFETY: only the rank's tracks are read.
         let mut access = unsafe { self.host.access() };
-        for &Parcel { peer, track, what, count, .. } in &self.parcels {
+        for &Parcel { peer, track, kind, count, .. } in &self.parcels {
             let calls = (access.load(track) >> 32) as u32;
-            let ours = signature::words(calls.wrapping_sub(1), what, count);
+            let ours = signature::words(calls.wrapping_sub(1), kind, count);
             self.reports.stalls.push(Stall { peer, reading: false, ours, theirs: None });
         }
         self.parcels.len() < had

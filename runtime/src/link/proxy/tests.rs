@@ -3,7 +3,7 @@
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use wccl_core::{
-    descriptor::{Bank, WHAT_LINES},
+    descriptor::{Bank, KIND_LINES},
     layout::{Geometry, Payload, flagged, step_after, unflagged},
 };
 
@@ -52,7 +52,7 @@ impl Mirror {
             word.store(u64::from_le_bytes(value), Relaxed);
         }
         let header =
-            [0, if lines { WHAT_LINES } else { 0 }, 0, (data.len() as u32 / 8) << 16, 0, 0];
+            [0, if lines { KIND_LINES } else { 0 }, 0, (data.len() as u32 / 8) << 16, 0, 0];
         for (word, value) in outbox.words(bank.header(0, step), 6).iter().zip(header) {
             word.store(flagged(step, value), Relaxed);
         }

@@ -1,0 +1,75 @@
+//! Which calls suit the kernels' shorter paths.
+
+use crate::{
+    Operator,
+    descriptor::{
+        Executor, Form, KIND_LINES, PIECE_BYTES, RUN_BYTES, SMALL_PORTS, Transfer, Wire, Work,
+    },
+    signature::operator_of,
+};
+
+impl Executor {
+    /// Starts with the quick attempt if the call `fits` it, unless tracing: an attempt writes none.
+    pub fn try_quick_if(&mut self, fits: bool) {
+        self.quick = (fits && self.trace == 0).into();
+    }
+}
+
+impl Work {
+    /// Whether the buffers and all their chunks and tiles start and end at multiples of this.
+    pub fn is_aligned_to(&self, bytes: u64) -> bool {
+        let task = &self.task;
+        let lengths = task.bytes(task.chunk | task.total | u64::from(task.tile));
+        task.extents == 0
+            && (task.input | task.output | task.epilogue.bias | lengths).is_multiple_of(bytes)
+    }
+
+    /// Whether all that travels is elements, which any kernel can move.
+    pub fn has_plain_wires(&self) -> bool {
+        let steps = &self.steps[..self.step_count.into()];
+        steps.iter().all(|step| (step.incoming, step.outgoing) == (Wire::Elements, Wire::Elements))
+    }
+
+    /// Whether the plan suits the small kernel: it has phases, over lines, with one tile for each
+    /// channel, aligned to 4 bytes and not premultiplied.
+    pub fn is_small(&self) -> bool {
+        self.form != Form::Steps
+            && self.task.kind & KIND_LINES != 0
+            && (2..=SMALL_PORTS).contains(&self.ports)
+            && self.in_place.repeat == 0
+            && self.tiles == self.channels.count().into()
+            && self.has_first_channels()
+            && operator_of(self.task.kind) != Some(Operator::PreMulSum)
+            && self.is_aligned_to(4)
+    }
+
+    /// Whether a small plan suits the quick attempt: a swap of one word for each of these lanes.
+    pub fn is_quick_sum(&self, lanes: u32) -> bool {
+        self.form == Form::Swap && self.task.bytes(self.task.tile.into()) <= 8 * u64::from(lanes)
+    }
+
+    /// Whether a sum that has made its offers suits the quick attempt in place.
+    pub fn is_quick_in_place(&self) -> bool {
+        self.in_place.repeat > 0
+            && self.afterwards.repeat == 0
+            && matches!(self.ports, 2 | 4 | 8)
+            && self.is_aligned_to(16)
+            && self.task.bytes(self.task.chunk) <= PIECE_BYTES.into()
+            && self.has_first_channels()
+    }
+
+    fn has_first_channels(&self) -> bool {
+        self.channels.nth(self.channels.count() - 1) < self.channels.count()
+    }
+}
+
+impl Transfer {
+    /// Whether each channel has one tile of lines, which a wave can hold and is aligned to 4
+    /// bytes. That suits the quick attempt.
+    pub fn is_quick(&self) -> bool {
+        self.kind & KIND_LINES != 0
+            && self.tile_bytes <= RUN_BYTES
+            && self.bytes <= u64::from(self.channels * self.tile_bytes)
+            && (self.input | self.output | self.bytes).is_multiple_of(4)
+    }
+}
