@@ -65,10 +65,7 @@ mod tests {
                     let work = plan(&agreed, operation, COUNT);
                     for step in &work.steps[..work.step_count.into()] {
                         let peers = ((step.sources | step.dests) & !(1 << work.own)).count_ones();
-                        assert!(
-                            peers * work.task.tile >= FENCE_BYTES,
-                            "{operation} {agreed:?}"
-                        );
+                        assert!(peers * work.task.tile >= FENCE_BYTES, "{operation} {agreed:?}");
                     }
                 }
             }

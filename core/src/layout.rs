@@ -16,7 +16,7 @@
 
 use crate::descriptor::{
     Bank, CREDIT_OFFSET, DONE_OFFSET, FIRST_STEP, FLAG_BIT, HEADER_BYTES, HEADER_WORDS,
-    HEADERS_OFFSET, OFFER_OFFSET, SCRUB_PERIOD, Track, KIND_LINES,
+    HEADERS_OFFSET, KIND_LINES, OFFER_OFFSET, SCRUB_PERIOD, Track,
 };
 
 /// The most memory that one rank's mailboxes take together.

@@ -37,7 +37,8 @@ impl Agreement {
     pub fn links(&self, rank: usize, tracks: u64) -> impl Iterator<Item = Link> {
         self.tracks(rank).map(move |(peer, part)| Link {
             tracks: tracks + part.start as u64,
-            rank: peer as u64,
+            rank: peer as u32,
+            chunk: peer as u32,
             ..Link::default()
         })
     }

@@ -4,7 +4,9 @@ use core::fmt;
 
 use crate::{
     DataType, Operation, Operator,
-    descriptor::{KIND_OPERATOR_SHIFT, KIND_OPERATORS, KIND_ROOT_SHIFT, KIND_TYPE_SHIFT, KIND_TYPES},
+    descriptor::{
+        KIND_OPERATOR_SHIFT, KIND_OPERATORS, KIND_ROOT_SHIFT, KIND_TYPE_SHIFT, KIND_TYPES,
+    },
 };
 
 /// A signature has 48 bits for the count.

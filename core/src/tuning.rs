@@ -248,7 +248,8 @@ impl Agreement {
 
     /// For a call that can be done in place.
     pub fn registers_in_graphs(&self, task: &Task) -> bool {
-        task.bytes(task.chunk).saturating_mul((self.ranks - 1).into()) >= self.tuning.graph_register_bytes
+        task.bytes(task.chunk).saturating_mul((self.ranks - 1).into())
+            >= self.tuning.graph_register_bytes
     }
 
     /// Cuts a chunk into whole rows, for a call in which this many `pairs` of ranks pass a tile in

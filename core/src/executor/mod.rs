@@ -21,8 +21,8 @@ pub use transfers::Transfers;
 
 use crate::{
     descriptor::{
-        Bank, JOURNAL_ENTRIES, Link, MAX_PORTS, REPORT_MISMATCH, REPORT_READING, REPORT_WAITING, Report,
-        Status, Task, Track,
+        Bank, JOURNAL_ENTRIES, Link, MAX_PORTS, REPORT_MISMATCH, REPORT_READING, REPORT_WAITING,
+        Report, Status, Task, Track,
     },
     fold::Fold,
     layout::{MAX_LINE_BYTES, flagged},

@@ -5,8 +5,7 @@ use super::{
     transform::Places,
 };
 use crate::{
-    descriptor::{
-KIND_LINES, MAX_PORTS, Step, StepFlags, Track, Wire,    },
+    descriptor::{KIND_LINES, MAX_PORTS, Step, StepFlags, Track, Wire},
     layout::step_after,
     signature,
 };

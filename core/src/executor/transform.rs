@@ -37,7 +37,8 @@ struct Written<'a>(&'a Channel<'a>, u64);
 impl Places for Written<'_> {
     fn source(&self, machine: &mut impl Machine, port: usize) -> u64 {
         let Self(channel, index) = *self;
-        channel.task.output + channel.tile_of(machine, channel.links[port].chunk, false, index).output
+        channel.task.output
+            + channel.tile_of(machine, channel.links[port].chunk, false, index).output
     }
 
     fn dest(&self, machine: &mut impl Machine, port: usize) -> u64 {
@@ -54,7 +55,12 @@ impl Channel<'_> {
     /// Runs the step on the peers' own buffers.
     pub fn in_place(&self, machine: &mut impl Machine, step: Step, tile: u64, offers: &[Offer]) {
         let own = self.tile_of(machine, step.chunk, true, tile);
-        self.transform(machine, step, tile, &Offered { offers, input: own.input, output: own.output });
+        self.transform(
+            machine,
+            step,
+            tile,
+            &Offered { offers, input: own.input, output: own.output },
+        );
     }
 
     /// Writes ones where [`Self::in_place`] has written this peer's output.
@@ -65,7 +71,11 @@ impl Channel<'_> {
         (0..RUN).step_by(8).for_each(|at| machine.store(ones + at, u64::MAX));
         let tile = self.tile_of(machine, step.chunk, true, tile);
         for at in (0..tile.bytes).step_by(RUN as usize) {
-            machine.copy(ones, offer.output + tile.output + at, (tile.bytes - at).min(RUN) as usize);
+            machine.copy(
+                ones,
+                offer.output + tile.output + at,
+                (tile.bytes - at).min(RUN) as usize,
+            );
         }
     }
 
@@ -103,7 +113,12 @@ impl Channel<'_> {
         let flags = StepFlags::REDUCE | StepFlags::PARTIAL | StepFlags::EPILOGUE;
         for port in ports(sources) {
             let (sources, dests, chunk) = (1 << port, 1 << self.own, self.links[port].chunk);
-            self.reduce(machine, Step { sources, dests, flags, chunk, ..Step::default() }, tile, at);
+            self.reduce(
+                machine,
+                Step { sources, dests, flags, chunk, ..Step::default() },
+                tile,
+                at,
+            );
         }
     }
 
@@ -133,7 +148,8 @@ impl Channel<'_> {
 
     #[inline(always)]
     fn reduce(&self, machine: &mut impl Machine, step: Step, tile: u64, at: &impl Places) {
-        let (task, own, tile) = (self.task, 1 << self.own, self.tile(machine, step, self.own, tile));
+        let (task, own, tile) =
+            (self.task, 1 << self.own, self.tile(machine, step, self.own, tile));
         let has = |flag| step.flags.contains(flag);
         let operator = operator_of(task.kind).expect("planned from an operator");
         let mut sources = heapless::Vec::<_, MAX_PORTS>::new();

@@ -72,14 +72,9 @@ impl Call {
         }
 
         let output = output.as_mut_ptr() as u64;
-        let call = Collective {
-            signature: operation.signature(T::DATA_TYPE, operator, root, count),
-            input: input.map_or(output, |input| input.as_ptr() as u64),
-            output,
-            bias: 0,
-            scalar: 0,
-            scalar_address: 0,
-        };
+        let input = input.map_or(output, |input| input.as_ptr() as u64);
+        let signature = operation.signature(T::DATA_TYPE, operator, root, count);
+        let call = Collective::new(signature, input, output);
         agreed.plan(seat.rank as u32, &call, &mut seat.work);
         let outputs = count * outputs as usize;
         Ok(Planned { work: &seat.work, scratch: seat.scratch, outputs, buffers: PhantomData })

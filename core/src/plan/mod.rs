@@ -12,7 +12,8 @@ use self::steps::Plan;
 use crate::{
     DataType, Operation, Operator,
     descriptor::{
-        Bank, ChannelMask, Epilogue, KIND_LINES, PIECE_BYTES, SMALL_PORTS, Task, Transfer, Wire, Work,
+        Bank, ChannelMask, Epilogue, KIND_LINES, PIECE_BYTES, SMALL_PORTS, Task, Transfer, Wire,
+        Work,
     },
     layout::Geometry,
     signature::Signature,
@@ -138,9 +139,8 @@ impl Agreement {
         let pairs = fan_out * if through_root { 1 } else { self.ranks };
         let wire = self.wire_for(&call.signature, algorithm);
         let slots = &Bank { bulk_bytes: bank.bulk_bytes / wire.growth(data_type), ..*bank };
-        let lines = wire == Wire::Elements
-            && row_bytes <= bank.line_bytes
-            && lines(chunk_bytes, fan_out);
+        let lines =
+            wire == Wire::Elements && row_bytes <= bank.line_bytes && lines(chunk_bytes, fan_out);
         let cut = self.cut(slots, chunk_bytes, row_bytes, pairs, lines);
 
         work.bank = *bank;

@@ -5,7 +5,10 @@
 //! unless they travel as `Wire::Sums`.
 
 use super::steps::{COMPLETE, Plan};
-use crate::{Operation, descriptor::{StepFlags, Wire}};
+use crate::{
+    Operation,
+    descriptor::{StepFlags, Wire},
+};
 
 const COPY: StepFlags = StepFlags::empty();
 const ADD: StepFlags = StepFlags::REDUCE.union(StepFlags::PARTIAL);

@@ -31,12 +31,7 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     #[inline]
-    pub fn new(
-        agreed: &Agreement,
-        rank: u32,
-        signature: Signature,
-        work: &'a mut Work,
-    ) -> Self {
+    pub fn new(agreed: &Agreement, rank: u32, signature: Signature, work: &'a mut Work) -> Self {
         let ranks = agreed.ranks;
         let (port, ports) = if agreed.all_pairs() { (rank, ranks) } else { (1, 3) };
         let (own, all) = (1 << port, u16::MAX >> (16 - ports));
@@ -158,7 +153,14 @@ impl<'a> Plan<'a> {
 
     /// Drops the flags that mean nothing in this call, so that a fold of one source is a copy.
     #[inline]
-    fn make(&self, repeat: u32, sources: u16, dests: u16, chunk: u32, mut flags: StepFlags) -> Step {
+    fn make(
+        &self,
+        repeat: u32,
+        sources: u16,
+        dests: u16,
+        chunk: u32,
+        mut flags: StepFlags,
+    ) -> Step {
         let operator = self.signature.operator;
         if !self.has_epilogue() {
             flags -= StepFlags::EPILOGUE;

@@ -55,7 +55,16 @@ fn scalar_of(rank: usize) -> u32 {
 impl Case {
     pub fn new(operation: Operation, count: usize) -> Self {
         let (operator, biased_output) = (Operator::Sum, None);
-        Self { operation, operator, count, row: 1, root: 0, in_place: false, registered: 0, biased_output }
+        Self {
+            operation,
+            operator,
+            count,
+            row: 1,
+            root: 0,
+            in_place: false,
+            registered: 0,
+            biased_output,
+        }
     }
 
     pub fn queue(&self, world: &mut World) -> Vec<Expectation> {

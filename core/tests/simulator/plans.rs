@@ -24,7 +24,11 @@ fn random_case(world: &mut World, operation: Operation, counts: &[usize]) -> Cas
         operation,
         row,
         operator: if chooses { operator } else { Operator::Sum },
-        count: if operation == Barrier { 0 } else { random.pick(counts).next_multiple_of(row as usize) },
+        count: if operation == Barrier {
+            0
+        } else {
+            random.pick(counts).next_multiple_of(row as usize)
+        },
         root: if operation.is_rooted() { random.below(ranks) } else { 0 },
         in_place: random.below(2) == 0,
         registered: random.pick(&[0, u32::MAX, u32::MAX, some]),

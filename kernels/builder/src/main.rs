@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use wccl_kernel_builder::{Cache, Module, Result, Target, Tree};
 
-const MOST_BYTES: u64 = 4 << 20;
+const MOST_BYTES: u64 = 6 << 20;
 
 fn main() -> ExitCode {
     let kernels = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");

@@ -44,13 +44,13 @@ public:
 
   WCCL_DEVICE void post(u64 at, u32 flag, Signature call, u32 bytes = 0, u64 third = 0,
                         u64 fourth = 0) const {
-    const u64 first = join(call.sequence, call.kind), second = call.count | u64((bytes + 7) / 8)
-                                                                                << kCountBits;
+    const u64 length = u64((bytes + 7) / 8) << kCountBits;
+    const u64 first = join(call.sequence, call.kind), second = call.count | length;
     WCCL_UNROLL
     for (u32 index = 0; index < kHeld; index++) {
       const u32 n = line(index);
-      if (!Split || place < Lines)
-        store_line(at + 16 * n, flag, n == 0 ? first : n == 1 ? second : n == 2 ? third : fourth);
+      const u64 early = n == 0 ? first : second, late = n == 2 ? third : fourth;
+      if (!Split || place < Lines) store_line(at + 16 * n, flag, n < 2 ? early : late);
     }
   }
 

@@ -150,14 +150,7 @@ mod tests {
     use super::*;
 
     fn limits(blocks: u32) -> Limits {
-        Limits {
-            wave: 32,
-            blocks,
-            threads: 256,
-            channel: None,
-            fences_cost: false,
-            unroll: 4,
-        }
+        Limits { wave: 32, blocks, threads: 256, channel: None, fences_cost: false, unroll: 4 }
     }
 
     #[test]

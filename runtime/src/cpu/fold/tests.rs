@@ -1,9 +1,10 @@
+use wccl_core::descriptor::Wire;
 use wccl_core::fold::{ElementMemory, Source};
 use wccl_core::{DataType, Element, Operator};
 
 use super::*;
 
-/// Bytes from one buffer to the next: 3 sources, a bias, 2 copies and an output.
+/// Bytes from one buffer to the next: 3 sources, 2 copies and an output.
 const PITCH: usize = 10 << 10;
 
 struct Random(u64);
@@ -29,22 +30,32 @@ impl Random {
 }
 
 fn check_random_fold(simd: Simd, data_type: DataType, operator: Operator, random: &mut Random) {
-    let size = data_type.size();
-    let count = [random.below(12), random.below(150), random.below(9000 / size)][random.below(3)];
-    let offsets: [u64; 7] = std::array::from_fn(|i| (i * PITCH + random.below(16) * size) as u64);
-    let mut expected = vec![0x5a; 7 * PITCH];
-    for offset in &offsets[..4] {
+    let can_widen = Wire::Sums.growth(data_type) > 1;
+    let [incoming, outgoing] = [(); 2]
+        .map(|()| if can_widen && random.below(4) == 0 { Wire::Sums } else { Wire::Elements });
+    let type_of = |buffer: usize| match (buffer, incoming, outgoing) {
+        (0, Wire::Sums, _) | (3 | 4, _, Wire::Sums) => DataType::F32,
+        _ => data_type,
+    };
+    let is_plain = (incoming, outgoing) == (Wire::Elements, Wire::Elements);
+    let most = 9000 / if is_plain { data_type.size() } else { size_of::<f32>() };
+    let count = [random.below(12), random.below(150), random.below(most)][random.below(3)];
+    let offsets: [u64; 6] =
+        std::array::from_fn(|i| (i * PITCH + random.below(16) * type_of(i).size()) as u64);
+    let mut expected = vec![0x5a; 6 * PITCH];
+    for (buffer, offset) in offsets[..3].iter().enumerate() {
+        let size = type_of(buffer).size();
         for index in 0..count {
-            expected.store(offset + (index * size) as u64, size, random.element(data_type));
+            expected.store(offset + (index * size) as u64, size, random.element(type_of(buffer)));
         }
     }
     let mut words: Vec<u64> =
         expected.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
     let scalars =
         [(); 3].map(|()| (operator == Operator::PreMulSum).then(|| random.element(data_type)));
-    let (sources, copies, biased) = (random.below(4), random.below(3), random.below(3) == 0);
-    let output = [None, Some(0), Some(1), Some(3), Some(6)][random.below(5)];
-    let first_copy = if sources == 3 { [1, 4][random.below(2)] } else { 4 };
+    let (sources, copies) = (random.below(4), random.below(3));
+    let output = [None, Some(1), Some(5), Some(0)][random.below(if is_plain { 4 } else { 3 })];
+    let first_copy = if sources == 3 && is_plain { [1, 3][random.below(2)] } else { 3 };
     let streams = random.below(2) == 0;
     let mut run = |base: u64, native: bool| {
         let addresses = offsets.map(|offset| base + offset);
@@ -56,8 +67,9 @@ fn check_random_fold(simd: Simd, data_type: DataType, operator: Operator, random
             divisor: (operator == Operator::Avg).then_some(3),
             copies: &addresses[first_copy..][..copies],
             output: output.map(|index| addresses[index]),
-            bias: biased.then_some(addresses[3]),
-            bytes: count * size,
+            incoming,
+            outgoing,
+            bytes: count * data_type.size(),
         };
         match native {
             // SAFETY: every buffer is an aligned part of `words`.
@@ -71,8 +83,11 @@ fn check_random_fold(simd: Simd, data_type: DataType, operator: Operator, random
     if actual == expected {
         return;
     }
-    let is_nan = |word| with_element!(data_type, T => T::from_word(word).to_f64().is_nan());
-    for offset in (0..actual.len() as u64).step_by(size) {
+    let starts = |buffer| (buffer * PITCH..(buffer + 1) * PITCH).step_by(type_of(buffer).size());
+    for offset in (0..offsets.len()).flat_map(starts) {
+        let (stored, offset) = (type_of(offset / PITCH), offset as u64);
+        let is_nan = |word| with_element!(stored, T => T::from_word(word).to_f64().is_nan());
+        let size = stored.size();
         let (actual, expected) = (actual.load(offset, size), expected.load(offset, size));
         assert!(
             actual == expected || (is_nan(actual) && is_nan(expected)),
