@@ -12,7 +12,7 @@
 //!
 //! So a proxy can mirror a mailbox from its headers and credits alone. Offers and done counts are
 //! used only between ranks that map each other's memory. Among CPU ranks that do, a reader may
-//! write its answer over a bulk payload: see [`crate::descriptor::STEP_ANSWER`].
+//! write its answer over a bulk payload: see [`crate::descriptor::StepFlags::ANSWER`].
 
 use crate::descriptor::{
     Bank, CREDIT_OFFSET, DONE_OFFSET, FIRST_STEP, FLAG_BIT, HEADER_BYTES, HEADER_WORDS,

@@ -12,6 +12,7 @@ mod overlap;
 mod rank;
 mod threads;
 mod typed;
+mod wires;
 
 use rank::{Rank, in_threads, ranks, ranks_with};
 use wccl::{Backend, Device};
@@ -59,6 +60,7 @@ scenarios! {
         overlap::a_send_may_be_received_after_all_to_all_v,
         order::a_barrier_holds_everyone_for_the_last_rank,
         order::a_root_runs_ten_thousand_broadcasts_ahead,
+        wires::scans_past_16_ranks_round_once,
         bad_input::a_bad_call_names_its_argument_and_changes_nothing;
     on_gpus:
         order::calls_are_asynchronous_and_in_stream_order,

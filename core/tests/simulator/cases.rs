@@ -178,6 +178,40 @@ impl Case {
     }
 }
 
+/// Each pair passes up to `capacity` elements, which the receiver packs in rank order.
+pub fn uneven_all_to_all(world: &mut World, capacity: usize) -> Vec<Expectation> {
+    let ranks = world.size();
+    let mut part = |_| {
+        let count = world.random.below(capacity + 1);
+        random_values(world, count)
+    };
+    let parts = Vec::from_iter((0..ranks).map(|_| Vec::from_iter((0..ranks).map(&mut part))));
+    let queue = |owner: usize| {
+        let received = Vec::from_iter(parts.iter().map(|from| from[owner].clone()));
+        let chunk = |peer: usize| (peer + owner + 1) % ranks;
+        let mut table = vec![[0; 8]; ranks];
+        for peer in 0..ranks {
+            let [input, output] = [&parts[owner], &received]
+                .map(|list| [list[..peer].concat().len() as u32, 0, list[peer].len() as u32, 0]);
+            table[chunk(peer)].copy_from_slice(&[input, output].concat());
+        }
+        let values = received.concat();
+        let [input, address, extents] =
+            [parts[owner].concat(), vec![0; values.len()], table.concat()]
+                .map(|words| world.memory.allocate(Access::Private { owner }, bytes_of(&words)));
+        let (operation, data_type, operator) = (Operation::AllToAll, DataType::U32, Operator::Sum);
+        let count = capacity as u64;
+        let signature = Signature { sequence: 0, operation, data_type, operator, root: 0, count };
+        let call = Collective { extents, ..Collective::new(signature, input, address) };
+        let mut work = world.blank_work(owner);
+        work.links.iter_mut().for_each(|link| link.chunk = chunk(link.rank as usize) as u32);
+        world.agreed.plan(owner as u32, &call, &mut work);
+        world.queue(owner, Launch::Plan(work));
+        Expectation { address, values, label: format!("rank {owner} of {ranks}") }
+    };
+    (0..ranks).map(queue).collect()
+}
+
 /// One end of a message.
 #[derive(Clone, Copy)]
 pub struct End {

@@ -7,7 +7,7 @@ use wccl_core::{
 };
 
 use crate::{
-    cases::{Case, run_and_check},
+    cases::{Case, run_and_check, uneven_all_to_all},
     world::{TINY, World},
 };
 
@@ -103,6 +103,15 @@ fn channels_may_be_any_members_of_a_wide_mask() {
         work.channels = (0..1024).step_by(3).fold(work.channels, |mask, gone| mask.without(gone));
     });
     run_and_check(&mut world, &expectations);
+}
+
+#[test]
+fn extents_are_read_when_the_call_runs_and_chunks_need_not_be_ranks() {
+    for (ranks, capacity) in [(2, 3), (3, 7), (3, 100), (16, 20)] {
+        let mut world = World::new(ranks, None, TINY, capacity as u64);
+        let expectations = uneven_all_to_all(&mut world, capacity);
+        run_and_check(&mut world, &expectations);
+    }
 }
 
 #[test]

@@ -191,3 +191,6 @@ impl Dispatcher {
         unsafe { turn.launch(&self.kernels.transfers, shape.grid, &batch) }
     }
 }
+
+#[cfg(test)]
+mod tests;

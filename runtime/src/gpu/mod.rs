@@ -24,7 +24,7 @@ mod stream;
 mod survey;
 mod tail;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod topology;
 
 pub use buffer::Buffer;

@@ -111,7 +111,7 @@ macro_rules! gpu_tests {
         $(#[test]
         fn $name() {
             let check = |$device: &Device| $body;
-            for rig in [Rig::cuda(&[32]), Rig::hip(&["gfx1151"])] {
+            for rig in [wccl_rigs::Rig::cuda(&[32]), wccl_rigs::Rig::hip(&["gfx1151"])] {
                 rig.run(|| check(&Device::current(None).unwrap()));
             }
         })*
@@ -129,6 +129,7 @@ macro_rules! gpu_tests {
         }
     };
 }
+pub(crate) use gpu_tests;
 
 gpu_tests! {
     fn eager_launches_on_two_streams_take_turns(device) {

@@ -3,11 +3,8 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
-use wccl_core::number::{Accumulator, Combine};
-use wccl_core::with_combine;
-
 use super::Shape;
-use crate::{DataType, Error, Operator, Result};
+use crate::{DataType, Error, Result};
 
 /// A call that has been checked.
 #[derive(Clone, Copy, Debug)]
@@ -47,13 +44,5 @@ impl Job {
             Error::invalid(format!("the {name}'s size, {len} elements of {data_type}, overflows"))
         })?;
         Ok(start..end)
-    }
-}
-
-/// What a fold starts from, and so the result for no elements. Sums start from +0.
-pub fn start_of<A: Accumulator>(operator: Operator) -> A {
-    match operator {
-        Operator::Sum => A::default(),
-        other => with_combine!(other, C => C::identity()),
     }
 }

@@ -9,7 +9,7 @@ mod shape;
 use std::ffi::c_void;
 use std::ops::Range;
 
-use job::{Job, start_of};
+use job::Job;
 pub use shape::Shape;
 pub use wccl_core::primitives::Cumsum;
 

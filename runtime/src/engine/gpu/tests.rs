@@ -1,0 +1,186 @@
+//! What the kernels do that no call's result shows, or that no public call asks of them.
+
+use std::{thread, time::Duration};
+
+use wccl_core::{
+    descriptor::{FIRST_MARK, MARK_QUICK},
+    plan::Collective,
+};
+
+use super::*;
+use crate::{
+    Buffer, Call, Communicator, Config, DataType, Operation, Operator,
+    engine::{Engine, agenda::Launch},
+    gpu::tests::gpu_tests,
+    sync::lock,
+};
+
+const SLOTS: usize = 1 << 19;
+
+struct Rank {
+    comm: Communicator,
+    stream: Stream,
+    input: Buffer<f32>,
+    output: Buffer<f32>,
+}
+
+fn value(rank: usize, index: usize) -> f32 {
+    (index % 1009 + 2000 * rank) as f32
+}
+
+fn ranks(device: &Device, size: usize) -> Vec<Rank> {
+    let config = Config { timeout: Some(Duration::from_secs(60)), ..Config::default() };
+    let rank = |comm: Communicator| {
+        let [mut input, output] = [(); 2].map(|()| Buffer::shareable(device, SLOTS).unwrap());
+        let values = Vec::from_iter((0..SLOTS).map(|index| value(comm.rank(), index)));
+        input.slice_mut(..).copy_from(&values).unwrap();
+        Rank { comm, stream: Stream::new(device).unwrap(), input, output }
+    };
+    Communicator::local(&vec![device.clone(); size], &config)
+        .unwrap()
+        .into_iter()
+        .map(rank)
+        .collect()
+}
+
+impl Rank {
+    fn with_engine<T>(&self, body: impl FnOnce(&mut GpuEngine) -> T) -> T {
+        let Engine::Gpu(engine) = self.comm.engine() else { panic!("not on a GPU") };
+        body(lock(engine).as_mut().unwrap())
+    }
+
+    fn call(&self, call: Call) {
+        let call = call.input(self.input.as_ptr().cast()).output(self.output.as_ptr().cast());
+        // SAFETY: the buffers are long enough for every call here, and outlive it.
+        unsafe { self.comm.on(&self.stream).call(&call) }.unwrap();
+    }
+
+    /// Whether the first worker ended the last call in its quick attempt.
+    fn was_quick(&self) -> bool {
+        let marks = self.with_engine(|engine| engine.executor.dispatcher.marks.address());
+        let mut mark = 0u32;
+        // SAFETY: one word of the marks, into a local.
+        unsafe {
+            self.comm.device().copy(&raw mut mark as u64, marks + 4 * u64::from(FIRST_MARK), 4)
+        }
+        .unwrap();
+        mark == MARK_QUICK
+    }
+
+    fn collective(&self, operation: Operation, count: usize) -> Collective {
+        let (data_type, operator, count) = (DataType::F32, Operator::Sum, count as u64);
+        let signature = Signature { sequence: 0, operation, data_type, operator, root: 0, count };
+        Collective::new(signature, self.input.as_ptr() as u64, self.output.as_ptr() as u64)
+    }
+
+    fn launch(&self, call: Collective) {
+        self.with_engine(|GpuEngine { descriptors, executor, agenda }| {
+            let stream = self.stream.as_raw() as usize;
+            agenda.clear();
+            agenda.launches.push(Launch { stream, turn: 0, content: Content::Plan(call) });
+            // SAFETY: the rank's own stream and buffers, and each test waits for its launches.
+            unsafe { executor.launch(descriptors, agenda, 0) }.unwrap();
+        });
+    }
+
+    fn results(&self, count: usize) -> Vec<f32> {
+        self.comm.synchronize().unwrap();
+        self.output.slice(..count).to_vec().unwrap()
+    }
+}
+
+/// Rank 0 comes last, so its attempt finds the others there, unless the machine holds them up.
+fn completes_quickly(ranks: &[Rank], call: impl Fn(usize) -> Call<'static>) -> bool {
+    (0..50).any(|_| {
+        ranks[1..].iter().for_each(|rank| rank.call(call(rank.comm.rank())));
+        thread::sleep(Duration::from_millis(20));
+        ranks[0].call(call(0));
+        ranks.iter().for_each(|rank| rank.comm.synchronize().unwrap());
+        ranks[0].was_quick()
+    })
+}
+
+fn sums(ranks: usize, start: usize, count: usize) -> Vec<f32> {
+    (start..start + count).map(|index| (0..ranks).map(|rank| value(rank, index)).sum()).collect()
+}
+
+gpu_tests! {
+    fn quick_sums_complete(device) {
+        for size in [2, 3] {
+            let ranks = ranks(device, size);
+            for data_type in [DataType::Bf16, DataType::F16, DataType::F32] {
+                let sum = |_| Call::new(Operation::AllReduce, data_type, 32);
+                assert!(completes_quickly(&ranks, sum), "{data_type} among {size}");
+            }
+            assert_eq!(ranks[0].results(32), sums(size, 0, 32));
+            let sum = |_| Call::new(Operation::AllReduce, DataType::I32, 32);
+            ranks.iter().for_each(|rank| rank.call(sum(0)));
+            ranks[0].comm.synchronize().unwrap();
+            assert!(!ranks[0].was_quick(), "integers have no quick attempt");
+        }
+    }
+
+    fn quick_transfers_complete(device) {
+        let ranks = ranks(device, 2);
+        for operations in [[Operation::Recv, Operation::Send], [Operation::Send, Operation::Recv]] {
+            let end = |rank: usize| Call::new(operations[rank], DataType::F32, 32).peer(1 - rank);
+            assert!(completes_quickly(&ranks, end), "{}", operations[0]);
+        }
+        assert_eq!(ranks[0].results(32), Vec::from_iter((0..32).map(|index| value(1, index))));
+    }
+
+    fn quick_sums_in_place_complete(device) {
+        const COUNT: usize = 16 << 10;
+        let ranks = ranks(device, 2);
+        let buffers = ranks.iter().flat_map(|it| [&it.input, &it.output].map(|to| it.comm.register(to)));
+        let _held = Vec::from_iter(buffers.map(Result::unwrap));
+        assert!(completes_quickly(&ranks, |_| Call::new(Operation::AllReduce, DataType::F32, COUNT)));
+        assert_eq!(ranks[0].results(COUNT), sums(2, 0, COUNT));
+    }
+
+    fn tiles_may_be_rows_of_any_length(device) {
+        let ranks = ranks(device, 3);
+        for (row, rows) in [(3, 50), (72, 9), (577, 300), (2880, 64)] {
+            let count = row as usize * rows;
+            for rank in &ranks {
+                rank.launch(Collective { row, ..rank.collective(Operation::AllReduce, count) });
+            }
+            assert!(ranks.iter().all(|rank| rank.results(count) == sums(3, 0, count)), "{row}");
+        }
+    }
+
+    fn extents_are_read_on_the_device_and_chunks_need_not_be_ranks(device) {
+        let ranks = ranks(device, 3);
+        let chunk = |rank: usize, peer: usize| (peer + rank + 1) % 3;
+        for rank in &ranks {
+            rank.with_engine(|engine| {
+                for link in &mut engine.descriptors.work.links[..3] {
+                    link.chunk = chunk(rank.comm.rank(), link.rank as usize) as u32;
+                }
+            });
+        }
+        for capacity in [10, 150_000] {
+            let count = |from: usize, to: usize| capacity * [3, 0, 1, 2][(from + 2 * to) % 4] / 3;
+            let sent = |from, to| (0..to).map(|to| count(from, to) + 1).sum::<usize>();
+            let received = |from, to| (0..from).map(|from| count(from, to)).sum::<usize>();
+            let table = |rank: usize| {
+                let mut table = [[0; 4]; 3];
+                for peer in 0..3 {
+                    let row = [sent(rank, peer), count(rank, peer), received(peer, rank), count(peer, rank)];
+                    table[chunk(rank, peer)] = row.map(|number| number as u64);
+                }
+                Buffer::from_slice(device, table.as_flattened()).unwrap()
+            };
+            let tables = [0, 1, 2].map(table);
+            for (rank, table) in ranks.iter().zip(&tables) {
+                let extents = table.as_ptr() as u64;
+                rank.launch(Collective { extents, ..rank.collective(Operation::AllToAll, capacity) });
+            }
+            for (to, rank) in ranks.iter().enumerate() {
+                let part = |from| (0..count(from, to)).map(move |at| value(from, sent(from, to) + at));
+                let expected = Vec::from_iter((0..3).flat_map(part));
+                assert!(rank.results(expected.len()) == expected, "rank {to}, {capacity}");
+            }
+        }
+    }
+}
