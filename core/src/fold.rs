@@ -18,7 +18,7 @@ impl Wire {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Source {
     pub address: u64,
-    /// The bits of an element by which this source is multiplied first.
+    /// The bits of an element by which this source is multiplied first, unless it is sums.
     pub scalar: Option<u64>,
 }
 
@@ -107,11 +107,12 @@ impl<'a> Fold<'a> {
         let terms = self.sources.iter().enumerate().map(|(place, source)| {
             let wire = if place == 0 { self.incoming } else { Wire::Elements };
             word = memory.load(at(source.address, wire), size(wire));
-            let value = match wire {
-                Wire::Elements => T::from_word(word).widen(),
-                Wire::Sums => T::Accumulator::from_word(word),
-            };
-            source.scalar.map_or(value, |scalar| value.times(T::from_word(scalar).widen()))
+            let widen = |word| T::from_word(word).widen();
+            match (wire, source.scalar) {
+                (Wire::Sums, _) => T::Accumulator::from_word(word),
+                (Wire::Elements, None) => widen(word),
+                (Wire::Elements, Some(scalar)) => widen(word).times(widen(scalar)),
+            }
         });
         let folded = terms.reduce(|a, b| self.operator.combine(a, b)).unwrap_or_default();
         let folded = self.divisor.map_or(folded, |divisor| folded.divide(divisor));

@@ -57,7 +57,12 @@ pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold, done: usize) {
         // SAFETY: the piece is within every buffer, and no slice is used once the output is written.
         let read = |address| unsafe { piece.read::<T>(address) };
         let rounded = match fold.sources {
-            [] => results.map(simd, &[(); PIECE][..length], |()| T::default()),
+            [] => {
+                let zeros = sums.map(simd, &[(); PIECE][..length], |()| Default::default());
+                // SAFETY: as above.
+                unsafe { piece.write(zeros, sums_to) };
+                narrow(simd, zeros, &mut results)
+            }
             [only] if fold.is_copy() => read(only.address),
             [first, rest @ ..] => {
                 let sum = match fold.incoming {

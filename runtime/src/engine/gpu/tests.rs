@@ -9,7 +9,7 @@ use wccl_core::{
 
 use super::*;
 use crate::{
-    Buffer, Call, Communicator, Config, DataType, Operation, Operator,
+    Algorithm, Buffer, Call, Communicator, Config, DataType, Operation, Operator,
     engine::{Engine, agenda::Launch},
     gpu::tests::gpu_tests,
     sync::lock,
@@ -28,8 +28,8 @@ fn value(rank: usize, index: usize) -> f32 {
     (index % 1009 + 2000 * rank) as f32
 }
 
-fn ranks(device: &Device, size: usize) -> Vec<Rank> {
-    let config = Config { timeout: Some(Duration::from_secs(60)), ..Config::default() };
+fn ranks(device: &Device, size: usize, algorithm: Option<Algorithm>) -> Vec<Rank> {
+    let config = Config { timeout: Some(Duration::from_secs(60)), algorithm, ..Config::default() };
     let rank = |comm: Communicator| {
         let [mut input, output] = [(); 2].map(|()| Buffer::shareable(device, SLOTS).unwrap());
         let values = Vec::from_iter((0..SLOTS).map(|index| value(comm.rank(), index)));
@@ -107,7 +107,7 @@ fn sums(ranks: usize, start: usize, count: usize) -> Vec<f32> {
 gpu_tests! {
     fn quick_sums_complete(device) {
         for size in [2, 3] {
-            let ranks = ranks(device, size);
+            let ranks = ranks(device, size, None);
             for data_type in [DataType::Bf16, DataType::F16, DataType::F32] {
                 let sum = |_| Call::new(Operation::AllReduce, data_type, 32);
                 assert!(completes_quickly(&ranks, sum), "{data_type} among {size}");
@@ -121,7 +121,7 @@ gpu_tests! {
     }
 
     fn quick_transfers_complete(device) {
-        let ranks = ranks(device, 2);
+        let ranks = ranks(device, 2, None);
         for operations in [[Operation::Recv, Operation::Send], [Operation::Send, Operation::Recv]] {
             let end = |rank: usize| Call::new(operations[rank], DataType::F32, 32).peer(1 - rank);
             assert!(completes_quickly(&ranks, end), "{}", operations[0]);
@@ -130,8 +130,8 @@ gpu_tests! {
     }
 
     fn quick_sums_in_place_complete(device) {
-        const COUNT: usize = 16 << 10;
-        let ranks = ranks(device, 2);
+        const COUNT: usize = 32 << 10;
+        let ranks = ranks(device, 2, Some(Algorithm::TwoShot));
         let buffers = ranks.iter().flat_map(|it| [&it.input, &it.output].map(|to| it.comm.register(to)));
         let _held = Vec::from_iter(buffers.map(Result::unwrap));
         assert!(completes_quickly(&ranks, |_| Call::new(Operation::AllReduce, DataType::F32, COUNT)));
@@ -139,7 +139,7 @@ gpu_tests! {
     }
 
     fn tiles_may_be_rows_of_any_length(device) {
-        let ranks = ranks(device, 3);
+        let ranks = ranks(device, 3, None);
         for (row, rows) in [(3, 50), (72, 9), (577, 300), (2880, 64)] {
             let count = row as usize * rows;
             for rank in &ranks {
@@ -150,7 +150,7 @@ gpu_tests! {
     }
 
     fn extents_are_read_on_the_device_and_chunks_need_not_be_ranks(device) {
-        let ranks = ranks(device, 3);
+        let ranks = ranks(device, 3, None);
         let chunk = |rank: usize, peer: usize| (peer + rank + 1) % 3;
         for rank in &ranks {
             rank.with_engine(|engine| {
