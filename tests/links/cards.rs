@@ -2,10 +2,14 @@
 
 use std::{fs, path::PathBuf, process::Command, sync::LazyLock, thread};
 
-use wccl::{Communicator, Config, Device, Operator, Stream};
-use wccl_job::{Job, Rank};
+use wccl::{Backend, Communicator, Config, Device, Operator, Stream, UniqueId};
+use wccl_job::{Job, Network, Rank};
+use wccl_rigs::Rig;
 
-use crate::workout::{COUNTS, exercise};
+use crate::{
+    topology::{plug, plug_gpus},
+    workout::{COUNTS, exercise},
+};
 
 static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("verbs");
@@ -77,4 +81,62 @@ fn a_post_or_a_completion_that_fails_later_fails_the_call() {
         let (said, log) = on_card(&job, &[("CARD_FAULT", fault), ("CARD_AFTER", "12")]);
         assert!(said == "Remote | Remote" && log.contains(cause), "{said}\n{log}");
     }
+}
+
+#[test]
+fn the_fastest_card_that_works_is_taken() {
+    let job = Job::new(|me| as_pair(me, work_out));
+    for (cards, taken) in [
+        ("eth0 mock0", "mock0:1 InfiniBand, LID 1, MTU 4096, 100 Gb/s"),
+        ("dead0 dead1 dead2 eth0", "eth0:1 RoCE, GID 0 (192.0.2.1), MTU 4096, 25 Gb/s"),
+    ] {
+        let (said, log) = on_card(&job, &[("CARDS", cards), ("NCCL_IB_GID_INDEX", "0")]);
+        assert_eq!(said, "rdma | rdma", "{log}");
+        assert!(log.contains(&format!("rank 0 reaches rank 1 through {taken}")), "{log}");
+    }
+}
+
+/// Two hosts of four threads, on the same four GPUs if there are any.
+fn join_as_two_hosts(_: &Rank) {
+    let id = UniqueId::new().unwrap();
+    let join = |rank: usize| {
+        let mut config = Config::default().resolved().unwrap();
+        config.host_label = Some((rank / 4).to_string());
+        let device = Device::open(config.backend.unwrap_or(Backend::Cpu), rank % 4).unwrap();
+        let comm = Communicator::join(&id, rank, 8, &device, &config).unwrap();
+        comm.close().unwrap();
+    };
+    thread::scope(|scope| (0..8).for_each(|rank| _ = scope.spawn(move || join(rank))));
+}
+
+#[test]
+fn ranks_take_the_cards_nearest_their_gpus_and_spread_over_them() {
+    let job = Job::new(join_as_two_hosts);
+    let job =
+        job.with([("CARDS", "eth0 a b c d"), ("NCCL_IB_GID_INDEX", "0"), ("WCCL_LOG", "info")]);
+    let machine = Network::new(1);
+    plug_gpus(&machine[0], &["1 one/up/down0", "0 two", "1 three", "0 four"]);
+    let cards =
+        [("eth0", "0 two/x"), ("a", "0 p"), ("b", "0 q"), ("c", "1 r"), ("d", "1 one/up/down1")];
+    for (bus, (card, place)) in cards.into_iter().enumerate() {
+        let link = format!("class/infiniband/{card}/device");
+        plug(&machine[0], &link, &format!("0000:a{bus}:00.0"), place);
+    }
+    let cards_taken = |job: &Job| {
+        let libraries = job.variable("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
+        let libraries = std::env::join_paths([MOCK.clone()].into_iter().chain(libraries)).unwrap();
+        let log =
+            job.with([("LD_LIBRARY_PATH", libraries)]).start_on(&[&machine[0]], "")[0].finish();
+        let card = |rank: usize| {
+            let line = format!("rank {rank} reaches rank {} through ", rank ^ 4);
+            log.split_once(&line).unwrap_or_else(|| panic!("{log}")).1[..1].to_owned()
+        };
+        String::from_iter((0..8).map(card))
+    };
+    assert_eq!(cards_taken(&job), "abcdabcd");
+    let rig = Rig::cuda(&[32; 4]).compute_units(&[4]);
+    assert_eq!(
+        cards_taken(&job.with(rig.environment()).with([("WCCL_BACKEND", "cuda")])),
+        "dacbdacb"
+    );
 }

@@ -109,6 +109,42 @@ fn data_leaves_both_hosts_by_the_card_that_is_named() {
     assert_eq!(sum_by_second_card(&only_v4, true, |_| format!("{strict}{advice}")), clean);
 }
 
+#[test]
+fn a_fast_cable_with_only_link_local_addresses_is_taken_if_it_reaches_the_peer() {
+    let job = Job::new(work_out).with([("WCCL_LOG", "info")]);
+    let (slow, v6) = ("eth0 (10.77.0.1), 1 Gb/s", "fe80::#/64 nodad");
+    for (address, speed, is_dead, expected) in [
+        (v6, "20000", false, "usb4 (fe80::1), 20 Gb/s"),
+        ("169.254.7.#/16", "20000", false, "usb4 (169.254.7.1), 20 Gb/s"),
+        (v6, "20000", true, slow),
+        ("169.254.7.#/16", "20000", true, slow),
+        (v6, "100", false, slow),
+    ] {
+        let network = Network::new(2);
+        // Of two such cables, the first leads to no peer.
+        for name in ["spare", "usb4"] {
+            network[0].cable(name, &network[1], name);
+        }
+        for number in 0..2 {
+            let (host, address) =
+                (&network[number], address.replace('#', &(number + 1).to_string()));
+            host.run(&format!(
+                "ip -6 address flush dev usb4; ip address add {address} dev usb4; \
+                 ip -6 address flush dev spare; ip address add fe80::a{number}/64 nodad dev spare"
+            ));
+            host.deafen(if is_dead { "{ spare, usb4 }" } else { "spare" });
+            for (name, speed) in [("eth0", "1000"), ("spare", speed), ("usb4", speed)] {
+                let file = |file| format!("class/net/{name}/{file}");
+                host.show(&[(&file("device"), ""), (&file("speed"), speed)]);
+            }
+        }
+        let log = finish(job.start_on(&[&network[0], &network[1]], ""), "- tcp");
+        assert!(log.contains(&format!("rank 0 reaches rank 1 through {expected}")), "{log}");
+        let is_by_cable = bytes_sent(&network[1], "usb4") > bytes_sent(&network[1], "eth0");
+        assert_eq!(is_by_cable, expected != slow);
+    }
+}
+
 /// Takes all capabilities from this thread, and from those that it starts.
 fn drop_privileges() {
     let (mut header, none) = ([0x2008_0522_u32, 0], [0_u32; 6]);

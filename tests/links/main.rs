@@ -10,5 +10,6 @@ mod quitting;
 mod rdma;
 mod registered;
 mod relay;
+mod topology;
 mod unmapping;
 mod workout;

@@ -1,5 +1,7 @@
-// A libibverbs with one InfiniBand card, whose queue pairs reach those of the same process.
+// A libibverbs whose queue pairs reach those of the same process.
 //
+// CARDS        their names, with spaces between. `mock0` if unset. Each is 100 Gb/s InfiniBand, but
+//              `eth...` is 25 Gb/s RoCE, and `dead...` says 400 Gb/s and reaches no other
 // CARD_INLINE  the most bytes that it grants for inline sends. A longer one is refused
 // CARD_FAULT   `inline`: it grants them and then refuses them all
 //              `post`, `completion`, `receive`: these fail once a queue pair has sent CARD_AFTER
@@ -14,7 +16,7 @@
 #undef ibv_query_port
 #undef ibv_reg_mr
 
-enum { DEPTH = 1024, MOST_PAIRS = 256 };
+enum { DEPTH = 1024, MOST_PAIRS = 256, MOST_CARDS = 8 };
 
 typedef struct {
   struct ibv_cq public;
@@ -42,7 +44,20 @@ typedef struct {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static Pair* pairs[MOST_PAIRS];
 static unsigned pair_count;
-static struct ibv_device card = {.name = "mock0"};
+static struct ibv_device cards[MOST_CARDS], *card_list[MOST_CARDS + 1];
+static int card_count;
+
+__attribute__((constructor)) static void name_cards(void) {
+  const char* names = getenv("CARDS") ? getenv("CARDS") : "mock0";
+  for (int length; sscanf(names, "%15s%n", cards[card_count].name, &length) == 1; names += length) {
+    card_list[card_count] = &cards[card_count];
+    card_count++;
+  }
+}
+
+static bool is_named(const struct ibv_context* context, const char* prefix) {
+  return strncmp(context->device->name, prefix, strlen(prefix)) == 0;
+}
 
 static unsigned number(const char* name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 
@@ -87,7 +102,7 @@ static int send_one(Pair* pair, const struct ibv_send_wr* request) {
   }
   if (has_fault(pair, "post")) return EAGAIN;
   struct ibv_wc entry = {.wr_id = request->wr_id};
-  if (has_fault(pair, "completion")) {
+  if (has_fault(pair, "completion") || is_named(pair->public.context, "dead")) {
     entry.status = IBV_WC_RETRY_EXC_ERR;
   } else if (pairs[pair->peer]) {
     transmit(pairs[pair->peer], request);
@@ -135,6 +150,7 @@ static int poll_cq(struct ibv_cq* queue, int room, struct ibv_wc* entries) {
 struct ibv_qp* ibv_create_qp(struct ibv_pd* domain, struct ibv_qp_init_attr* init) {
   Pair* pair = calloc(1, sizeof *pair);
   pair->public = (struct ibv_qp){.send_cq = init->send_cq, .recv_cq = init->recv_cq};
+  pair->public.context = domain->context;
   pair->granted = init->cap.max_inline_data = number("CARD_INLINE");
   pair->last = &pair->first;
   pthread_mutex_lock(&mutex);
@@ -158,6 +174,7 @@ int ibv_destroy_qp(struct ibv_qp* pair) {
 
 struct ibv_context* ibv_open_device(struct ibv_device* device) {
   struct ibv_context* context = calloc(1, sizeof *context);
+  context->device = device;
   context->ops.poll_cq = poll_cq;
   context->ops.post_send = post_send;
   context->ops.post_recv = post_recv;
@@ -169,19 +186,23 @@ int ibv_query_port(struct ibv_context* context, uint8_t port, struct _compat_ibv
   attributes->state = IBV_PORT_ACTIVE;
   attributes->active_mtu = IBV_MTU_4096;
   attributes->gid_tbl_len = attributes->lid = 1;
-  attributes->link_layer = IBV_LINK_LAYER_INFINIBAND;
+  bool is_roce = is_named(context, "eth");
+  attributes->link_layer = is_roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
+  enum { ONE_LANE = 1, FOUR_LANES = 2, EDR = 32, NDR = 128 };
+  attributes->active_width = is_roce ? ONE_LANE : FOUR_LANES;
+  attributes->active_speed = is_named(context, "dead") ? NDR : EDR;
   return port == 1 ? 0 : EINVAL;
 }
 
 int ibv_query_gid(struct ibv_context* context, uint8_t port, int index, union ibv_gid* gid) {
   *gid = (union ibv_gid){.raw = {0xfe, 0x80, [15] = 1}};
+  if (is_named(context, "eth")) *gid = (union ibv_gid){.raw = {[10] = 255, 255, 192, 0, 2, 1}};
   return 0;
 }
 
 struct ibv_device** ibv_get_device_list(int* count) {
-  static struct ibv_device* list[] = {&card, NULL};
-  *count = 1;
-  return list;
+  *count = card_count;
+  return card_list;
 }
 
 struct ibv_cq* ibv_create_cq(struct ibv_context* context, int depth, void* user,
@@ -194,7 +215,9 @@ struct ibv_mr* ibv_reg_mr(struct ibv_pd* domain, void* start, size_t bytes, int 
 }
 
 struct ibv_pd* ibv_alloc_pd(struct ibv_context* context) {
-  return calloc(1, sizeof(struct ibv_pd));
+  struct ibv_pd* domain = calloc(1, sizeof *domain);
+  domain->context = context;
+  return domain;
 }
 const char* ibv_get_device_name(struct ibv_device* device) { return device->name; }
 const char* ibv_wc_status_str(enum ibv_wc_status status) { return "out of retries"; }

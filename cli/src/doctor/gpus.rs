@@ -130,6 +130,11 @@ fn explain_unseen_gpus(findings: &mut Findings, backend: Backend, has_runtime: b
     findings.warning(backend, "the kernel driver has a GPU that wccl cannot see", advice);
 }
 
+pub fn bus_ids(backend: Backend) -> Vec<String> {
+    let runtime = (backend != Backend::Cpu).then(|| Runtime::survey(backend).ok()).flatten();
+    runtime.into_iter().flat_map(|runtime| runtime.gpus).map(|gpu| gpu.info.bus_id).collect()
+}
+
 /// The backend that a program would get, if it has a device that works.
 pub fn choose(findings: &mut Findings, config: &Config) -> Option<Backend> {
     let backend = config.backend.map_or_else(Backend::detect, Ok);

@@ -44,7 +44,7 @@ pub fn run(arguments: &Arguments) -> bool {
     let backend = gpus::choose(&mut findings, &config);
 
     findings.section("network");
-    network(&mut findings, &config);
+    network(&mut findings, &config, &backend.map(gpus::bus_ids).unwrap_or_default());
     if let Some(backend) = backend {
         findings.section("links");
         self_test::links(&mut findings, backend, &config);
@@ -80,14 +80,16 @@ fn settings(findings: &mut Findings) -> Option<Config> {
         .ok()
 }
 
-fn network(findings: &mut Findings, config: &Config) {
+fn network(findings: &mut Findings, config: &Config, gpus: &[String]) {
     match wccl::describe_interfaces(config) {
         Ok(lines) => lines.iter().for_each(|line| findings.fact("interface", line)),
         Err(error) => findings.problem("interfaces", error, "correct or unset NCCL_SOCKET_IFNAME"),
     }
-    match wccl::describe_rdma(config) {
-        Ok(port) => {
-            findings.fact("rdma", format!("{port}; used between hosts if a test transfer passes"))
+    match wccl::describe_rdma(config, gpus) {
+        Ok(ports) => {
+            ports.iter().for_each(|port| findings.fact("rdma", port));
+            findings
+                .fact("rdma", "hosts take the fastest port that passes a test, then the nearest")
         }
         Err(why) => findings.fact("rdma", format!("not used, so hosts talk over tcp: {why}")),
     }

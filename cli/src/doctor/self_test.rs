@@ -3,6 +3,7 @@
 use super::findings::Findings;
 use anyhow::{Context, Result, bail};
 use std::{
+    collections::BTreeSet,
     io::Read,
     process::{Command, Stdio},
     sync::mpsc,
@@ -20,11 +21,8 @@ const LAUNCHER_RANKS: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "
 
 /// Tries the link that `auto` takes between this host's ranks, and then each by name.
 pub fn links(findings: &mut Findings, backend: Backend, config: &Config) {
-    let chosen = match perf(&format!("all_reduce {BRIEFLY}")) {
-        Ok(output) => output
-            .split_once("joined over ")
-            .and_then(|(_, rest)| rest.split(' ').next())
-            .map(str::to_owned),
+    let output = match perf(&format!("all_reduce {BRIEFLY} --set log=info")) {
+        Ok(output) => output,
         Err(error) => {
             return findings.problem(
                 "on this host",
@@ -33,6 +31,7 @@ pub fn links(findings: &mut Findings, backend: Backend, config: &Config) {
             );
         }
     };
+    let chosen = output.split_once("joined over ").and_then(|(_, rest)| rest.split(' ').next());
     let chosen = chosen.unwrap_or_default();
     let why = match config.transport {
         Some(_) => "the settings ask for it",
@@ -42,6 +41,7 @@ pub fn links(findings: &mut Findings, backend: Backend, config: &Config) {
         None => "it is the first of p2p, shm and tcp that is safe here and passed a test transfer",
     };
     findings.passed("on this host", format!("{chosen}, because {why}"));
+    describe_links(findings, &output);
     let others = [Transport::P2p, Transport::Shm, Transport::Tcp]
         .into_iter()
         .filter(|link| link.name() != chosen);
@@ -51,6 +51,15 @@ pub fn links(findings: &mut Findings, backend: Backend, config: &Config) {
             Err(error) => findings.fact(link, format!("not available: {error}")),
         }
     }
+}
+
+/// Repeats what the ranks logged about their links. There is a rank for each GPU.
+fn describe_links(findings: &mut Findings, log: &str) {
+    let messages = log.lines().filter_map(|line| line.strip_prefix("wccl info ")?.split_once("] "));
+    let is_of_link =
+        |text: &&str| [" through ", " does not reach "].iter().any(|w| text.contains(w));
+    let lines = BTreeSet::from_iter(messages.map(|(_, message)| message).filter(is_of_link));
+    lines.iter().for_each(|line| findings.fact("link", line));
 }
 
 /// Runs every family of kernels, or on the CPU the loops that stand for them.
@@ -87,6 +96,7 @@ fn perf(arguments: &str) -> Result<String> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("perf").args(arguments.split(' '));
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    command.env("NCCL_DEBUG_FILE", "/dev/stderr");
     for name in LAUNCHER_RANKS {
         command.env_remove(name);
     }
@@ -103,7 +113,7 @@ fn perf(arguments: &str) -> Result<String> {
         bail!("it did not end within {} s", PATIENCE.as_secs());
     };
     let (status, text) = (child.wait()?, text?);
-    match text.lines().rfind(|line| line.len() > 1) {
+    match text.lines().rfind(|line| line.len() > 1 && !line.starts_with("wccl info ")) {
         _ if status.success() => Ok(text),
         Some(last) if status.code().is_some() => bail!("{}", last.trim_start_matches("wccl: ")),
         _ => bail!("{status}"),

@@ -37,6 +37,14 @@ fn a_gpu_is_described_and_its_kernels_run() {
 }
 
 #[test]
+fn each_link_is_shown_with_what_it_crosses() {
+    let report = succeeds(&mut wccl_on(&Rig::cuda(&[32, 32]).compute_units(&[2]), "doctor"));
+    for link in ["rank 0 uses p2p to [1] through NVLink", "rank 1 uses p2p to [0] through NVLink"] {
+        assert!(report.contains(&format!("link: {link}")), "{report}");
+    }
+}
+
+#[test]
 fn a_gpu_without_kernels_is_a_problem() {
     let document: Value = serde_json::from_str(&fails(&mut wccl_on(
         &Rig::cuda(&[32]).architecture("sm_61"),

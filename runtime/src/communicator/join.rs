@@ -145,8 +145,9 @@ fn executor(
     let identity = device.info().map(|gpu| [gpu.bus_id.as_bytes(), &gpu.uuid].concat());
     let identities = mesh.all_gather(identity.as_deref().unwrap_or_default())?;
     let Some(identity) = identity else { return Ok((None, 0)) };
-    let sharers =
-        (0..mesh.size()).filter(|&peer| mesh.same_host(peer) && identities[peer] == identity);
+    // Threads share a GPU even if they pass for different hosts.
+    let is_here = |peer| mesh.same_host(peer) || mesh.same_process(peer);
+    let sharers = (0..mesh.size()).filter(|&peer| is_here(peer) && identities[peer] == identity);
     let kernels = Kernels::load(device)?;
     device.prove_side_by_side(sharers.clone().filter(|&peer| mesh.same_process(peer)).count())?;
     let limits = Limits::new(device, &kernels, settings, sharers.count() as u32)?;

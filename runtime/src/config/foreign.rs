@@ -4,6 +4,7 @@
 use std::{ffi::CString, net::Ipv6Addr, ops::RangeInclusive};
 
 use super::text;
+use crate::values::Distance;
 
 /// What a value comes to.
 pub(super) struct Reading<T> {
@@ -73,6 +74,14 @@ pub(super) fn flag(value: &str) -> Reading<bool> {
     match text::flag(value) {
         Err(expected) => number(value, &expected, |n| Some((n != 0).into())).map(|n| n != 0),
         parsed => Reading::of(parsed),
+    }
+}
+
+/// A name, or one of the numbers that NCCL had before the names.
+pub(super) fn level(value: &str) -> Reading<Distance> {
+    match value.starts_with(|c: char| c.is_ascii_digit()) {
+        true => amount(value, 0..=5).map(Distance::numbered),
+        false => Reading::of(Distance::parse(value)),
     }
 }
 

@@ -60,6 +60,9 @@ pub struct Config {
     pub secret: Option<String>,
     /// Lets another thread give up joining, splitting or shrinking.
     pub cancel: Option<Cancel>,
+    /// `NCCL_HOSTID` for this rank alone, so that `wccl perf` can make hosts of threads.
+    #[doc(hidden)]
+    pub host_label: Option<String>,
 }
 
 /// The names that [`Config::set`] takes.

@@ -15,7 +15,7 @@ use super::{
     sources::{OURS, Sources},
     text,
 };
-use crate::{Error, LogLevel, Result, log, sync::lock};
+use crate::{Error, LogLevel, Result, log, sync::lock, values::Distance};
 
 const DEFAULT_JOIN_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -68,6 +68,8 @@ pub(crate) struct Settings {
     /// `NCCL_HOSTID`: ranks share a host only if this is equal.
     pub host_id: Option<String>,
     pub p2p_disabled: bool,
+    /// `NCCL_P2P_LEVEL`: how far apart GPUs may be for peer access.
+    pub p2p_level: Option<Distance>,
     pub shm_disabled: bool,
     pub ib_disabled: bool,
     /// `NCCL_IB_HCA`.
@@ -124,8 +126,9 @@ impl Settings {
             interfaces: sources.read("NCCL_SOCKET_IFNAME", filter),
             family: sources.read("NCCL_SOCKET_FAMILY", |v| Reading::of(family(v))),
             rendezvous: sources.read("NCCL_COMM_ID", foreign::address),
-            host_id: sources.bytes("NCCL_HOSTID").map(label),
+            host_id: given.host_label.clone().or(sources.bytes("NCCL_HOSTID").map(label)),
             p2p_disabled: sources.read("NCCL_P2P_DISABLE", flag).unwrap_or(false),
+            p2p_level: sources.read("NCCL_P2P_LEVEL", foreign::level),
             shm_disabled: sources.read("NCCL_SHM_DISABLE", flag).unwrap_or(false),
             ib_disabled: sources.read("NCCL_IB_DISABLE", flag).unwrap_or(false),
             ib_cards: sources.read("NCCL_IB_HCA", filter),

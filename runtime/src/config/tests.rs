@@ -131,7 +131,8 @@ fn a_number_of_nccl_is_read_as_there_and_then_clamped_or_ignored() {
 fn no_value_of_nccl_or_rccl_is_refused() {
     let names = "NCCL_DEBUG NCCL_GRAPH_REGISTER NCCL_MAX_CTAS RCCL_WARP_SPEED_CU_COUNT NCCL_IB_TC \
                  RCCL_THREADS_PER_BLOCK RCCL_UNROLL_FACTOR RCCL_WARP_SPEED_ENABLE NCCL_IB_HCA \
-                 NCCL_SOCKET_IFNAME NCCL_SOCKET_FAMILY NCCL_P2P_DISABLE NCCL_COMM_BLOCKING";
+                 NCCL_SOCKET_IFNAME NCCL_SOCKET_FAMILY NCCL_P2P_DISABLE NCCL_COMM_BLOCKING \
+                 NCCL_P2P_LEVEL";
     mutants(&["DETAIL", "-0x7fffffffffff", "^=,", "1024", "33.5"], |value| {
         for name in names.split(' ') {
             let (settings, warnings) = with_warnings(name, value, b"");
@@ -157,6 +158,14 @@ fn a_misspelt_name_of_ours_warns_and_keeps_its_value_to_itself() {
     let [warning] = &warnings[..] else { panic!("{warnings:?}") };
     assert!(warning.starts_with("WCCL_SECERT") && warning.contains("WCCL_SECRET"), "{warning}");
     assert!(!warning.contains("sesame"));
+}
+
+#[test]
+fn the_p2p_level_is_read_as_nccl_reads_it() {
+    let level = |value: &str| with_warnings("NCCL_P2P_LEVEL", value.as_bytes(), b"").0.p2p_level;
+    let levels = ["0", "1", "2", "3", "4", "5", "99", "XGMI", "NVB", "PXN", "sys", "-1"]
+        .map(|value| level(value).map_or("-".into(), |level| level.to_string()));
+    assert_eq!(levels.join(" "), "LOC PIX PXB PHB SYS SYS SYS NVL NVL PXB - -");
 }
 
 #[test]

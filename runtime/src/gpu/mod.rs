@@ -42,3 +42,4 @@ pub use slice::{Slice, SliceMut};
 pub use stream::Stream;
 pub use survey::{FoundGpu, Runtime};
 pub use topology::{Interconnect, Node, Topology};
+pub(crate) use topology::{Slot, has_amd_processors};

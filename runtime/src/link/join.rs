@@ -9,7 +9,7 @@ use wccl_core::{
 use super::{
     arena::{Arena, is_network},
     proof::{PROOF_BYTES, sample},
-    routes::{Profile, Routes},
+    routes::Routes,
     shared::Ticket,
 };
 use crate::{
@@ -33,10 +33,8 @@ pub(super) struct Joining<'a> {
 
 impl<'a> Joining<'a> {
     pub fn new(control: &'a Control, device: &'a Device, settings: &Settings) -> Result<Self> {
-        let profiles = control.all_gather(&Profile::new(control, device, settings)?.to_bytes())?;
-        let profiles =
-            profiles.iter().map(|profile| Profile::from_bytes(profile)).collect::<Result<_>>()?;
-        Ok(Self { control, device, routes: Routes::new(profiles), objections: Vec::new() })
+        let routes = Routes::gather(control, device, settings)?;
+        Ok(Self { control, device, routes, objections: Vec::new() })
     }
 
     pub fn finish(mut self, agree: &dyn Fn(Reach) -> Agreement) -> Result<(Routes, Arena)> {

@@ -5,6 +5,7 @@ mod arena;
 mod join;
 mod mapping;
 mod network;
+mod peer_access;
 mod proof;
 mod proxy;
 mod rdma;
@@ -13,6 +14,7 @@ mod routes;
 mod shared;
 
 use std::{
+    collections::BTreeMap,
     ops::Range,
     sync::Arc,
     time::{Duration, Instant},
@@ -24,10 +26,13 @@ use wccl_core::{
 };
 
 pub(crate) use self::proxy::Traffic;
-use self::{arena::Arena, join::Joining, network::Network, proxy::Way, registration::Registry};
+use self::{
+    arena::Arena, join::Joining, network::Network, proxy::Way, registration::Registry,
+    routes::Routes,
+};
 pub use self::{rdma::describe_rdma, registration::Registration};
 use crate::{
-    Device, Result, Transport,
+    Device, LogLevel, Result, Transport,
     bootstrap::Mesh,
     config::Settings,
     gpu::{Capture, Launches},
@@ -76,13 +81,23 @@ impl Fabric {
         let (token, graphs) = (routes.profiles[0].token, settings.graph_register);
         let registry = direct.then(|| Registry::start(mesh, device, token, graphs)).transpose()?;
         let fabric = Self { network, arena, registry, transports };
-        for &transport in Transport::ALL {
-            let peers = || (0..mesh.size()).filter(|&p| fabric.transport(p) == Some(transport));
-            if peers().next().is_some() {
-                log::info!("rank {rank} uses {transport} to {:?}", peers().collect::<Vec<_>>());
-            }
+        if log::enabled(LogLevel::Info) {
+            fabric.log_links(&routes, rank);
         }
         Ok(fabric)
+    }
+
+    /// A line for all the peers that are reached alike.
+    fn log_links(&self, routes: &Routes, rank: usize) {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for peer in 0..self.transports.len() {
+            let Some(transport) = self.transport(peer) else { continue };
+            alike.entry((transport, routes.describe(rank, peer))).or_default().push(peer);
+        }
+        for ((transport, way), peers) in alike {
+            let way = way.map(|way| format!(" through {way}")).unwrap_or_default();
+            log::info!("rank {rank} uses {transport} to {peers:?}{way}");
+        }
     }
 
     pub fn agreement(&self) -> &Agreement {

@@ -1,12 +1,13 @@
 //! Which link joins each pair of ranks. Every rank works out the same answer for every pair.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wccl_core::{
     fences::FENCE_BYTES,
     tuning::{Agreement, Reach},
 };
 
+use super::peer_access::Gap;
 use crate::{
     Backend, Device, Error, ErrorKind, Result, Transport,
     bootstrap::{
@@ -14,7 +15,19 @@ use crate::{
         wire::{Reader, Writer, malformed},
     },
     config::Settings,
+    gpu::{Interconnect, Slot},
+    log,
+    values::Distance,
 };
+
+/// What a `p2p` link crosses, the fastest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum PeerLink {
+    SameGpu,
+    /// NVLink or xGMI.
+    Fabric,
+    Pcie,
+}
 
 /// What a rank tells the others about itself.
 #[derive(Clone, Debug)]
@@ -82,6 +95,10 @@ impl Profile {
         })
     }
 
+    fn gpu(&self) -> (&str, [u8; 16]) {
+        (&self.bus_id, self.uuid)
+    }
+
     fn obstacle(&self, other: &Self, transport: Transport) -> Option<&'static str> {
         match transport {
             Transport::Tcp | Transport::Rdma => None,
@@ -98,11 +115,74 @@ impl Profile {
 pub(super) struct Routes {
     pub profiles: Vec<Profile>,
     refused: BTreeMap<(usize, usize, Transport), Error>,
+    /// For each pair of two GPUs that might take `p2p`, the farther of what its ends have found.
+    distances: BTreeMap<(usize, usize), Distance>,
 }
 
 impl Routes {
     pub fn new(profiles: Vec<Profile>) -> Self {
-        Self { profiles, refused: BTreeMap::new() }
+        Self { profiles, refused: BTreeMap::new(), distances: BTreeMap::new() }
+    }
+
+    /// Collective.
+    pub fn gather(control: &Control, device: &Device, settings: &Settings) -> Result<Self> {
+        let profiles = control.all_gather(&Profile::new(control, device, settings)?.to_bytes())?;
+        let profiles = profiles.iter().map(|profile| Profile::from_bytes(profile));
+        let mut routes = Self::new(profiles.collect::<Result<_>>()?);
+        if (0..control.size()).any(|rank| routes.other_gpus(rank).next().is_some()) {
+            let surveys = control.all_gather(&routes.survey(control, device, settings))?;
+            surveys.iter().enumerate().try_for_each(|(rank, survey)| routes.hear(rank, survey))?;
+        }
+        Ok(routes)
+    }
+
+    /// The ranks on the host of `rank`, which is among them.
+    pub fn host_of(&self, rank: usize) -> Vec<usize> {
+        let is_there = |&other: &usize| self.profiles[other].host == self.profiles[rank].host;
+        (0..self.profiles.len()).filter(is_there).collect()
+    }
+
+    /// The peers that `rank` would reach by `p2p`, apart from those on its own GPU.
+    fn other_gpus(&self, rank: usize) -> impl Iterator<Item = usize> {
+        self.host_of(rank).into_iter().filter(move |&peer| {
+            self.profiles[peer].gpu() != self.profiles[rank].gpu()
+                && matches!(self.between(rank, peer), Ok(Transport::P2p))
+        })
+    }
+
+    /// How far this rank finds each other GPU to be, and whether that is too far.
+    fn survey(&self, control: &Control, device: &Device, settings: &Settings) -> Vec<u8> {
+        let (rank, mut writer) = (control.rank(), Writer::default());
+        let ours = &self.profiles[rank];
+        let here = self.host_of(rank).into_iter().map(|other| &self.profiles[other]);
+        let gpus =
+            BTreeSet::from_iter(here.filter(|p| p.backend == ours.backend).map(Profile::gpu));
+        for peer in self.other_gpus(rank) {
+            let gap = Gap::between(device, &ours.bus_id, &self.profiles[peer].bus_id);
+            writer.u32(peer as u32).u8(gap.distance as u8);
+            match gap.check(gpus.len(), settings.p2p_level) {
+                Err(why) if !self.is_forced(rank, peer) => {
+                    log::info!("p2p does not reach {}: {why}", control.name(peer));
+                    writer.u8(1).error(&why)
+                }
+                _ => writer.u8(0),
+            };
+        }
+        writer.0
+    }
+
+    fn hear(&mut self, rank: usize, survey: &[u8]) -> Result<()> {
+        let mut reader = Reader(survey);
+        while !reader.0.is_empty() {
+            let peer = reader.rank(self.profiles.len())?;
+            let found = *Distance::ALL.get(usize::from(reader.u8()?)).ok_or_else(malformed)?;
+            let agreed = self.distances.entry((rank.min(peer), rank.max(peer))).or_insert(found);
+            *agreed = found.max(*agreed);
+            if reader.u8()? != 0 {
+                self.refuse(rank, peer, Transport::P2p, reader.error()?);
+            }
+        }
+        Ok(())
     }
 
     pub fn refuse(&mut self, one: usize, other: usize, transport: Transport, why: Error) {
@@ -140,6 +220,34 @@ impl Routes {
             Some(why) => Err(cannot_use(forced, low, high, why)),
             None => Ok(forced),
         }
+    }
+
+    /// `None` unless the pair takes `p2p`. What either end cannot tell from PCIe counts as PCIe.
+    pub fn peer_link(&self, one: usize, other: usize) -> Option<PeerLink> {
+        let link = match self.distances.get(&(one.min(other), one.max(other))) {
+            None => PeerLink::SameGpu,
+            Some(Distance::Fabric) => PeerLink::Fabric,
+            Some(_) => PeerLink::Pcie,
+        };
+        matches!(self.between(one, other), Ok(Transport::P2p)).then_some(link)
+    }
+
+    /// What the data of `rank` crosses on its way to `peer`. `None` for a network link, which says
+    /// that itself once it is connected.
+    pub fn describe(&self, rank: usize, peer: usize) -> Option<String> {
+        let Profile { backend, bus_id, .. } = &self.profiles[rank];
+        let bus = || Slot::of_gpu(bus_id).describe();
+        Some(match self.peer_link(rank, peer) {
+            Some(PeerLink::SameGpu) => "their GPU's memory".into(),
+            Some(PeerLink::Fabric) if *backend == Backend::Hip => Interconnect::Xgmi.to_string(),
+            Some(PeerLink::Fabric) => Interconnect::NvLink.to_string(),
+            Some(PeerLink::Pcie) => {
+                format!("{} ({})", bus(), self.distances[&(rank.min(peer), rank.max(peer))])
+            }
+            None if self.between(rank, peer).ok()? != Transport::Shm => return None,
+            None if *backend == Backend::Cpu => "host memory".into(),
+            None => format!("{} and host memory", bus()),
+        })
     }
 
     /// Allows for the ranks' GPUs.

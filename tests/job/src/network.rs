@@ -6,7 +6,7 @@ use std::{ffi::OsStr, ops::Index, process::Command};
 
 use crate::process::{MARK, Process};
 
-/// A network namespace with a host name of its own.
+/// A network namespace with a host name and mounts of its own.
 pub struct Host {
     holder: Process,
     number: usize,
@@ -59,7 +59,9 @@ impl Host {
     fn hold(mut unshare: Command, number: usize) -> Self {
         let name = format!("host{number}");
         let script = format!("hostname {name}; ip link set lo up; echo '{MARK}up'; exec cat");
-        unshare.args(["--net", "--uts", "sh", "-ec", &script]).env("PATH", search_path());
+        unshare
+            .args(["--net", "--uts", "--mount", "sh", "-ec", &script])
+            .env("PATH", search_path());
         let mut holder = Process::start(name, unshare);
         holder.expect("up");
         Self { holder, number }
@@ -73,7 +75,14 @@ impl Host {
     /// Runs `program` on this host.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("nsenter");
-        command.args(["--target", &self.holder.id().to_string(), "--net", "--uts"]);
+        command.args([
+            "--target",
+            &self.holder.id().to_string(),
+            "--net",
+            "--uts",
+            "--mount",
+            "--wd",
+        ]);
         if !is_root() {
             command.args(["--user", "--preserve-credentials"]);
         }
@@ -88,6 +97,15 @@ impl Host {
         let output = output.expect("nsenter runs");
         assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    /// Writes files, by their paths below `/sys`. From the first, this host sees no others there.
+    pub fn show(&self, files: &[(&str, &str)]) {
+        let mut script = "[ -e /sys/made-up ] || mount -t tmpfs made-up /sys; cd /sys".to_owned();
+        for (path, text) in files.iter().chain(&[("made-up", "")]) {
+            script += &format!("; mkdir -p $(dirname {path}); echo '{text}' > {path}");
+        }
+        self.run(&script);
     }
 
     /// A direct link with no addresses yet, called `name` here and `other_name` there.

@@ -119,8 +119,11 @@ EXPORT Result cuIpcGetMemHandle(IpcHandle* handle, const void* inside) {
 
 EXPORT Result cuIpcOpenMemHandle_v2(void** address, IpcHandle handle, unsigned) {
   if (current_device() < 0) return kInvalidContext;
-  if (int(handle.handle.pool) != current_device() && !machine::enabled("PEER_ACCESS"))
-    return kPeerAccessUnsupported;
+  const bool is_peers = int(handle.handle.pool) != current_device();
+  if (is_peers && !machine::enabled("PEER_ACCESS")) return kPeerAccessUnsupported;
+  // As behind an IOMMU that drops them: the mapping succeeds, and leads nowhere.
+  if (is_peers && !machine::enabled("PEER_WRITES"))
+    return allocate(address, handle.handle.bytes, handle.handle.pool);
   *address = machine::import_allocation(handle.handle);
   return *address ? kSuccess : kMapFailed;
 }

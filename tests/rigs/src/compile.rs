@@ -40,6 +40,11 @@ impl Compiler {
         self.library("cuda", "libcuda.so.1", &["-O0", "-Wextra"], Some(&self.machine()?))
     }
 
+    /// The folder of the stand-in `libnvidia-ml.so.1`.
+    pub fn nvml(&self) -> Result<PathBuf> {
+        self.library("nvml", "libnvidia-ml.so.1", &["-O0", "-Wextra"], Some(&self.machine()?))
+    }
+
     /// The folder of the stand-in `libhsa-runtime64.so.1`, with a link to AMD's HIP runtime: that
     /// looks for HSA beside itself before anywhere else.
     pub fn hsa(&self, hip: &Hip) -> Result<PathBuf> {

@@ -48,6 +48,12 @@ pub enum Feature {
     Ipc,
     /// Access to another GPU's memory.
     PeerAccess,
+    /// That what is written to another NVIDIA GPU, of another process, arrives there.
+    PeerWrites,
+    /// NVLink between all NVIDIA GPUs.
+    NvLink,
+    /// The library that tells of NVLink.
+    Nvml,
     /// Read-modify-write between an AMD GPU and the host.
     PcieAtomics,
     /// Fine-grained and uncached pools on an AMD GPU, without which all its memory is coarse.
@@ -63,6 +69,9 @@ impl Feature {
         match self {
             Self::Ipc => "WCCL_RIG_IPC",
             Self::PeerAccess => "WCCL_RIG_PEER_ACCESS",
+            Self::PeerWrites => "WCCL_RIG_PEER_WRITES",
+            Self::NvLink => "WCCL_RIG_NVLINK",
+            Self::Nvml => "WCCL_RIG_NVML",
             Self::PcieAtomics => "WCCL_RIG_PCIE_ATOMICS",
             Self::FineGrainedMemory => "WCCL_RIG_FINE_GRAINED_MEMORY",
             Self::UncachedMemory => "WCCL_RIG_UNCACHED_MEMORY",
@@ -159,7 +168,7 @@ impl Rig {
                 let shared = hip.loader().is_none().then(|| hip.folder.clone());
                 [compiler.hsa(&hip)?].into_iter().chain(shared).collect()
             }
-            Vendor::Nvidia => vec![compiler.cuda()?],
+            Vendor::Nvidia => vec![compiler.cuda()?, compiler.nvml()?],
         };
         folders.push(compiler.machine()?);
         folders.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));

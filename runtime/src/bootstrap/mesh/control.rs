@@ -89,7 +89,7 @@ impl Control {
 
     pub fn same_process(&self, rank: usize) -> bool {
         let identity = |peer: &Peer| (peer.process_id, peer.pid);
-        self.same_host(rank) && identity(&self.peers[rank]) == identity(&self.peers[self.rank])
+        identity(&self.peers[rank]) == identity(&self.peers[self.rank])
     }
 
     pub fn health(&self) -> &Arc<Health> {

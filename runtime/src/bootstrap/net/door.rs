@@ -8,7 +8,11 @@ use std::{
 
 use rustix::io::Errno;
 
-use super::{digest, interfaces, is_shortage};
+use super::{
+    digest,
+    interfaces::{self, Offer},
+    is_shortage,
+};
 use crate::{
     Result,
     bootstrap::wire::{Reader, Writer},
@@ -25,7 +29,7 @@ pub struct Door {
     /// A port whose connections keep to the interfaces that `NCCL_SOCKET_IFNAME` allows, or zero.
     pub bound_port: u16,
     /// The fastest first. Loopback goes without saying.
-    pub addresses: Vec<IpAddr>,
+    pub addresses: Vec<Offer>,
 }
 
 /// Equal for threads that reach each other over loopback.
@@ -57,15 +61,13 @@ impl Door {
     pub fn write(&self, writer: &mut Writer) {
         writer.u64(self.id).u64(self.network).u16(self.port).u16(self.bound_port);
         writer.u8(self.addresses.len() as u8);
-        for &address in &self.addresses {
-            writer.address(address);
-        }
+        self.addresses.iter().for_each(|offer| offer.write(writer));
     }
 
     pub fn read(reader: &mut Reader<'_>) -> Result<Self> {
         let (id, network) = (reader.u64()?, reader.u64()?);
         let (port, bound_port) = (reader.u16()?, reader.u16()?);
-        let addresses = (0..reader.u8()?).map(|_| reader.address()).collect::<Result<_>>()?;
+        let addresses = (0..reader.u8()?).map(|_| Offer::read(reader)).collect::<Result<_>>()?;
         Ok(Self { id, network, port, bound_port, addresses })
     }
 }

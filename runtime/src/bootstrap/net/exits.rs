@@ -74,7 +74,7 @@ impl Exits {
     }
 
     pub fn devices(&self) -> BTreeSet<&str> {
-        self.0.iter().map(device).collect()
+        self.0.iter().map(Interface::device).collect()
     }
 
     /// The ways to dial `door` at `candidates`, those that keep to both ends' interfaces first.
@@ -96,7 +96,8 @@ impl Exits {
             if ways[0].1.is_some() {
                 ways.extend(ways.clone().into_iter().map(|(address, _)| (address, None)));
             }
-            let is_unwanted = door.bound_port != 0 && !door.addresses.contains(&host)
+            let is_unwanted = door.bound_port != 0
+                && door.addresses.iter().all(|o| o.address != host)
                 || self.is_by_other_link(plain);
             let tiers = if is_unwanted { 4.. } else { 0.. };
             routes.extend(tiers.zip(ways).map(|(tier, (address, exit))| Route {
@@ -128,17 +129,12 @@ impl Exits {
         if kernel_source(peer).is_some_and(|source| usable().any(|i| i.address == source)) {
             return None;
         }
-        let (device, source) = (device(best), SocketAddr::new(best.address, 0));
+        let (device, source) = (best.device(), SocketAddr::new(best.address, 0));
         // Strict filtering drops the answers, unless a rule for the source leads by the device anyway.
         // Even to try would teach the peer to send to a card that hears nothing.
         let is_filtered = host.is_ipv4() && checks_reverse_path(device);
         Some(Exit { device: (!is_filtered).then(|| device.into()), source })
     }
-}
-
-/// An address may be listed under a label, such as `eth0:1`.
-fn device(interface: &Interface) -> &str {
-    interface.name.split(':').next().unwrap_or_default()
 }
 
 /// Whether `rp_filter` is strict. The higher of the two values counts, and 2 is loose.

@@ -25,7 +25,10 @@ use exits::{Exit, Route};
 pub(super) use fork::generation;
 pub(super) use gate::{Gate, Reach, Refusal};
 pub(super) use handshake::{Key, Purpose, other_version};
+#[cfg(test)]
+pub(super) use interfaces::Offer;
 pub use interfaces::describe_interfaces;
+pub(crate) use interfaces::interface_of;
 pub(super) use interfaces::to_offer;
 pub(super) use liveness::{SILENCE_LIMIT, Vigil};
 pub(crate) use socket::Waker;

@@ -3,11 +3,18 @@ use std::time::Duration;
 use super::{CheckIn, Claim, Reply, UniqueId, address::Address, roll::Roll};
 use crate::{
     Error, ErrorKind,
-    bootstrap::{Peer, fuzz::mutants, launcher::Origin, net::Door},
+    bootstrap::{
+        Peer,
+        fuzz::mutants,
+        launcher::Origin,
+        net::{Door, Offer},
+    },
+    values::Speed,
 };
 
 fn peer() -> Peer {
-    let addresses = vec!["10.0.0.1".parse().unwrap(), "fd00::1".parse().unwrap()];
+    let offer = |address: &str| Offer { address: address.parse().unwrap(), speed: Speed(2500) };
+    let addresses = vec![offer("10.0.0.1"), offer("fd00::1")];
     let door = Door { id: 1, network: 2, port: 3, bound_port: 0, addresses };
     Peer { host: "box".into(), pid: 4, host_id: 5, process_id: 6, door }
 }

@@ -1,7 +1,12 @@
-//! AMD GPUs and the links between them, as the kernel driver shows them in sysfs.
+//! The links between a host's devices. Here are AMD's GPUs, as the kernel driver shows them in sysfs.
 //!
 //! A GPU's index always comes from HIP. Its node here is found by bus id, so hiding or reordering
 //! devices changes nothing. Whatever cannot be read is simply unknown.
+
+mod nvlink;
+mod pci;
+
+pub(crate) use pci::{Slot, has_amd_processors};
 
 use super::{Device, GpuInfo};
 use crate::Backend;
@@ -21,11 +26,16 @@ const XGMI_LINK: u64 = 11;
 pub enum Interconnect {
     Pcie,
     Xgmi,
+    NvLink,
 }
 
 impl fmt::Display for Interconnect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Xgmi { "xGMI" } else { "PCIe" })
+        f.pad(match self {
+            Self::Pcie => "PCIe",
+            Self::Xgmi => "xGMI",
+            Self::NvLink => "NVLink",
+        })
     }
 }
 
@@ -94,8 +104,12 @@ impl Device {
     /// What joins this GPU to the one at `bus_id`, where the driver says.
     #[doc(hidden)]
     pub fn interconnect(&self, bus_id: &str) -> Option<Interconnect> {
-        let own = self.info().filter(|_| self.backend() == Backend::Hip)?;
-        Topology::get().between(&own.bus_id, bus_id)
+        let own = &self.info().filter(|own| own.bus_id != bus_id)?.bus_id;
+        match self.backend() {
+            Backend::Hip => Topology::get().between(own, bus_id),
+            _ if nvlink::joins(own, bus_id)? => Some(Interconnect::NvLink),
+            _ => Some(Interconnect::Pcie),
+        }
     }
 }
 

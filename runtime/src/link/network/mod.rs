@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Device, ErrorKind, Result, Transport,
-    bootstrap::{Control, Mesh},
+    bootstrap::{Control, Mesh, interface_of},
     config::Settings,
     log,
     sync::lock,
@@ -41,6 +41,7 @@ struct Links {
     /// By rank.
     remotes: Vec<Option<Remote>>,
     proxy: Arc<Proxy>,
+    cards: rdma::Cards,
 }
 
 pub(super) struct Network {
@@ -74,7 +75,8 @@ impl Network {
         }
         let mut later = settings.clone();
         later.cancel = None;
-        let links = Arc::new(Links { control, settings: later, remotes, proxy });
+        let cards = rdma::Cards::new(routes, rank);
+        let links = Arc::new(Links { control, settings: later, remotes, proxy, cards });
         // Every rank goes in rising order, so the lowest pair that is left can always meet.
         for peer in at_once {
             links.connect(peer, false, settings)?;
@@ -153,7 +155,7 @@ impl Links {
         let socket = open(NETWORK_TAG)?;
         let greeting = Greeting::new(control, settings, peer, &socket)?;
         greeting.prove()?;
-        let (transport, wire) = remote.choose_wire(&greeting)?;
+        let (transport, wire) = remote.choose_wire(&greeting, &self.cards)?;
         let credits = wire.is_stream().then(|| open(CREDITS_TAG)).transpose()?;
         self.proxy.add(peer, (socket, credits), wire, &remote.mailboxes);
         remote.connected.get_or_init(|| transport);
@@ -162,10 +164,14 @@ impl Links {
 }
 
 impl Remote {
-    fn choose_wire(&self, greeting: &Greeting<'_>) -> Result<(Transport, Box<dyn Wire>)> {
+    fn choose_wire(
+        &self,
+        greeting: &Greeting<'_>,
+        cards: &rdma::Cards,
+    ) -> Result<(Transport, Box<dyn Wire>)> {
         let (rank, peer) = (greeting.control.rank(), greeting.peer);
         if self.wanted == Transport::Rdma {
-            let why = match rdma::connect(greeting, &self.mailboxes) {
+            let why = match rdma::connect(greeting, &self.mailboxes, cards) {
                 Ok(wire) => return Ok((Transport::Rdma, wire)),
                 Err(why) => why,
             };
@@ -181,6 +187,7 @@ impl Remote {
                 _ => log::warn!("{fallback}"),
             }
         }
+        log::info!("rank {rank} reaches rank {peer} through {}", interface_of(greeting.socket));
         Ok((Transport::Tcp, Box::new(Tcp::new(greeting.socket))))
     }
 }

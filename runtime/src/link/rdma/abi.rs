@@ -57,7 +57,10 @@ pub struct PortAttributes {
     pub gid_tbl_len: u32,
     _counters: [u16; 9],
     pub lid: u16,
-    _speeds: [u8; 10],
+    _subnet: [u8; 7],
+    pub active_width: u8,
+    pub active_speed: u8,
+    _physical_state: u8,
     pub link_layer: u8,
     /// With room for the fields that later versions add.
     _rest: [u8; 17],
@@ -238,7 +241,8 @@ mod tests {
             Context "ibv_context" ["ops."] poll_cq post_send post_recv;
             Mr "ibv_mr" [""] lkey rkey;
             Qp "ibv_qp" [""] qp_num;
-            PortAttributes "ibv_port_attr" [""] state active_mtu gid_tbl_len lid link_layer;
+            PortAttributes "ibv_port_attr" [""] state active_mtu gid_tbl_len lid link_layer
+                active_width active_speed;
             QpInit "ibv_qp_init_attr" [""] send_cq recv_cq qp_type sq_sig_all;
             QpInit "ibv_qp_init_attr" ["cap."] max_send_wr max_recv_wr max_send_sge max_inline_data;
             Address "ibv_ah_attr" ["grh."] dgid sgid_index hop_limit traffic_class;

@@ -2,20 +2,24 @@
 //! each step together, so that both fall back to that socket or neither does.
 
 mod abi;
+mod pairing;
 mod ports;
 mod queue_pair;
 mod verbs;
 mod wire;
 
 use std::{
+    cmp::Reverse,
     io::{self, Write},
+    sync::OnceLock,
     time::{Duration, Instant},
 };
 
 use wccl_core::layout::ARENA_BYTES;
 
 use self::{
-    ports::{Port, pairings},
+    pairing::{Choices, Standing},
+    ports::Port,
     queue_pair::{Endpoint, MESSAGE_BYTES, QueuePair},
     verbs::Card,
     wire::Rdma,
@@ -25,44 +29,52 @@ use super::{
     network::Greeting,
     proof::{PROOF_BYTES, sample},
     proxy::{Mailboxes, Part, Wire},
+    routes::Routes,
 };
 use crate::{
-    Config, Error, ErrorKind, Result,
-    bootstrap::wire::{Reader, Writer},
-    config::Settings,
-    error::system_error,
-    log,
+    Config, Error, ErrorKind, Result, config::Settings, error::system_error, gpu::Slot, log,
 };
 
 /// How many pairs of ports are tried, and how long a test transfer may take on each.
-const ATTEMPTS: usize = 3;
+const ATTEMPTS: usize = 4;
 const PROOF_TIME: Duration = Duration::from_secs(3);
 
-/// The error is the same on both ranks, unless the socket itself has failed.
-pub(super) fn connect(greeting: &Greeting<'_>, mailboxes: &Mailboxes) -> Result<Box<dyn Wire>> {
-    let (rank, peer) = (greeting.control.rank(), greeting.peer);
-    let encode = |ports: &Vec<Port>| {
-        let mut writer = Writer::default();
-        ports.iter().for_each(|port| port.write(&mut writer));
-        writer.0
-    };
-    let (ours, message) = greeting.together(Port::all(greeting.settings), encode)?;
-    let (mut reader, mut theirs) = (Reader(&message), Vec::new());
-    while !reader.0.is_empty() {
-        theirs.push(Port::read(&mut reader)?);
+/// A rank's ports, which it looks for once for all its peers.
+pub(super) struct Cards {
+    standing: Standing,
+    choices: OnceLock<Result<Choices>>,
+}
+
+impl Cards {
+    pub fn new(routes: &Routes, rank: usize) -> Self {
+        let ranks = routes.host_of(rank);
+        let gpus = ranks.iter().map(|&rank| routes.profiles[rank].bus_id.clone()).collect();
+        let index = ranks.partition_point(|&other| other < rank);
+        Self { standing: Standing { gpus, index, first_rank: ranks[0] }, choices: OnceLock::new() }
     }
-    let (low, high) = if rank < peer { (&ours, &theirs) } else { (&theirs, &ours) };
-    let mut first_failure = None;
-    for mut ports in pairings(low, high, rank.min(peer)).into_iter().take(ATTEMPTS) {
-        if rank > peer {
-            ports.reverse();
-        }
+}
+
+/// The error is the same on both ranks, unless the socket itself has failed.
+pub(super) fn connect(
+    greeting: &Greeting<'_>,
+    mailboxes: &Mailboxes,
+    cards: &Cards,
+) -> Result<Box<dyn Wire>> {
+    let (rank, peer) = (greeting.control.rank(), greeting.peer);
+    let ours = cards.choices.get_or_init(|| Choices::new(greeting.settings, &cards.standing));
+    let (ours, theirs) =
+        greeting.together(ours.as_ref().map_err(Error::clone), |c| c.to_bytes())?;
+    let (theirs, mut first_failure) = (Choices::from_bytes(&theirs)?, None);
+    for ports in ours.pairings(&theirs, rank < peer).into_iter().take(ATTEMPTS) {
         match attempt(greeting, mailboxes, ports) {
             Ok(wire) => {
                 log::info!("rank {rank} reaches rank {peer} through {}", ports[0]);
                 return Ok(Box::new(wire));
             }
-            Err(error) => _ = first_failure.get_or_insert(error),
+            Err(error) => {
+                log::info!("{} does not reach rank {peer}: {error}", ports[0]);
+                first_failure.get_or_insert(error);
+            }
         }
     }
     let unlike = || Error::new(ErrorKind::System, "their RDMA ports are of different kinds");
@@ -113,17 +125,26 @@ fn prove(greeting: &Greeting<'_>, wire: &Rdma, slot: u64) -> io::Result<()> {
     }
 }
 
-/// For `wccl doctor`: the ports that the `rdma` link may use, or why it would fall back to TCP.
-pub fn describe_rdma(config: &Config) -> Result<String> {
+/// For `wccl doctor`: the ports that the `rdma` link may use, the fastest first, with their
+/// distances to the GPUs at these bus ids. Or why it would fall back to TCP.
+pub fn describe_rdma(config: &Config, gpus: &[String]) -> Result<Vec<String>> {
     let settings = Settings::resolve(config)?;
     if settings.ib_disabled {
         return Err(Error::new(ErrorKind::Unsupported, "NCCL_IB_DISABLE is set"));
     }
-    let ports = Port::all(&settings)?;
+    let mut ports = Port::all(&settings)?;
+    ports.sort_by_key(|port| Reverse(port.speed));
     let memory = Mapping::private(ARENA_BYTES)?;
     let mut card = Card::open(&ports[0].card)?;
     let domain = card.protection_domain()?;
     // SAFETY: the card is dropped before the memory.
     unsafe { card.register(domain, (memory.start(), memory.bytes()), abi::ACCESS_LOCAL_WRITE) }?;
-    Ok(ports.iter().map(Port::to_string).collect::<Vec<_>>().join("; "))
+    let describe = |port: &Port| {
+        let card = Slot::of_rdma_card(&port.card);
+        let distance = |(index, gpu): (usize, &String)| {
+            format!(", {} from GPU {index}", card.distance(&Slot::of_gpu(gpu)))
+        };
+        format!("{port}{}", String::from_iter(gpus.iter().enumerate().map(distance)))
+    };
+    Ok(ports.iter().map(describe).collect())
 }

@@ -1,4 +1,4 @@
-//! Finding the active ports of this host, and the pairs of them to try between two hosts.
+//! Finding the active ports of this host.
 
 use std::{
     cmp::Reverse,
@@ -9,12 +9,13 @@ use std::{
 use super::{abi, verbs::Card};
 use crate::{
     Error, ErrorKind, Result,
-    bootstrap::wire::{Reader, Writer},
+    bootstrap::wire::{Reader, Writer, malformed},
     config::Settings,
+    values::{Distance, Speed},
 };
 
 /// As many as fit in one greeting.
-const MAX_PORTS: usize = 64;
+pub(super) const MAX_PORTS: usize = 64;
 
 /// One address of an active port.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +28,9 @@ pub(super) struct Port {
     pub lid: u16,
     /// In the verbs' code: 1 is 256 bytes, and each step doubles it.
     pub mtu: u8,
+    pub speed: Speed,
+    /// From the GPU of the rank that offers it.
+    pub distance: Distance,
 }
 
 impl Port {
@@ -52,7 +56,6 @@ impl Port {
                 }
             }
         }
-        ports.truncate(MAX_PORTS);
         match (ports.is_empty(), faults.is_empty()) {
             (false, _) => Ok(ports),
             (true, true) => Err(Error::new(ErrorKind::Unsupported, none)),
@@ -83,7 +86,8 @@ impl Port {
         let port = |index: u32| {
             let (gid_index, lid, mtu) = (index as u8, attributes.lid, attributes.active_mtu as u8);
             let gid = card.gid(number, gid_index)?;
-            Some(Self { card: card.name.clone(), number, ethernet, gid_index, gid, lid, mtu })
+            let (card, speed, distance) = (card.name.clone(), speed(attributes), Distance::System);
+            Some(Self { card, number, ethernet, gid_index, gid, lid, mtu, speed, distance })
         };
         let ports: Vec<_> = indices.filter_map(port).collect();
         match chosen_gid {
@@ -93,26 +97,38 @@ impl Port {
         }
     }
 
-    fn address(&self) -> IpAddr {
+    pub fn address(&self) -> IpAddr {
         Ipv6Addr::from(self.gid).to_canonical()
     }
 
+    pub fn merit(&self) -> impl Ord + use<> {
+        (self.speed, Reverse(self.distance))
+    }
+
+    /// Whether both are addresses of one port.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        (self.number, &self.card) == (other.number, &other.card)
+    }
+
+    fn is_link_local(&self) -> bool {
+        match self.address() {
+            IpAddr::V4(v4) => v4.is_link_local(),
+            IpAddr::V6(v6) => self.ethernet && v6.is_unicast_link_local(),
+        }
+    }
+
     /// How likely the two are to reach each other, if they can at all.
-    fn affinity(&self, other: &Self) -> Option<impl Ord + use<>> {
-        let (ours, theirs) = (self.address(), other.address());
-        let link_local = |address| matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local());
-        let kind =
-            |port: &Self, address: IpAddr| (port.ethernet, address.is_ipv4(), link_local(address));
+    pub fn affinity(&self, other: &Self) -> Option<impl Ord + use<>> {
+        let kind = |port: &Self| (port.ethernet, port.address().is_ipv4(), port.is_link_local());
         // The real masks are not in the GID table: take /24 and /64.
-        let prefix = if ours.is_ipv4() { 15 } else { 8 };
-        let same_subnet = self.gid[..prefix] == other.gid[..prefix];
-        let routable = !self.ethernet || !link_local(ours);
-        (kind(self, ours) == kind(other, theirs)).then_some((routable, same_subnet, ours.is_ipv4()))
+        let prefix = if self.address().is_ipv4() { 15 } else { 8 };
+        let same_subnet = self.is_link_local() || self.gid[..prefix] == other.gid[..prefix];
+        (kind(self) == kind(other)).then_some((!self.is_link_local(), same_subnet))
     }
 
     pub fn write(&self, writer: &mut Writer) {
         writer.text(&self.card).u8(self.number).u8(self.ethernet.into()).u8(self.gid_index);
-        writer.raw(&self.gid).u16(self.lid).u8(self.mtu);
+        writer.raw(&self.gid).u16(self.lid).u8(self.mtu).u32(self.speed.0).u8(self.distance as u8);
     }
 
     pub fn read(reader: &mut Reader<'_>) -> Result<Self> {
@@ -124,6 +140,8 @@ impl Port {
             gid: reader.array()?,
             lid: reader.u16()?,
             mtu: reader.u8()?,
+            speed: Speed(reader.u32()?),
+            distance: *Distance::ALL.get(usize::from(reader.u8()?)).ok_or_else(malformed)?,
         })
     }
 }
@@ -135,48 +153,14 @@ impl fmt::Display for Port {
             true => write!(f, "{card}:{number} RoCE, GID {gid_index} ({})", self.address())?,
             false => write!(f, "{card}:{number} InfiniBand, LID {lid}")?,
         }
-        write!(f, ", MTU {}", 128 << self.mtu.min(5))
+        write!(f, ", MTU {}, {}", 128 << self.mtu.min(5), self.speed)
     }
 }
 
-/// The pairs that may reach each other, the likeliest first. Among equals, `turn` picks where to
-/// start, so that the ranks of a host spread over its cards.
-pub(super) fn pairings<'a>(low: &'a [Port], high: &'a [Port], turn: usize) -> Vec<[&'a Port; 2]> {
-    let all = low.iter().flat_map(|one| high.iter().map(move |other| [one, other]));
-    let mut pairs: Vec<_> = all.filter(|[one, other]| one.affinity(other).is_some()).collect();
-    let merit = |[one, other]: &[&Port; 2]| (one.affinity(other), one.card == other.card);
-    pairs.sort_by_key(|pair| Reverse(merit(pair)));
-    let equals = pairs.iter().take_while(|pair| merit(pair) == merit(&pairs[0])).count();
-    pairs[..equals].rotate_left(turn % equals.max(1));
-    pairs
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn roce(card: &str, address: &str) -> Port {
-        let gid = address.parse::<Ipv6Addr>().unwrap().octets();
-        Port { card: card.into(), number: 1, ethernet: true, gid_index: 0, gid, lid: 0, mtu: 3 }
-    }
-
-    #[test]
-    fn ports_on_one_subnet_come_first_and_link_local_ones_last() {
-        let low =
-            [roce("a", "fe80::1"), roce("a", "::ffff:10.0.0.1"), roce("b", "::ffff:10.1.0.1")];
-        let high = [roce("a", "fe80::2"), roce("a", "::ffff:10.1.0.2")];
-        let expected = [[&low[2], &high[1]], [&low[1], &high[1]], [&low[0], &high[0]]];
-        assert_eq!(pairings(&low, &high, 5), expected);
-        let infiniband = Port { ethernet: false, ..high[0].clone() };
-        assert!(pairings(&low, &[infiniband], 0).is_empty());
-    }
-
-    #[test]
-    fn ranks_spread_over_equal_rails() {
-        let low = [roce("a", "::ffff:10.0.0.1"), roce("b", "::ffff:10.1.0.1")];
-        let high = [roce("a", "::ffff:10.0.0.2"), roce("b", "::ffff:10.1.0.2")];
-        for turn in 0..4 {
-            assert_eq!(pairings(&low, &high, turn)[0], [&low[turn % 2], &high[turn % 2]]);
-        }
-    }
+/// The verbs give the number of lanes and their rate as a bit each.
+fn speed(attributes: &abi::PortAttributes) -> Speed {
+    const LANES: [u32; 5] = [1, 4, 8, 12, 2];
+    const MEGABITS: [u32; 8] = [2500, 5000, 10_000, 10_000, 14_000, 25_000, 50_000, 100_000];
+    let look_up = |table: &[u32], bit: u8| *table.get(bit.trailing_zeros() as usize).unwrap_or(&0);
+    Speed(look_up(&LANES, attributes.active_width) * look_up(&MEGABITS, attributes.active_speed))
 }
