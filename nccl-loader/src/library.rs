@@ -2,8 +2,11 @@
 
 use crate::object::Object;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::fmt;
+use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::{env, fmt, io, process};
 use wccl_core::Operation;
 
 /// `ncclResult_t`.
@@ -170,6 +173,24 @@ impl Library {
             return Err(format!("{} is wccl's own drop-in, not NCCL or RCCL", path.display()));
         }
         Ok(library)
+    }
+
+    /// Loads the file once more, with global variables of its own.
+    pub fn open_copy(&self) -> Result<Self, String> {
+        static COPIES: AtomicU32 = AtomicU32::new(0);
+        let name = format!("wccl-peer-{}-{}.so", process::id(), COPIES.fetch_add(1, Relaxed));
+        let path = env::temp_dir().join(name);
+        let failure = |error| format!("cannot copy the library to {}: {error}", path.display());
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o700)
+            .open(&path)
+            .map_err(failure)?;
+        let copied = File::open(&self.path).and_then(|mut from| io::copy(&mut from, &mut file));
+        let copy = copied.map_err(failure).and_then(|_| Self::open(&path));
+        _ = fs::remove_file(&path);
+        Ok(Self { path: self.path.clone(), ..copy? })
     }
 
     /// The file, with its links resolved.

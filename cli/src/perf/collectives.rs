@@ -1,6 +1,7 @@
 //! Starts the ranks of a benchmark of collectives: as threads, or as one of a launcher's processes.
 
 use super::{
+    contender::Copies,
     crew::{Crew, Seat},
     options::Options,
     report::Report,
@@ -21,6 +22,13 @@ pub fn run(options: &Options) -> Result<bool> {
     let most_ranks = options.ranks.iter().copied().max().unwrap_or(2);
     ensure!(most_ranks <= MAX_RANKS, "--ranks {most_ranks} is more than {MAX_RANKS}");
     crate::environment::allow_streams(most_ranks);
+    if options.hosts > 1 {
+        ensure!(
+            launcher.is_none(),
+            "--hosts is for threads, and a launcher has started this process"
+        );
+        crate::environment::keep_to_sockets();
+    }
     let backend = backend()?;
     // With none, opening device 0 says what is missing.
     let devices = Device::count(backend)?.max(1);
@@ -46,11 +54,14 @@ pub fn run(options: &Options) -> Result<bool> {
     rank_counts.iter().try_for_each(|&ranks| options.check_ranks(ranks))?;
     report.note("wccl", env!("CARGO_PKG_VERSION"));
     report.note("device", &describe(&device));
+    if options.hosts > 1 {
+        report.note("hosts", &format!("{} made up, on loopback", options.hosts));
+    }
     if let Some(peer) = &peer {
         report.note("peer", &format!("{} {}", peer.path().display(), peer.version()));
     }
 
-    let sweep = Sweep { options, sizes: &sizes, peer: peer.as_ref() };
+    let sweep = Sweep { options, sizes: &sizes, peer: peer.as_ref(), copies: Copies::default() };
     match launcher {
         Some(launcher) => as_process(&sweep, &launcher, device, &mut report)?,
         None => rank_counts.iter().try_for_each(|&ranks| {
@@ -69,7 +80,8 @@ fn as_threads(sweep: &Sweep, devices: &[Device], report: &mut Report) -> Result<
     let run = |rank: usize, report: &mut Report| {
         let device = devices[rank].clone();
         let sharing = devices.iter().filter(|other| **other == device).count();
-        let seat = Seat { crew: &crew, rank, ranks: devices.len(), device, sharing };
+        let (ranks, hosts) = (devices.len(), sweep.options.hosts);
+        let seat = Seat { crew: &crew, rank, ranks, device, sharing, hosts };
         // The other threads would wait for this one for ever.
         sweep
             .run(&seat, report)
@@ -105,6 +117,6 @@ fn as_process(
     (host, device.info().map(|info| (info.uuid, &info.bus_id))).hash(&mut hasher);
     let identities = crew.share(rank, &hasher.finish().to_le_bytes())?;
     let sharing = identities.iter().filter(|identity| **identity == identities[rank]).count();
-    sweep.run(&Seat { crew: &crew, rank, ranks, device, sharing }, report)?;
+    sweep.run(&Seat { crew: &crew, rank, ranks, device, sharing, hosts: 1 }, report)?;
     crew.close()
 }

@@ -72,11 +72,27 @@ pub struct Seat<'a> {
     pub device: Device,
     /// The ranks of this host that have the same device, this one included.
     pub sharing: usize,
+    /// How many hosts the threads of this process pass for.
+    pub hosts: usize,
+}
+
+/// The `NCCL_HOSTID` of a made-up host.
+pub fn host_label(host: usize) -> String {
+    format!("host{host}")
 }
 
 impl Seat<'_> {
     pub fn meet(&self) -> Result<()> {
         self.crew.meet(self.rank)
+    }
+
+    /// Which of the made-up hosts this rank is on.
+    pub fn host(&self) -> usize {
+        self.rank * self.hosts / self.ranks
+    }
+
+    pub fn leads_its_process(&self) -> bool {
+        self.rank == 0 || matches!(self.crew, Crew::Processes(_))
     }
 
     /// A unique id that rank 0 makes.

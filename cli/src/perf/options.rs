@@ -1,7 +1,7 @@
 //! The flags of `wccl perf`, and the cases they stand for.
 
 use super::{
-    parse::{self, BlockRange, List, Root, Variant},
+    parse::{self, BlockRange, List, Root, Variables, Variant},
     program::{Program, Series},
 };
 use anyhow::{Result, bail, ensure};
@@ -9,6 +9,13 @@ use std::path::PathBuf;
 use wccl::{DataType, Operator};
 
 const MOST_SIZES: usize = 100_000;
+/// What NCCL is tried with between made-up hosts. Its default has no threads for its sockets.
+const FOR_SOCKETS: [&str; 4] = [
+    "default",
+    "NCCL_PROTO=Simple",
+    "NCCL_SOCKET_NTHREADS=2,NCCL_NSOCKS_PERTHREAD=2",
+    "NCCL_SOCKET_NTHREADS=4,NCCL_NSOCKS_PERTHREAD=4",
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -76,6 +83,9 @@ pub struct Options {
     #[arg(long, short = 'g', alias = "ngpus", value_name = "N,..", value_delimiter = ',')]
     #[arg(value_parser = parse::positive)]
     pub ranks: Vec<usize>,
+    /// Treat the threads as this many hosts of consecutive ranks, with TCP on loopback between them
+    #[arg(long, value_name = "N", default_value = "1", value_parser = parse::positive)]
+    pub hosts: usize,
     /// Run with these settings, such as blocks=8,channel=warp. Repeat it to compare them
     #[arg(long = "set", value_name = "NAME=VALUE,..", default_value = "default")]
     #[arg(value_parser = parse::variant)]
@@ -88,6 +98,10 @@ pub struct Options {
     #[arg(long, value_name = "N,..", value_delimiter = ',', requires = "against")]
     #[arg(value_parser = parse::block_range)]
     pub against_blocks: Vec<BlockRange>,
+    /// Run it with these variables. Repeat it to try several; its best time counts at each size
+    /// [default with --hosts: four settings of its sockets]
+    #[arg(long, value_name = "NAME=VALUE,..", requires = "against", value_parser = parse::variables)]
+    against_env: Vec<Variables>,
     /// Also time each rank copying as many bytes
     #[arg(long)]
     pub copy: bool,
@@ -132,9 +146,19 @@ impl Options {
         if let Root::Rank(root) = self.root {
             ensure!(root < ranks, "root {root} is not one of the {ranks} ranks");
         }
+        ensure!(self.hosts <= ranks, "--hosts {} is more than the {ranks} ranks", self.hosts);
         let runs = self.programs.0.iter().any(|program| program.runs_with(ranks));
         ensure!(runs, "hypercube needs a power of two ranks, not {ranks}");
         Ok(())
+    }
+
+    /// For each run of the other library. `None` takes it as it was loaded.
+    pub fn peer_variables(&self) -> Vec<Option<Variables>> {
+        match &self.against_env[..] {
+            [] if self.hosts > 1 => FOR_SOCKETS.map(|text| parse::variables(text).ok()).into(),
+            [] => vec![None],
+            given => given.iter().cloned().map(Some).collect(),
+        }
     }
 
     /// Whether buffers are registered: each value once.

@@ -131,6 +131,21 @@ pub fn variant(text: &str) -> Parsed<Variant> {
     Ok(Variant { label: text.trim().to_owned(), config })
 }
 
+/// The other library's variables for one run.
+#[derive(Clone)]
+pub struct Variables {
+    pub values: Vec<(String, String)>,
+}
+
+pub fn variables(text: &str) -> Parsed<Variables> {
+    let given = text.split(',').map(str::trim).filter(|given| !matches!(*given, "" | "default"));
+    let values = given.map(|given| {
+        let (name, value) = given.split_once('=').filter(|(name, _)| !name.is_empty())?;
+        Some((name.trim().to_owned(), value.trim().to_owned()))
+    });
+    Ok(Variables { values: values.collect::<Option<_>>().ok_or("expected NAME=VALUE or default")? })
+}
+
 /// NCCL's `minCTAs`, if given, and `maxCTAs`.
 #[derive(Clone, Copy)]
 pub struct BlockRange {

@@ -1,7 +1,7 @@
 //! What each rank does: every contender in turn, over every case.
 
 use super::{
-    contender::{Contender, Member},
+    contender::{Contender, Copies, Member},
     crew::Seat,
     measure::Bench,
     options::Options,
@@ -18,6 +18,7 @@ pub struct Sweep<'a> {
     pub options: &'a Options,
     pub sizes: &'a [usize],
     pub peer: Option<&'a Library>,
+    pub copies: Copies,
 }
 
 impl Sweep<'_> {
@@ -29,7 +30,12 @@ impl Sweep<'_> {
             owned.push(Buffer::<u8>::zeroed(&seat.device, bytes)?);
             Ok(owned.last().map(|buffer| buffer.as_ptr() as u64))
         })?;
-        for contender in self.contenders(seat) {
+        for mut contender in self.contenders(seat) {
+            let mut _changes = None;
+            if let Contender::Peer { library, variables: Some(variables), .. } = &mut contender {
+                let (copy, changes) = self.copies.load(library, variables, seat)?;
+                (*library, _changes) = (copy, Some(changes));
+            }
             let mut member = join(&contender, seat, report)?;
             for registered in self.options.registrations() {
                 let own = if registered {
@@ -57,6 +63,7 @@ impl Sweep<'_> {
                 }
             }
             member.close()?;
+            seat.meet()?;
         }
         seat.meet()
     }
@@ -75,7 +82,10 @@ impl Sweep<'_> {
             if limits.is_empty() {
                 limits.push(share.map(|share| BlockRange { least: None, most: share.min(64) }));
             }
-            all.extend(limits.into_iter().map(|blocks| Contender::Peer { library, blocks }));
+            for blocks in limits {
+                let each = self.options.peer_variables().into_iter();
+                all.extend(each.map(|variables| Contender::Peer { library, blocks, variables }));
+            }
         }
         all.extend(self.options.variants.iter().map(Contender::Wccl));
         all

@@ -123,6 +123,47 @@ fn a_product_runs_alongside() {
 }
 
 #[test]
+fn threads_on_one_gpu_pass_for_hosts() {
+    let arguments = format!("perf all_reduce --ranks 4 --hosts 2 --sizes 8,40K {ONCE} --json");
+    let document = json(&mut wccl_on(&Rig::cuda(&[32]).compute_units(&[6]), &arguments));
+    assert_eq!(all_right(&document, "size").len(), 2);
+    assert_eq!(document["joins"][0]["links"], "p2p+tcp");
+}
+
+#[test]
+fn the_other_library_reads_each_hosts_name_and_each_runs_variables_anew() {
+    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("libnccl-stub.so");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/nccl.c");
+    succeeds(
+        Command::new("cc")
+            .args(["-shared", "-fPIC", "-Wall", "-Werror", source, "-o"])
+            .arg(&library),
+    );
+    let run = |flags: &str| {
+        let arguments = format!("perf all_reduce --sizes 8 -c 0 {ONCE} --json {flags} --against");
+        let output = wccl_on(&Rig::cuda(&[32]), &arguments).arg(&library).output().unwrap();
+        let text = printed(&output);
+        assert!(output.status.success(), "{text}");
+        let joined = text.lines().filter_map(|line| line.strip_prefix("joined: "));
+        let document: Value = serde_json::from_slice(&output.stdout).unwrap();
+        (BTreeSet::from_iter(joined.map(String::from)), document)
+    };
+    let (joined, document) = run("--ranks 4 --hosts 2");
+    let expected = (0..4).flat_map(|rank| {
+        ["- -", "- Simple", "2 -", "4 -"].map(|set| format!("{rank} host{} Socket {set}", rank / 2))
+    });
+    assert_eq!(joined, expected.collect());
+    let results = document["results"].as_array().unwrap();
+    let times = results.iter().filter(|it| it["library"] == "peer" && it["in_place"] == true);
+    let best = times.map(|it| it["time_us"].as_f64().unwrap()).reduce(f64::min);
+    assert_eq!(results.last().unwrap()["peer_us"].as_f64(), best);
+
+    let (joined, document) = run("--against-env NCCL_P2P_DISABLE=1,NCCL_PROTO=LL");
+    assert_eq!(Vec::from_iter(joined), ["0 - - - LL", "1 - - - LL"]);
+    assert_eq!(document["joins"][1]["links"], "p2p", "the variables are not wccl's");
+}
+
+#[test]
 fn bad_flags_are_named() {
     for (arguments, message) in [
         ("perf", "NAME"),
@@ -134,6 +175,8 @@ fn bad_flags_are_named() {
         ("perf all_reduce -n 0", "--iters"),
         ("perf all_reduce --ranks 0", "--ranks"),
         ("perf all_reduce --ranks 99999", "--ranks 99999"),
+        ("perf all_reduce --hosts 3", "--hosts 3 is more than the 2 ranks"),
+        ("perf all_reduce --against x --against-env =1", "expected NAME=VALUE"),
         ("perf broadcast -r 2", "root 2 is not one of the 2 ranks"),
         ("perf hypercube --ranks 3", "power of two"),
         ("perf all_reduce --set threads=48", "32 to 512"),

@@ -1,15 +1,17 @@
 //! What is timed: wccl, another library, or plain copies.
 
+mod copies;
 mod member;
 mod ours;
 mod peer;
 
 use super::{
     crew::Seat,
-    parse::{BlockRange, Variant},
+    parse::{BlockRange, Variables, Variant},
     program::Series,
 };
 use anyhow::Result;
+pub use copies::Copies;
 use member::Copier;
 pub use member::Member;
 use wccl::DataType;
@@ -17,7 +19,7 @@ use wccl_nccl_loader::Library;
 
 pub enum Contender<'a> {
     Copy,
-    Peer { library: &'a Library, blocks: Option<BlockRange> },
+    Peer { library: &'a Library, blocks: Option<BlockRange>, variables: Option<Variables> },
     Wccl(&'a Variant),
 }
 
@@ -34,11 +36,17 @@ impl<'a> Contender<'a> {
     pub fn settings(&self) -> String {
         match self {
             Self::Wccl(variant) => variant.label.clone(),
-            Self::Peer { blocks: Some(BlockRange { least, most }), .. } => match least {
-                Some(least) => format!("blocks={least}-{most}"),
-                None => format!("blocks={most}"),
-            },
-            _ => "default".into(),
+            Self::Peer { blocks, variables, .. } => {
+                let blocks = blocks.map(|BlockRange { least, most }| match least {
+                    Some(least) => format!("blocks={least}-{most}"),
+                    None => format!("blocks={most}"),
+                });
+                let values = variables.iter().flat_map(|variables| &variables.values);
+                let values = values.map(|(name, value)| format!("{name}={value}"));
+                let all = Vec::from_iter(blocks.into_iter().chain(values));
+                if all.is_empty() { "default".into() } else { all.join(",") }
+            }
+            Self::Copy => "default".into(),
         }
     }
 
@@ -52,7 +60,9 @@ impl<'a> Contender<'a> {
     pub fn join(&self, seat: &Seat) -> Result<Box<dyn Member + 'a>> {
         Ok(match *self {
             Self::Copy => Box::new(Copier),
-            Self::Peer { library, blocks } => Box::new(peer::Peer::join(library, blocks, seat)?),
+            Self::Peer { library, blocks, .. } => {
+                Box::new(peer::Peer::join(library, blocks, seat)?)
+            }
             Self::Wccl(variant) => Box::new(ours::Ours::join(&variant.config, seat)?),
         })
     }

@@ -2,7 +2,7 @@
 
 use super::member::{Member, copy, scalar_bits};
 use crate::perf::{
-    crew::Seat,
+    crew::{Seat, host_label},
     program::{Series, Step, Work},
 };
 use anyhow::Result;
@@ -21,7 +21,9 @@ pub struct Ours {
 impl Ours {
     pub fn join(config: &Config, seat: &Seat) -> Result<Self> {
         let id = UniqueId::from_bytes(&seat.share_id(|| Ok(UniqueId::new()?.to_bytes()))?)?;
-        let communicator = Communicator::join(&id, seat.rank, seat.ranks, &seat.device, config)?;
+        let mut config = config.clone();
+        config.host_label = (seat.hosts > 1).then(|| host_label(seat.host()));
+        let communicator = Communicator::join(&id, seat.rank, seat.ranks, &seat.device, &config)?;
         Ok(Self { communicator, group: Group::new(), registered: Vec::new() })
     }
 

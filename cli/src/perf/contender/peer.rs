@@ -113,6 +113,6 @@ impl Member for Peer<'_> {
     }
 }
 
-fn blame(why: Failure) -> Error {
+pub fn blame(why: Failure) -> Error {
     Error::new(ErrorKind::Gpu, format!("the other library failed: {why}"))
 }

@@ -35,7 +35,8 @@ impl Member for Careless {
 fn missing_elements_are_counted_and_fail_the_run(device: &Device) {
     let options = Flags::parse_from("perf all_reduce -d all -G 0,1 -n 1 -c 2".split(' ')).options;
     let crew = Crew::threads(1);
-    let seat = Seat { crew: &crew, rank: 0, ranks: 1, device: device.clone(), sharing: 1 };
+    let seat =
+        Seat { crew: &crew, rank: 0, ranks: 1, device: device.clone(), sharing: 1, hosts: 1 };
     let mut bench = Bench::new(&options, &seat).unwrap();
     let owned = [(); 2].map(|()| Buffer::<u8>::zeroed(device, 512).unwrap());
     let [input, output] = owned.each_ref().map(|buffer| buffer.as_ptr() as u64);

@@ -54,5 +54,9 @@ impl Compact {
 }
 
 fn print_line(label: &str, cells: impl Iterator<Item = String>) {
+    if label.len() > LABEL_WIDTH {
+        println!("{label}");
+        return print_line("", cells);
+    }
     println!("{label:LABEL_WIDTH$}{}", cells.map(|cell| format!(" {cell:>7}")).collect::<String>());
 }
