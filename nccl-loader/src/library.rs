@@ -2,11 +2,8 @@
 
 use crate::object::Object;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::fs::{self, File};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::{env, fmt, io, process};
 use wccl_core::Operation;
 
 /// `ncclResult_t`.
@@ -150,7 +147,10 @@ pub struct Library {
 impl Library {
     /// Loads the file, and checks that each NCCL symbol resolves into it.
     pub fn open(path: &Path) -> Result<Self, String> {
-        let object = Object::open(path)?;
+        Self::of(Object::open(path)?)
+    }
+
+    fn of(object: Object) -> Result<Self, String> {
         let library = Self {
             functions: Functions::find(&object)?,
             last_error: object.symbol(c"ncclGetLastError")?.map(|address| {
@@ -161,7 +161,7 @@ impl Library {
             path: object.path,
         };
         if !library.exports(c"ncclCommInitRank") {
-            return Err(format!("{} does not export ncclCommInitRank", path.display()));
+            return Err(format!("{} does not export ncclCommInitRank", library.path.display()));
         }
         Ok(library)
     }
@@ -177,20 +177,7 @@ impl Library {
 
     /// Loads the file once more, with global variables of its own.
     pub fn open_copy(&self) -> Result<Self, String> {
-        static COPIES: AtomicU32 = AtomicU32::new(0);
-        let name = format!("wccl-peer-{}-{}.so", process::id(), COPIES.fetch_add(1, Relaxed));
-        let path = env::temp_dir().join(name);
-        let failure = |error| format!("cannot copy the library to {}: {error}", path.display());
-        let mut file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o700)
-            .open(&path)
-            .map_err(failure)?;
-        let copied = File::open(&self.path).and_then(|mut from| io::copy(&mut from, &mut file));
-        let copy = copied.map_err(failure).and_then(|_| Self::open(&path));
-        _ = fs::remove_file(&path);
-        Ok(Self { path: self.path.clone(), ..copy? })
+        Ok(Self { path: self.path.clone(), ..Self::of(Object::open_copy(&self.path)?)? })
     }
 
     /// The file, with its links resolved.

@@ -1,7 +1,11 @@
 //! A shared object whose symbols are checked to be its own.
 
 use std::ffi::{CStr, CString, c_void};
+use std::fmt::Display;
+use std::fs::File;
+use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::{FromRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -13,9 +17,28 @@ pub(crate) struct Object {
 
 impl Object {
     pub(crate) fn open(path: &Path) -> Result<Self, String> {
-        let failure =
-            |why: &dyn std::fmt::Display| format!("cannot load {}: {why}", path.display());
-        let path = path.canonicalize().map_err(|error| failure(&error))?;
+        Self::load(path.canonicalize().map_err(|error| cannot_load(path, &error))?)
+    }
+
+    /// The loader takes a copy for another library. It is in memory, so nothing is left behind.
+    pub(crate) fn open_copy(path: &Path) -> Result<Self, String> {
+        let copy = || {
+            // SAFETY: the name ends in a zero, and a new descriptor has no other owner.
+            let mut file = unsafe {
+                match libc::memfd_create(c"copy".as_ptr(), libc::MFD_CLOEXEC) {
+                    -1 => return Err(io::Error::last_os_error()),
+                    descriptor => File::from_raw_fd(descriptor),
+                }
+            };
+            io::copy(&mut File::open(path)?, &mut file)?;
+            // It stays open, or the next copy would have the same name.
+            Ok(format!("/proc/self/fd/{}", file.into_raw_fd()))
+        };
+        Self::load(copy().map_err(|error| cannot_load(path, &error))?.into())
+    }
+
+    fn load(path: PathBuf) -> Result<Self, String> {
+        let failure = |why: &dyn Display| cannot_load(&path, why);
         let name = CString::new(path.as_os_str().as_bytes()).map_err(|error| failure(&error))?;
         // SAFETY: the name ends in a zero, and the user chose to run this library's code.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
@@ -47,6 +70,10 @@ impl Object {
             )),
         }
     }
+}
+
+fn cannot_load(path: &Path, why: &dyn Display) -> String {
+    format!("cannot load {}: {why}", path.display())
 }
 
 fn file_of(address: *mut c_void) -> Option<PathBuf> {
