@@ -67,7 +67,8 @@ impl Machine {
                 let rig = Rig::cuda(&[32]).compute_units(&[32]);
                 let small =
                     [("WCCL_BACKEND", "cuda"), ("WCCL_BLOCKS", "1"), ("WCCL_THREADS", "64")];
-                job.with(rig.environment()).with(small)
+                // As on a host with cores to spare.
+                job.with(rig.environment()).with(small).with([("WCCL_PROXY_THREADS", "3")])
             }
             Self::Gpu => job.on_real_gpu(),
         }

@@ -5,6 +5,7 @@ mod cards;
 mod gpu;
 mod hosts;
 mod in_place;
+mod lanes;
 mod one_host;
 mod quitting;
 mod rdma;

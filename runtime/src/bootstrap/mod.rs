@@ -21,7 +21,7 @@ pub(crate) use health::Health;
 pub use launcher::Launcher;
 pub(crate) use mesh::{Control, Departure, Lookout, Mesh, News};
 pub use net::describe_interfaces;
-pub(crate) use net::{DROPPED_OFF, DataSocket, Waker, interface_of, random};
+pub(crate) use net::{DROPPED_OFF, DataSocket, MAX_DATA_SOCKETS, Waker, interface_of, random};
 pub(crate) use patience::{LATE, SLICE, timeout};
 pub(crate) use peer::Peer;
 pub use rendezvous::UniqueId;

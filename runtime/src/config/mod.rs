@@ -50,6 +50,8 @@ pub struct Config {
     /// Whether long calls in a graph register their buffers for as long as it lives
     /// (`WCCL_GRAPH_REGISTER`). Unset means yes, for up to 512 MiB of allocations.
     pub graph_register: Option<bool>,
+    /// How many threads and sockets share a long message over TCP, 1 to 8 (`WCCL_PROXY_THREADS`).
+    pub proxy_threads: Option<u32>,
     /// How long a call, or joining, may wait for a live peer (`WCCL_TIMEOUT`).
     pub timeout: Option<Duration>,
     /// How much the whole process logs from now on (`WCCL_LOG`).
@@ -67,7 +69,7 @@ pub struct Config {
 
 /// The names that [`Config::set`] takes.
 const NAMES: &str = "backend, device, transport, algo, channel, blocks, threads, unroll, \
-                     graph_register, timeout, log, trace_file or secret";
+                     graph_register, proxy_threads, timeout, log, trace_file or secret";
 
 impl Config {
     /// Sets a field from text, as the environment does. `name` is the field's or the variable's, in
@@ -104,6 +106,7 @@ impl Config {
             "threads" => store(&mut self.threads, value, text::threads),
             "unroll" => store(&mut self.unroll, value, text::unroll),
             "graph_register" => store(&mut self.graph_register, value, text::flag),
+            "proxy_threads" => store(&mut self.proxy_threads, value, |v| text::integer(v, 1..=8)),
             "timeout" => store(&mut self.timeout, value, text::duration),
             "log" => store(&mut self.log, value, LogLevel::parse),
             "trace_file" => store(&mut self.trace_file, value, |v| Ok(v.to_owned())),
@@ -117,7 +120,12 @@ impl Config {
 
     /// Holds fields that were assigned in code to the ranges that text is held to.
     fn check(&self) -> Result<()> {
-        let numbers = [("blocks", self.blocks), ("threads", self.threads), ("unroll", self.unroll)];
+        let numbers = [
+            ("blocks", self.blocks),
+            ("threads", self.threads),
+            ("unroll", self.unroll),
+            ("proxy_threads", self.proxy_threads),
+        ];
         for (name, number) in numbers {
             if let Some(number) = number {
                 Self::default().set(name, &number.to_string())?;
@@ -142,6 +150,7 @@ impl fmt::Debug for Config {
             .field("threads", &self.threads)
             .field("unroll", &self.unroll)
             .field("graph_register", &self.graph_register)
+            .field("proxy_threads", &self.proxy_threads)
             .field("timeout", &self.timeout)
             .field("log", &self.log)
             .field("trace_file", &self.trace_file)

@@ -29,6 +29,7 @@ const VARIABLES: &[(&str, &[&str])] = &[
     ("threads", &["WCCL_THREADS", "RCCL_THREADS_PER_BLOCK"]),
     ("unroll", &["WCCL_UNROLL", "RCCL_UNROLL_FACTOR"]),
     ("graph_register", &["WCCL_GRAPH_REGISTER", "NCCL_GRAPH_REGISTER"]),
+    ("proxy_threads", &["WCCL_PROXY_THREADS"]),
     ("timeout", &["WCCL_TIMEOUT"]),
     ("log", &["WCCL_LOG", "NCCL_DEBUG"]),
     ("trace_file", &["WCCL_TRACE_FILE"]),

@@ -92,7 +92,7 @@ impl Deadlocks {
         });
         // What is still on its way may end a peer's wait.
         let is_quiet =
-            || scene.news.iter().filter_map(|news| news.data()).all(|d| d.unconfirmed() == 0);
+            || scene.news.iter().flat_map(|news| news.data()).all(|d| d.unconfirmed() == 0);
         if let Some(chase) = waiter.chase.as_ref().filter(|chase| chase.watchdog != self.name) {
             // What follows a collective on this communicator goes on without the other.
             return Ok((!waits.has_collective() && is_quiet()).then_some(chase.posted));

@@ -64,7 +64,7 @@ impl Waits {
                 record.absence += passed;
             }
             if let Some(wait) = &mut record.wait
-                && let Some(traffic) = news.data().map(|data| data.traffic())
+                && let traffic = news.traffic()
                 && std::mem::replace(&mut record.traffic, traffic) != traffic
             {
                 wait.duration = Duration::ZERO;

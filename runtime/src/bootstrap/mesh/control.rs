@@ -87,6 +87,12 @@ impl Control {
         self.peers[rank].host_id == self.peers[self.rank].host_id
     }
 
+    /// How many ranks have our kernel and network namespace, this one among them.
+    pub fn ranks_here(&self) -> usize {
+        let network = self.peers[self.rank].door.network;
+        self.peers.iter().filter(|peer| peer.door.network == network).count()
+    }
+
     pub fn same_process(&self, rank: usize) -> bool {
         let identity = |peer: &Peer| (peer.process_id, peer.pid);
         identity(&self.peers[rank]) == identity(&self.peers[self.rank])

@@ -9,7 +9,7 @@ use super::{Control, state::State};
 use crate::{
     Result,
     bootstrap::{
-        net::{DataSocket, Vigil},
+        net::{DataSocket, MAX_DATA_SOCKETS, Vigil},
         patience::Patience,
         spawn,
     },
@@ -22,7 +22,7 @@ const DIALLERS: usize = 8;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Lookout {
     control: Vigil,
-    data: [Vigil; 2],
+    data: [Vigil; 1 + MAX_DATA_SOCKETS],
 }
 
 impl Lookout {
@@ -30,7 +30,7 @@ impl Lookout {
         let link = state.links.iter().find(|link| link.peer == peer);
         let mut in_vain = self.control.is_in_vain(link.map(|link| &link.connection.socket));
         let news = &state.news[peer];
-        for (vigil, socket) in self.data.iter_mut().zip([&news.data, &news.credits]) {
+        for (vigil, socket) in self.data.iter_mut().zip(news.data.iter().chain([&news.credits])) {
             let socket = socket.upgrade().filter(|socket| !socket.has_ended());
             in_vain |= vigil.is_in_vain(socket.as_ref().map(|socket| socket.as_fd()));
         }
@@ -47,13 +47,15 @@ impl Control {
     pub fn watch_data(
         &self,
         peer: usize,
-        data: &Arc<DataSocket>,
+        data: &[Arc<DataSocket>],
         credits: Option<&Arc<DataSocket>>,
     ) {
-        data.retry_often();
+        data.iter().for_each(|socket| socket.retry_often());
         let news = &mut self.state().news[peer];
-        (news.data, news.credits) =
-            (Arc::downgrade(data), credits.map_or_else(Weak::new, Arc::downgrade));
+        (news.data, news.credits) = (
+            data.iter().map(Arc::downgrade).collect(),
+            credits.map_or_else(Weak::new, Arc::downgrade),
+        );
     }
 
     /// Connects to `peer` in the background, if need be. Otherwise we might never hear that it left.

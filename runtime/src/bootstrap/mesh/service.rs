@@ -18,7 +18,7 @@ pub fn run(control: &Control, mut gate: Gate) {
             break;
         }
         state.starved = gate.admit(|purpose, socket| enter(&mut state, purpose, socket)).err();
-        state.exchange();
+        state.exchange(&poller);
         state.send_bulletins();
         state.links.iter().for_each(|link| link.connection.watch(&mut poller));
         let reported = state.reported.clone();
@@ -50,7 +50,7 @@ fn see_off(control: &Control, poller: &mut Poller) {
     let limit = if control.health().check().is_ok() { FAREWELL } else { HASTY_FAREWELL };
     loop {
         let mut state = control.state();
-        state.exchange();
+        state.exchange(poller);
         let remaining = state.left_at.and_then(|left| limit.checked_sub(left.elapsed()));
         let Some(remaining) = remaining.filter(|_| !state.links.is_empty()) else {
             state.links.clear();

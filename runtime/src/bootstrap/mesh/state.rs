@@ -9,7 +9,7 @@ use std::{
 use crate::{
     Error, Result,
     bootstrap::{
-        net::{Connection, DataSocket, Socket, how_it_ended},
+        net::{Connection, DataSocket, Poller, Socket, how_it_ended},
         wire::{Reader, Writer, malformed},
     },
 };
@@ -77,7 +77,7 @@ pub(crate) struct News {
     pub(super) dialling: bool,
     /// How often it has led a shrink of ours, or we one of its.
     pub(super) shrinks: u64,
-    pub(super) data: Weak<DataSocket>,
+    pub(super) data: Vec<Weak<DataSocket>>,
     pub(super) credits: Weak<DataSocket>,
 }
 
@@ -90,7 +90,7 @@ impl News {
     /// connections, and promises nothing.
     pub fn is_over(&self) -> bool {
         self.departure().is_some_and(|departure| {
-            *departure == Departure::Aborted || self.data().is_none_or(|data| data.has_ended())
+            *departure == Departure::Aborted || self.data().all(|data| data.has_ended())
         })
     }
 
@@ -99,9 +99,14 @@ impl News {
         self.departure.is_some()
     }
 
-    /// The data connection to it, if it is reached over a network.
-    pub fn data(&self) -> Option<Arc<DataSocket>> {
-        self.data.upgrade()
+    /// The data connections to it, if it is reached over a network.
+    pub fn data(&self) -> impl Iterator<Item = Arc<DataSocket>> {
+        self.data.iter().filter_map(Weak::upgrade)
+    }
+
+    /// Changes whenever bytes move on any of them.
+    pub fn traffic(&self) -> (u64, usize) {
+        self.data().map(|data| data.traffic()).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
     }
 }
 
@@ -220,11 +225,15 @@ impl State {
         self.news[rank].departure = Some(departure);
     }
 
-    /// Reads and writes what can be, and drops the links that have ended.
-    pub fn exchange(&mut self) {
+    /// Reads and writes the links that `poller` found ready, and drops those that have ended.
+    pub fn exchange(&mut self, poller: &Poller) {
         let mut index = 0;
         while index < self.links.len() {
             let Link { peer, connection } = &mut self.links[index];
+            if !poller.found(&connection.socket) {
+                index += 1;
+                continue;
+            }
             let (peer, size) = (*peer, self.news.len());
             let mut post = Post::default();
             let outcome = connection.exchange(|message| {

@@ -9,6 +9,9 @@ use std::{
 
 use super::fork;
 
+/// To one peer, besides that of the credits.
+pub const MAX_DATA_SOCKETS: usize = 8;
+
 /// Forked children do not inherit it.
 pub struct DataSocket {
     stream: TcpStream,

@@ -17,7 +17,7 @@ mod system;
 mod tests;
 
 pub(super) use connection::Connection;
-pub(crate) use data::DataSocket;
+pub(crate) use data::{DataSocket, MAX_DATA_SOCKETS};
 pub(super) use dial::{DialError, dial};
 pub(super) use door::{Door, network_id};
 pub(super) use exits::Exits;

@@ -160,19 +160,29 @@ impl AsFd for Waker {
 
 /// A list of descriptors to wait for. It borrows none, so their owners can be unlocked meanwhile.
 #[derive(Default)]
-pub struct Poller(Vec<libc::pollfd>);
+pub struct Poller {
+    watched: Vec<libc::pollfd>,
+    ready: Vec<RawFd>,
+}
 
 impl Poller {
     pub fn watch(&mut self, source: &impl AsFd, for_writing_too: bool) {
         let events = libc::POLLIN | if for_writing_too { libc::POLLOUT } else { 0 };
-        self.0.push(libc::pollfd { fd: source.as_fd().as_raw_fd(), events, revents: 0 });
+        self.watched.push(libc::pollfd { fd: source.as_fd().as_raw_fd(), events, revents: 0 });
     }
 
     /// Waits until something is ready, and empties the list.
     pub fn wait(&mut self, limit: Duration) {
         let milliseconds = limit.as_micros().div_ceil(1000) as i32;
+        let Self { watched, ready } = self;
         // SAFETY: the pointer and the length are those of the vector.
-        unsafe { libc::poll(self.0.as_mut_ptr(), self.0.len() as libc::nfds_t, milliseconds) };
-        self.0.clear();
+        unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as libc::nfds_t, milliseconds) };
+        ready.clear();
+        ready.extend(watched.drain(..).filter(|one| one.revents != 0).map(|one| one.fd));
+    }
+
+    /// Whether the last wait found it ready.
+    pub fn found(&self, source: &impl AsFd) -> bool {
+        self.ready.contains(&source.as_fd().as_raw_fd())
     }
 }

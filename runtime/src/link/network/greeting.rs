@@ -61,6 +61,11 @@ impl<'a> Greeting<'a> {
         }
     }
 
+    /// The smaller of the two ends' numbers, which are below 256.
+    pub fn least(&self, ours: usize) -> Result<usize> {
+        Ok(ours.min(Reader(&self.exchange(&[ours as u8])?).u8()?.into()))
+    }
+
     /// Succeeds only if this step has on both ranks, and then adds what the peer said of its result.
     /// If not, both get the error of the lower rank that failed.
     pub fn together<T>(

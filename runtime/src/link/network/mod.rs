@@ -10,7 +10,7 @@ use std::{
 
 pub(super) use self::greeting::Greeting;
 use super::{
-    proxy::{Mailboxes, Proxy, Tcp, Wire},
+    proxy::{Mailboxes, Proxy, Sockets, Tcp, Wire, threads_for},
     rdma,
     routes::{Routes, cannot_use},
 };
@@ -24,12 +24,16 @@ use crate::{
 
 /// The mesh's tag for the data sockets, and for requests to open one.
 const NETWORK_TAG: u32 = u32::from_le_bytes(*b"link");
+/// And those after it.
+const LANE_TAG: u32 = u32::from_le_bytes(*b"\0lan");
 const CREDITS_TAG: u32 = u32::from_le_bytes(*b"cred");
 
 struct Remote {
     mailboxes: Mailboxes,
     wanted: Transport,
     forced: bool,
+    /// How many this rank would serve.
+    lanes: usize,
     connecting: Mutex<()>,
     connected: OnceLock<Transport>,
 }
@@ -46,8 +50,8 @@ struct Links {
 
 pub(super) struct Network {
     links: Arc<Links>,
-    /// Empty once closed.
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// `None` once closed.
+    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Network {
@@ -59,19 +63,20 @@ impl Network {
         mirrored: Vec<(usize, Mailboxes)>,
     ) -> Result<Self> {
         let (rank, control) = (mesh.rank(), mesh.handle());
-        let proxy = Arc::new(Proxy::new(
-            control.clone(),
-            mirrored.len(),
-            device.is_cpu(),
-            settings.timeout,
-        )?);
+        // The other cores of a CPU rank are the program's.
+        let usual = || if device.is_cpu() { 1 } else { threads_for(control.ranks_here()) };
+        let threads = settings.proxy_threads.map_or_else(usual, |threads| threads as usize);
+        let proxy =
+            Arc::new(Proxy::new(control.clone(), device.is_cpu(), threads, settings.timeout)?);
         let at_once: Vec<_> = mirrored.iter().filter(|(_, m)| m.whole).map(|(p, _)| *p).collect();
-        let on_demand = at_once.len() < mirrored.len();
+        let (peers, on_demand) = (mirrored.len(), at_once.len() < mirrored.len());
         let mut remotes: Vec<_> = (0..mesh.size()).map(|_| None).collect();
         for (peer, mailboxes) in mirrored {
             let (wanted, forced) = (routes.between(rank, peer)?, routes.is_forced(rank, peer));
+            let lanes = proxy.lanes_for(if mailboxes.whole { at_once.len() } else { peers });
             let (connecting, connected) = Default::default();
-            remotes[peer] = Some(Remote { mailboxes, wanted, forced, connecting, connected });
+            remotes[peer] =
+                Some(Remote { mailboxes, wanted, forced, lanes, connecting, connected });
         }
         let mut later = settings.clone();
         later.cancel = None;
@@ -91,9 +96,9 @@ impl Network {
                 }
             })?;
         }
-        let threads = Mutex::new(links.proxy.start()?);
+        let thread = Mutex::new(Some(links.proxy.start()?));
         links.proxy.deliver_at_exit();
-        Ok(Self { links, threads })
+        Ok(Self { links, thread })
     }
 
     #[inline]
@@ -101,10 +106,11 @@ impl Network {
         &self.links.proxy
     }
 
-    /// Makes sure that the link to `peer` is connected, if it is a network link.
+    /// Gets the link to `peer` ready for a call, if it is a network link.
     #[inline]
     pub fn open(&self, peer: usize) -> Result<()> {
         let links = &self.links;
+        links.proxy.expect_traffic(peer);
         match &links.remotes[peer] {
             Some(remote) if remote.connected.get().is_none() => {
                 let connected = links.connect(peer, true, &links.settings);
@@ -124,14 +130,12 @@ impl Network {
     }
 
     pub fn close(&self) -> Result<()> {
-        let mut threads = lock(&self.threads);
+        let mut thread = lock(&self.thread);
         if self.links.control.health().is_inherited() {
-            threads.drain(..).for_each(std::mem::forget);
+            std::mem::forget(thread.take());
         }
-        if threads.is_empty() {
-            return Ok(());
-        }
-        self.proxy().stop(std::mem::take(&mut threads));
+        let Some(running) = thread.take() else { return Ok(()) };
+        self.proxy().stop(running);
         self.proxy().close()
     }
 }
@@ -149,15 +153,26 @@ impl Links {
             control.send(peer, NETWORK_TAG, &[])?;
         }
         let open = |tag| match control.rank() < peer {
-            true => control.dial(peer, tag),
-            false => control.accept(peer, tag),
+            true => control.dial(peer, tag).map(Arc::new),
+            false => control.accept(peer, tag).map(Arc::new),
         };
         let socket = open(NETWORK_TAG)?;
         let greeting = Greeting::new(control, settings, peer, &socket)?;
         greeting.prove()?;
         let (transport, wire) = remote.choose_wire(&greeting, &self.cards)?;
-        let credits = wire.is_stream().then(|| open(CREDITS_TAG)).transpose()?;
-        self.proxy.add(peer, (socket, credits), wire, &remote.mailboxes);
+        let mut sockets = Sockets { data: vec![socket.clone()], credits: None };
+        if wire.is_stream() {
+            let lanes = (LANE_TAG..).take(greeting.least(remote.lanes)?);
+            lanes.map(open).try_for_each(|lane| lane.map(|lane| sockets.data.push(lane)))?;
+            sockets.data.iter().for_each(|socket| Tcp::tune(socket));
+            sockets.credits = Some(open(CREDITS_TAG)?);
+            log::debug!(
+                "rank {} has {} data sockets to rank {peer}",
+                control.rank(),
+                sockets.data.len()
+            );
+        }
+        self.proxy.add(peer, sockets, wire.into(), &remote.mailboxes)?;
         remote.connected.get_or_init(|| transport);
         Ok(())
     }
@@ -188,6 +203,6 @@ impl Remote {
             }
         }
         log::info!("rank {rank} reaches rank {peer} through {}", interface_of(greeting.socket));
-        Ok((Transport::Tcp, Box::new(Tcp::new(greeting.socket))))
+        Ok((Transport::Tcp, Box::new(Tcp)))
     }
 }

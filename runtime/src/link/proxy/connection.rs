@@ -1,4 +1,4 @@
-//! The proxy's end of one link. Its two directions may be driven by different threads.
+//! The proxy's end of one socket of a link. Its two directions may be driven by different threads.
 
 use std::{
     io,
@@ -10,9 +10,11 @@ use std::{
     time::Instant,
 };
 
-use rustix::event::{PollFd, PollFlags};
-
-use super::{Incoming, Mailboxes, Traffic, Way, Wire, outgoing::Outgoing};
+use super::{
+    Incoming, Mailboxes, Traffic, Way, Wire,
+    alarm::Alarm,
+    outgoing::{Outgoing, Progress, Role},
+};
 use crate::{
     bootstrap::{Control, DataSocket},
     sync::lock,
@@ -23,6 +25,8 @@ use crate::{
 struct Tail {
     /// The bytes that the wire has taken since those of the last step.
     trailing: usize,
+    /// How far the last step is known to have come.
+    reached: Option<Way>,
     /// When every step was last found to have left.
     left_at: Option<Instant>,
 }
@@ -38,17 +42,32 @@ struct Sending {
 struct Credits {
     socket: Arc<DataSocket>,
     incoming: Mutex<Incoming>,
-    /// It is read only then, to keep a system call off the path of a short exchange.
-    awaited: AtomicBool,
+}
+
+pub(in crate::link) struct Sockets {
+    /// The first carries any frame. The rest are lanes, for long steps alone.
+    pub data: Vec<Arc<DataSocket>>,
+    /// Only beside a stream.
+    pub credits: Option<Arc<DataSocket>>,
+}
+
+/// What the connections to one peer share.
+struct Link {
+    control: Arc<Control>,
+    wire: Arc<dyn Wire>,
+    sockets: Vec<Arc<DataSocket>>,
+    progress: Arc<Progress>,
+    /// Those of the threads that serve the lanes.
+    helpers: Vec<Arc<Alarm>>,
+    /// The peer has closed, and wants nothing more.
+    dismissed: AtomicBool,
 }
 
 pub(super) struct Connection {
     pub peer: usize,
-    control: Arc<Control>,
-    wire: Box<dyn Wire>,
+    link: Arc<Link>,
     /// Its end tells that the peer has gone, whichever wire carries the data.
     pub socket: Arc<DataSocket>,
-    /// Only beside a stream.
     credits: Option<Credits>,
     sending: Mutex<Sending>,
     incoming: Mutex<Incoming>,
@@ -58,44 +77,56 @@ pub(super) struct Connection {
     backlog: AtomicBool,
     /// The wire takes no more. What the peer sent before is still to be received.
     broken: AtomicBool,
-    /// The peer has closed, and wants nothing more.
-    dismissed: AtomicBool,
 }
 
 impl Connection {
-    pub fn new(
-        control: Arc<Control>,
+    /// One for each data socket.
+    pub fn all(
+        control: &Arc<Control>,
         peer: usize,
-        (socket, credits): (DataSocket, Option<DataSocket>),
-        wire: Box<dyn Wire>,
+        Sockets { data, mut credits }: Sockets,
+        wire: Arc<dyn Wire>,
         mailboxes: &Mailboxes,
+        helpers: Vec<Arc<Alarm>>,
         lingers: bool,
-    ) -> Self {
-        let outgoing = Outgoing::new(mailboxes, wire.is_stream(), lingers);
-        let tails = [Tail { trailing: usize::MAX, left_at: None }; 2];
-        let sending = Sending { outgoing, tails, said_goodbye: false };
-        let (sending, incoming) = (Mutex::new(sending), Mutex::new(Incoming::new(mailboxes)));
-        let lendable = if wire.is_stream() { mailboxes.outbox.addresses() } else { 0..0 };
-        let (socket, (backlog, broken, dismissed)) = (Arc::new(socket), Default::default());
-        let credits = credits.map(|socket| Credits {
-            socket: Arc::new(socket),
-            incoming: Mutex::new(Incoming::new(mailboxes)),
-            awaited: AtomicBool::new(false),
-        });
-        control.watch_data(peer, &socket, credits.as_ref().map(|credits| &credits.socket));
-        Self {
-            peer,
-            control,
-            wire,
-            socket,
-            credits,
-            sending,
-            incoming,
-            lendable,
-            backlog,
-            broken,
-            dismissed,
-        }
+    ) -> Vec<Arc<Self>> {
+        control.watch_data(peer, &data, credits.as_ref());
+        let (control, progress) = (control.clone(), Arc::new(Progress::new(mailboxes)));
+        let dismissed = AtomicBool::new(false);
+        let link = Arc::new(Link { control, wire, sockets: data, progress, helpers, dismissed });
+        let is_stream = link.wire.is_stream();
+        let connection = |(place, socket): (usize, &Arc<DataSocket>)| {
+            let role = match place {
+                0 if link.helpers.is_empty() => Role::Alone,
+                0 => Role::Helped,
+                _ => Role::Lane,
+            };
+            let outgoing = Outgoing::new(mailboxes, &link.progress, role, is_stream, lingers);
+            let tails = [Tail { trailing: 0, reached: Some(Way::Arrived), left_at: None }; 2];
+            let incoming = || Mutex::new(Incoming::new(mailboxes));
+            let lends = is_stream && role == Role::Alone;
+            Arc::new(Self {
+                peer,
+                link: link.clone(),
+                socket: socket.clone(),
+                credits: credits.take().map(|socket| Credits { socket, incoming: incoming() }),
+                sending: Mutex::new(Sending { outgoing, tails, said_goodbye: false }),
+                incoming: incoming(),
+                lendable: if lends { mailboxes.outbox.addresses() } else { 0..0 },
+                backlog: AtomicBool::new(false),
+                broken: AtomicBool::new(false),
+            })
+        };
+        link.sockets.iter().enumerate().map(connection).collect()
+    }
+
+    /// Its own, and then that of the credits.
+    pub fn sockets(&self) -> impl Iterator<Item = &Arc<DataSocket>> {
+        [&self.socket].into_iter().chain(self.credits.as_ref().map(|credits| &credits.socket))
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.link.wire.is_stream()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -109,23 +140,22 @@ impl Connection {
     /// Sends at most one shipment, and returns how many bytes left.
     pub fn send(&self) -> usize {
         let Sending { outgoing, tails, said_goodbye } = &mut *lock(&self.sending);
-        let has_shipment = !self.broken.load(Relaxed) && outgoing.gather();
-        if let Some(Credits { awaited, .. }) = &self.credits
-            && (has_shipment || awaited.load(Relaxed))
-        {
-            awaited.store(outgoing.awaits_credit(), Relaxed);
-        }
-        if !has_shipment {
+        if self.broken.load(Relaxed) || !outgoing.gather() {
             return 0;
+        }
+        if std::mem::take(&mut outgoing.wants_help) {
+            // That one wakes the next, so a call gets as many as it lasts long enough to use.
+            self.link.helpers.iter().any(|helper| helper.ring());
         }
         let is_bare = outgoing.carries == [false; 2] && !*said_goodbye;
         let aside = self.credits.as_ref().filter(|_| is_bare).map(|credits| &credits.socket);
-        match self.wire.send(aside.unwrap_or(&self.socket), &mut outgoing.shipment) {
+        match self.link.wire.send(aside.unwrap_or(&self.socket), &mut outgoing.shipment) {
             Ok(sent) => {
                 self.backlog.store(!outgoing.shipment.parts.is_empty(), Relaxed);
                 for (tail, is_last) in tails.iter_mut().zip(outgoing.carries) {
                     let more = if aside.is_some() { 0 } else { sent };
                     tail.trailing = if is_last { 0 } else { tail.trailing.saturating_add(more) };
+                    tail.reached = tail.reached.filter(|_| !is_last);
                 }
                 self.socket.count(sent);
                 sent
@@ -133,9 +163,7 @@ impl Connection {
             Err(error) => {
                 self.backlog.store(false, Relaxed);
                 self.broken.store(true, Relaxed);
-                self.report(&error);
-                // The peer then hangs up too, and each end fails the calls that need the other.
-                self.socket.hang_up();
+                self.give_up(&error);
                 0
             }
         }
@@ -151,12 +179,14 @@ impl Connection {
         let Sending { outgoing, tails, .. } = &mut *lock(&self.sending);
         let tail = &mut tails[traffic as usize];
         // Another thread may never stop sending for long enough to be caught at it.
-        if self.dismissed.load(Relaxed) || way == Way::Left && tail.left_at > Some(since) {
+        if self.link.dismissed.load(Relaxed) || way == Way::Left && tail.left_at > Some(since) {
             return true;
         }
         let now = Instant::now();
         let has_come = !outgoing.holds_steps(traffic)
-            && self.wire.short_of(way, &self.socket) <= tail.trailing;
+            && (tail.reached >= Some(way)
+                || self.link.wire.short_of(way, &self.socket) <= tail.trailing);
+        tail.reached = tail.reached.max(has_come.then_some(way));
         tail.left_at = tail.left_at.max(has_come.then_some(now));
         has_come
     }
@@ -191,44 +221,41 @@ impl Connection {
     /// Returns how many bytes arrived.
     pub fn receive(&self) -> usize {
         let Ok(mut incoming) = self.incoming.try_lock() else { return 0 };
-        let received = self.wire.receive(&self.socket, &mut incoming);
+        let received = self.link.wire.receive(&self.socket, &mut incoming);
         if incoming.said_goodbye() {
-            self.dismissed.store(true, Relaxed);
+            self.link.dismissed.store(true, Relaxed);
             // This tells the peer that all it sent has arrived.
             self.socket.end();
         } else if let Err(error) = &received {
-            self.report(error);
+            self.give_up(error);
             self.socket.end();
         }
-        let received = received.unwrap_or(0) + self.receive_credits();
-        self.socket.count(received);
-        received
+        received.inspect(|&bytes| self.socket.count(bytes)).unwrap_or(0)
     }
 
-    fn awaited_credits(&self) -> Option<&Credits> {
-        self.credits.as_ref().filter(|c| c.awaited.load(Relaxed) && !c.socket.has_ended())
+    /// Makes a system call only if the peer may send a credit that rides on no data.
+    pub fn receive_awaited_credits(&self) -> usize {
+        let is_awaited = self.credits.is_some() && self.link.progress.awaits_credit();
+        if is_awaited { self.receive_credits() } else { 0 }
     }
 
-    fn receive_credits(&self) -> usize {
-        let Some(Credits { socket, incoming, .. }) = self.awaited_credits() else { return 0 };
+    pub fn receive_credits(&self) -> usize {
+        let open = self.credits.as_ref().filter(|credits| !credits.socket.has_ended());
+        let Some(Credits { socket, incoming }) = open else { return 0 };
+        let received = self.link.wire.receive(socket, &mut lock(incoming));
         // If the peer is still there, its next credit fails to leave, and it hangs up.
-        self.wire.receive(socket, &mut lock(incoming)).inspect_err(|_| socket.end()).unwrap_or(0)
+        received.inspect_err(|_| socket.end()).inspect(|&b| self.socket.count(b)).unwrap_or(0)
     }
 
-    fn report(&self, error: &io::Error) {
+    fn give_up(&self, error: &io::Error) {
         use io::ErrorKind::*;
         let why = match error.kind() {
             UnexpectedEof | ConnectionReset | BrokenPipe => "its data connection ended",
             InvalidData => "it sent a malformed message",
             _ => &error.to_string(),
         };
-        self.control.lost(self.peer, why);
-    }
-
-    pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
-        let writable = self.has_backlog() && self.wire.is_stream();
-        let events = if writable { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
-        let credits = self.awaited_credits().map(|c| PollFd::new(&**c.socket, PollFlags::IN));
-        [PollFd::new(&**self.socket, events)].into_iter().chain(credits)
+        self.link.control.lost(self.peer, why);
+        // The peer then hangs up too, and each end fails the calls that need the other.
+        self.link.sockets.iter().for_each(|socket| socket.hang_up());
     }
 }

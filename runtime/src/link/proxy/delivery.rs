@@ -7,7 +7,7 @@
 use std::{
     process,
     sync::{
-        Arc, Mutex, Weak,
+        Arc, Mutex, OnceLock, Weak,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
     time::{Duration, Instant},
@@ -30,10 +30,23 @@ const FAREWELL: Duration = Duration::from_millis(500);
 const NAP: Duration = Duration::from_micros(200);
 
 impl Proxy {
+    fn all(&self) -> impl Iterator<Item = &Arc<Connection>> {
+        self.peers.iter().filter_map(OnceLock::get).flat_map(|peer| &peer.connections)
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Connection> {
+        self.all().map(Arc::as_ref).filter(|connection| !connection.has_ended())
+    }
+
+    fn round(&self) -> usize {
+        self.roster.round() + self.crew.stand_in()
+    }
+
     /// Whether what was written for `peer` before `since` has left this host.
     pub fn has_left(&self, peer: usize, traffic: Traffic, since: Instant) -> bool {
-        let connection = self.all().find(|connection| connection.peer == peer);
-        connection.is_none_or(|connection| connection.has_delivered(traffic, Way::Left, since))
+        self.expect_traffic(peer);
+        let mut connections = self.peers[peer].get().into_iter().flat_map(|peer| &peer.connections);
+        connections.all(|connection| connection.has_delivered(traffic, Way::Left, since))
     }
 
     /// Waits until all that is written has come this far, or its receiver has left. After a failure
@@ -55,7 +68,6 @@ impl Proxy {
             Err(Error::new(ErrorKind::Remote, message).blaming(peer))
         };
         loop {
-            let moved = self.send() > 0;
             let all = [Traffic::Sends, Traffic::Collectives];
             if all.into_iter().all(|traffic| connection.has_delivered(traffic, way, start)) {
                 return Ok(());
@@ -92,7 +104,8 @@ impl Proxy {
                     awaited()
                 );
             }
-            if !moved && self.receive() == 0 {
+            self.expect_traffic(peer);
+            if self.round() == 0 {
                 self.nap(NAP.max(idle / 8).min(HEARING / 8));
             }
         }
@@ -106,7 +119,7 @@ impl Proxy {
         let delivered = self.deliver(Way::Arrived);
         let start = Instant::now();
         while self.live().next().is_some() && start.elapsed() < FAREWELL {
-            if self.part() + self.receive() == 0 {
+            if self.part() + self.round() == 0 {
                 self.nap(NAP);
             }
             if self.control.health().check().is_err() && start.elapsed() > FAREWELL / 5 {

@@ -9,8 +9,6 @@ use std::{
     sync::atomic::{Ordering::*, fence},
 };
 
-use wccl_core::layout::step_after;
-
 use super::{
     frame::{HEADER_BYTES, Kind, MAX_FRAME_BYTES, PADDING_BYTES, PREFIX_BYTES, Prefix, malformed},
     lines,
@@ -85,9 +83,9 @@ impl Incoming {
     fn publish(&mut self, start: usize) -> io::Result<Option<usize>> {
         let staged = &self.staging[start..self.staged];
         let Some((&prefix, rest)) = staged.split_first_chunk() else { return Ok(None) };
-        let Prefix { kind, fifo, body_bytes } = Prefix::from_bytes(prefix)?;
-        let Fifo { bank, channel, done } = self.fifos.get_mut(fifo).ok_or_else(malformed)?;
-        let (inbox, channel, step) = (&self.inbox, *channel, step_after(*done));
+        let Prefix { kind, fifo, step, body_bytes } = Prefix::from_bytes(prefix)?;
+        let Fifo { bank, channel } = self.fifos.get(fifo).ok_or_else(malformed)?;
+        let (inbox, channel) = (&self.inbox, *channel);
         let sizes = match kind {
             Kind::Bulk if channel >= bank.bulk_channels => return Err(malformed()),
             Kind::Bulk => 0..=bank.bulk_bytes as usize,
@@ -120,7 +118,6 @@ impl Incoming {
                 for (word, &value) in words.iter().zip(header.as_chunks().0) {
                     word.store(u64::from_le_bytes(value), Relaxed);
                 }
-                *done = done.wrapping_add(1);
             }
             Kind::Credit => {
                 let credit = u64::from_le_bytes(body.as_chunks().0[0]);

@@ -70,13 +70,11 @@ impl Mailboxes {
     pub(super) fn fifos(&self) -> impl Iterator<Item = Fifo> {
         self.geometry
             .banks(self.whole)
-            .flat_map(|bank| (0..bank.channels).map(move |channel| Fifo { bank, channel, done: 0 }))
+            .flat_map(|bank| (0..bank.channels).map(move |channel| Fifo { bank, channel }))
     }
 }
 
-/// How far the proxy has mirrored one FIFO.
 pub(super) struct Fifo {
     pub bank: Bank,
     pub channel: u32,
-    pub done: u32,
 }

@@ -3,14 +3,18 @@
 //! A GPU rank has a thread for this, since a replayed graph cannot ask for it. A CPU rank pumps
 //! inside its calls, and its thread only looks after the time between them.
 
+mod alarm;
 mod connection;
+mod crew;
 mod delivery;
 mod frame;
 mod incoming;
 mod lines;
 mod mailbox;
 mod outgoing;
+mod roster;
 mod shipment;
+mod spinner;
 mod tcp;
 #[cfg(test)]
 mod tests;
@@ -19,153 +23,133 @@ mod wire;
 
 use std::{
     sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, AtomicUsize, Ordering::*},
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering::*},
     },
     time::Duration,
 };
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-use self::connection::Connection;
 pub(crate) use self::outgoing::Traffic;
+use self::{connection::Connection, crew::Crew, roster::Roster};
 pub(super) use self::{
+    connection::Sockets,
+    crew::threads_for,
     incoming::Incoming,
     mailbox::{Mailbox, Mailboxes},
     shipment::{Part, Shipment},
     tcp::Tcp,
     wire::{Way, Wire},
 };
-use crate::{
-    Result,
-    bootstrap::{Control, DataSocket, Waker},
-};
+use crate::{Result, bootstrap::Control, sync::lock};
 
-/// Sockets past this many are noticed when a sleep runs out.
-const MAX_WATCHED: usize = 64;
+struct Peer {
+    /// The first is on the proxy's own roster, at `index`. The rest are its lanes.
+    connections: Vec<Arc<Connection>>,
+    index: usize,
+}
 
 pub(super) struct Proxy {
     control: Arc<Control>,
     /// How long delivering waits for a live peer.
     limit: Option<Duration>,
-    /// Filled from the start, and read without a lock.
-    connections: Box<[OnceLock<Connection>]>,
-    added: AtomicUsize,
+    /// By rank.
+    peers: Box<[OnceLock<Peer>]>,
+    roster: Roster,
+    crew: Crew,
+    /// The connections that may be reading a caller's input.
+    borrowers: Mutex<Vec<Arc<Connection>>>,
     /// Whether the rank's own thread pumps.
     inline: bool,
     /// The caller has pumped or launched since the proxy's thread last looked.
     called: AtomicBool,
-    asleep: AtomicBool,
-    alarm: Waker,
-    /// A second thread is doing the receiving.
-    relieved: AtomicBool,
     stopping: AtomicBool,
 }
 
 impl Proxy {
     pub fn new(
         control: Arc<Control>,
-        peers: usize,
         inline: bool,
+        threads: usize,
         limit: Option<Duration>,
     ) -> Result<Self> {
-        let alarm = Waker::new()?;
-        let connections = (0..peers).map(|_| OnceLock::new()).collect();
-        let (added, called, asleep, relieved, stopping) = Default::default();
         Ok(Self {
-            control,
             limit,
-            connections,
-            added,
+            peers: (0..control.size()).map(|_| OnceLock::new()).collect(),
+            roster: Roster::new(control.size())?,
+            crew: Crew::new(threads - 1),
+            borrowers: Mutex::new(Vec::with_capacity(control.size())),
             inline,
-            called,
-            asleep,
-            alarm,
-            relieved,
-            stopping,
+            called: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
+            control,
         })
     }
 
-    /// The second socket is for credits, beside a stream.
+    /// How many lanes it can serve for each of this many links.
+    pub fn lanes_for(&self, links: usize) -> usize {
+        self.crew.lanes_for(links)
+    }
+
     pub fn add(
         &self,
         peer: usize,
-        sockets: (DataSocket, Option<DataSocket>),
-        wire: Box<dyn Wire>,
+        sockets: Sockets,
+        wire: Arc<dyn Wire>,
         mailboxes: &Mailboxes,
-    ) {
-        let place = &self.connections[self.added.fetch_add(1, Relaxed)];
-        place.get_or_init(|| {
-            Connection::new(self.control.clone(), peer, sockets, wire, mailboxes, !self.inline)
-        });
-        self.alarm.wake();
+    ) -> Result<()> {
+        let helpers = self.crew.assign(sockets.data.len() - 1)?;
+        let alarms = helpers.iter().map(|roster| roster.alarm.clone()).collect();
+        let connections =
+            Connection::all(&self.control, peer, sockets, wire, mailboxes, alarms, !self.inline);
+        for (roster, lane) in helpers.iter().zip(&connections[1..]) {
+            roster.add(lane, true)?;
+        }
+        let index = self.roster.add(&connections[0], mailboxes.whole)?;
+        self.peers[peer].get_or_init(|| Peer { connections, index });
+        Ok(())
     }
 
-    fn all(&self) -> impl Iterator<Item = &Connection> {
-        self.connections[..self.added.load(Relaxed)].iter().filter_map(OnceLock::get)
-    }
-
-    fn live(&self) -> impl Iterator<Item = &Connection> {
-        self.all().filter(|connection| !connection.has_ended())
-    }
-
-    fn send(&self) -> usize {
-        self.live().map(Connection::send).sum()
-    }
-
-    fn receive(&self) -> usize {
-        self.live().map(Connection::receive).sum()
+    /// Tells of a call that uses this link.
+    #[inline]
+    pub fn expect_traffic(&self, peer: usize) {
+        self.peers[peer].get().inspect(|peer| self.roster.expect_traffic(peer.index));
     }
 
     pub fn pump(&self) -> bool {
         self.called.store(true, Relaxed);
-        self.send() + self.receive() > 0
+        self.roster.round() > 0
     }
 
     /// # Safety
     /// As for [`Shipment::lend`].
     pub unsafe fn lend(&self, from: u64, to: u64, bytes: usize) -> bool {
+        let mut borrowers = lock(&self.borrowers);
         // SAFETY: the caller's promise.
-        self.live().any(|connection| unsafe { connection.lend(from, to, bytes) })
+        let borrower = self.roster.busy().find(|busy| unsafe { busy.lend(from, to, bytes) });
+        let is_new = |new: &&Arc<_>| borrowers.iter().all(|old| !Arc::ptr_eq(old, new));
+        let new = borrower.filter(is_new).cloned();
+        borrowers.extend(new);
+        borrower.is_some()
     }
 
     pub fn reclaim(&self) {
-        self.all().for_each(Connection::reclaim);
+        lock(&self.borrowers).drain(..).for_each(|connection| connection.reclaim());
     }
 
     pub fn kick(&self) {
         if !self.inline {
             self.called.store(true, SeqCst);
-            if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
-                self.alarm.wake();
-            }
+            self.roster.alarm.ring();
             return;
         }
-        self.live().for_each(|connection| _ = connection.flush());
-        if self.live().any(Connection::has_backlog) {
+        self.roster.busy().for_each(|connection| _ = connection.flush());
+        if self.roster.has_backlog() {
             self.called.store(false, SeqCst);
-            self.alarm.wake();
+            self.roster.alarm.waker.wake();
         }
     }
 
     pub fn nap(&self, duration: Duration) {
-        self.sleep(duration, true, false);
-    }
-
-    /// Ends early for the `sockets` and the `alarm`, as chosen.
-    fn sleep(&self, duration: Duration, sockets: bool, alarm: bool) {
-        let mut watched: [_; MAX_WATCHED + 1] =
-            std::array::from_fn(|_| PollFd::new(&self.alarm, PollFlags::IN));
-        let mut count = 1;
-        let interests = self.live().flat_map(Connection::interests);
-        for interest in interests.take(if sockets { MAX_WATCHED } else { 0 }) {
-            watched[count] = interest;
-            count += 1;
-        }
-        let timeout = Timespec::try_from(duration).ok();
-        _ = poll(&mut watched[usize::from(!alarm)..count], timeout.as_ref());
-        if !watched[0].revents().is_empty() {
-            self.alarm.take();
-        }
+        self.roster.nap(duration);
     }
 }

@@ -1,7 +1,10 @@
 //! Watches an outbox, and turns new steps and credits into frames.
 
 use std::{
-    sync::atomic::{Ordering::*, fence},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::*, fence},
+    },
     time::{Duration, Instant},
 };
 
@@ -24,6 +27,11 @@ const SHIPMENT_BYTES: usize = 512 << 10;
 /// than waiting this long for the next one.
 const LINGER: Duration = Duration::from_micros(3);
 const LINGER_BYTES: usize = 32 << 10;
+/// A bulk step of this size, in a call of that size, is *long*. Any socket of the link may carry it.
+pub(super) const LONG_STEP_BYTES: usize = 16 << 10;
+const LONG_CALL_BYTES: usize = 256 << 10;
+/// A shipment of long steps is closed at this size, to leave some for the other sockets.
+const SHARE_BYTES: usize = 64 << 10;
 const CREDIT_FRAME_BYTES: usize = PREFIX_BYTES + 8;
 
 /// The two kinds of steps, which different threads may be writing.
@@ -33,9 +41,42 @@ pub(crate) enum Traffic {
     Collectives,
 }
 
+/// What one socket of a link carries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Alone,
+    /// Everything but the long steps that lanes take first.
+    Helped,
+    Lane,
+}
+
+/// How many steps of each FIFO the sockets of a link have taken between them.
+pub(super) struct Progress {
+    fifos: Vec<(Fifo, AtomicU32)>,
+    inbox: Mailbox,
+}
+
+impl Progress {
+    pub fn new(mailboxes: &Mailboxes) -> Self {
+        let fifos = mailboxes.fifos().map(|fifo| (fifo, AtomicU32::new(0))).collect();
+        Self { fifos, inbox: mailboxes.inbox.clone() }
+    }
+
+    /// Whether the peer may send a credit that rides on no data.
+    pub fn awaits_credit(&self) -> bool {
+        self.fifos.iter().any(|(Fifo { bank, channel }, taken)| {
+            let credit = self.inbox.word(bank.credit(*channel)).load(Relaxed) as u32;
+            taken.load(Relaxed).wrapping_sub(credit) as i32 >= bank.slots as i32 / 2
+        })
+    }
+}
+
 pub(super) struct Outgoing {
     pub shipment: Shipment,
-    fifos: Vec<Fifo>,
+    progress: Arc<Progress>,
+    role: Role,
+    /// It has taken a long step, so there may be more for the lanes.
+    pub wants_help: bool,
     /// The credit word of each FIFO as it was last sent.
     credits: Vec<u64>,
     /// The FIFO to look at first, so that none starves.
@@ -50,17 +91,24 @@ pub(super) struct Outgoing {
     pub carries: [bool; 2],
     /// How many of the FIFOs are for sends. They come first.
     send_fifos: usize,
-    inbox: Mailbox,
 }
 
 impl Outgoing {
-    pub fn new(mailboxes: &Mailboxes, streams_bulk: bool, lingers: bool) -> Self {
-        let fifos: Vec<_> = mailboxes.fifos().collect();
+    pub fn new(
+        mailboxes: &Mailboxes,
+        progress: &Arc<Progress>,
+        role: Role,
+        streams_bulk: bool,
+        lingers: bool,
+    ) -> Self {
+        let fifos = &progress.fifos;
         let shipment = Shipment::new(mailboxes.outbox.clone(), fifos.len() * CREDIT_FRAME_BYTES);
         let credits = vec![0; fifos.len()];
         Self {
             shipment,
-            fifos,
+            progress: progress.clone(),
+            role,
+            wants_help: false,
             credits,
             turn: 0,
             streams_bulk,
@@ -68,7 +116,6 @@ impl Outgoing {
             call_bytes: 0,
             carries: [false; 2],
             send_fifos: mailboxes.geometry.transfers.channels as usize,
-            inbox: mailboxes.inbox.clone(),
         }
     }
 
@@ -91,7 +138,9 @@ impl Outgoing {
                     }
                 }
             }
-            self.add_credits();
+            if self.role != Role::Lane {
+                self.add_credits();
+            }
             self.shipment.seal();
         }
         !self.shipment.parts.is_empty()
@@ -100,49 +149,42 @@ impl Outgoing {
     /// Adds steps until none is left or the shipment, which has `bytes` of payload, is full. Returns
     /// what it has then.
     fn add_steps(&mut self, mut bytes: usize) -> usize {
-        let mut empty_in_a_row = 0;
-        while empty_in_a_row < self.fifos.len()
-            && bytes < SHIPMENT_BYTES
+        let (mut empty_in_a_row, fifos) = (0, self.progress.fifos.len());
+        while empty_in_a_row < fifos
+            && bytes < if self.wants_help { SHARE_BYTES } else { SHIPMENT_BYTES }
             && self.shipment.has_room()
         {
             match self.add_step(self.turn) {
                 Some(added) => (bytes, empty_in_a_row) = (bytes + added, 0),
                 None => empty_in_a_row += 1,
             }
-            self.turn = if self.turn + 1 == self.fifos.len() { 0 } else { self.turn + 1 };
+            self.turn = if self.turn + 1 == fifos { 0 } else { self.turn + 1 };
         }
         bytes
     }
 
     /// Whether the wire has yet to take some of the steps that the executor has written.
     pub fn holds_steps(&self, traffic: Traffic) -> bool {
-        let has_next = |&Fifo { bank, channel, done }: &Fifo| {
-            let step = step_after(done);
-            unflagged(step, self.shipment.outbox.word(bank.header(channel, step)).load(Relaxed))
+        let has_next = |(Fifo { bank, channel }, taken): &(Fifo, AtomicU32)| {
+            let step = step_after(taken.load(Acquire));
+            unflagged(step, self.shipment.outbox.word(bank.header(*channel, step)).load(Relaxed))
         };
-        let (sends, collectives) = self.fifos.split_at(self.send_fifos);
+        let (sends, collectives) = self.progress.fifos.split_at(self.send_fifos);
         self.carries[traffic as usize] && !self.shipment.parts.is_empty()
             || [sends, collectives][traffic as usize].iter().find_map(has_next).is_some()
     }
 
-    /// Whether the peer may send a credit that rides on no data.
-    pub fn awaits_credit(&self) -> bool {
-        self.fifos.iter().any(|&Fifo { bank, channel, done }| {
-            let credit = self.inbox.word(bank.credit(channel)).load(Relaxed) as u32;
-            done.wrapping_sub(credit) as i32 >= bank.slots as i32 / 2
-        })
-    }
-
     /// To be called when [`Self::gather`] has found nothing.
     pub fn say_goodbye(&mut self) {
-        self.shipment.begin_frame(Kind::Goodbye, 0, 0);
+        self.shipment.begin_frame(Kind::Goodbye, 0, 0, 0);
         self.shipment.seal();
     }
 
     /// Adds the FIFO's next step if all of it is written, and returns the size of its payload.
     fn add_step(&mut self, index: usize) -> Option<usize> {
-        let (Fifo { bank, channel, done }, shipment) = (&mut self.fifos[index], &mut self.shipment);
-        let step = step_after(*done);
+        let (Fifo { bank, channel }, taken) = &self.progress.fifos[index];
+        let (done, shipment) = (taken.load(Acquire), &mut self.shipment);
+        let step = step_after(done);
         let words = shipment.outbox.words(bank.header(*channel, step), HEADER_WORDS as usize);
         // Most looks find nothing, and end here.
         unflagged(step, words[0].load(Relaxed))?;
@@ -150,18 +192,28 @@ impl Outgoing {
         let payload = Payload::announced(&header, step)?;
         fence(Acquire);
         let bytes = payload.bytes as usize;
+        let call = Signature::from_words(std::array::from_fn(|word| header[word] as u32));
+        let call_bytes = call.map_or(0, |call| call.count as usize * call.data_type.size());
+        let is_long = !payload.lines && bytes >= LONG_STEP_BYTES && call_bytes >= LONG_CALL_BYTES;
+        let is_shared = is_long && self.role != Role::Alone;
+        if is_shared {
+            taken.compare_exchange(done, done.wrapping_add(1), AcqRel, Relaxed).ok()?;
+            self.wants_help = true;
+        } else if self.role == Role::Lane {
+            return None;
+        }
         if !payload.lines && bytes > 0 {
             if self.streams_bulk {
-                shipment.begin_frame(Kind::Padding, index, PADDING_BYTES);
+                shipment.begin_frame(Kind::Padding, index, step, PADDING_BYTES);
                 shipment.frames.extend([0; PADDING_BYTES]);
-                shipment.begin_frame(Kind::Bulk, index, bytes);
+                shipment.begin_frame(Kind::Bulk, index, step, bytes);
                 shipment.seal();
             }
             let start = bank.bulk(*channel, step) as usize;
             shipment.parts.push_back(Part::Bulk(start..start + bytes));
         }
         let (frame, line_bytes) = (shipment.frames.len(), if payload.lines { bytes } else { 0 });
-        shipment.begin_frame(Kind::Step, index, HEADER_BYTES + line_bytes);
+        shipment.begin_frame(Kind::Step, index, step, HEADER_BYTES + line_bytes);
         shipment.frames.extend(header.map(u64::to_le_bytes).as_flattened());
         let packed = shipment.frames.len();
         shipment.frames.resize(packed + line_bytes, 0);
@@ -170,11 +222,12 @@ impl Outgoing {
             shipment.frames.truncate(frame);
             return None;
         }
-        *done = done.wrapping_add(1);
+        if !is_shared {
+            taken.store(done.wrapping_add(1), Release);
+        }
         let traffic = if index < self.send_fifos { Traffic::Sends } else { Traffic::Collectives };
         self.carries[traffic as usize] = true;
-        let call = Signature::from_words(std::array::from_fn(|word| header[word] as u32));
-        self.call_bytes = call.map_or(0, |call| call.count as usize * call.data_type.size());
+        self.call_bytes = call_bytes;
         Some(bytes)
     }
 
@@ -182,11 +235,12 @@ impl Outgoing {
     /// small exchange is one packet each way.
     fn add_credits(&mut self) {
         let riding = !self.shipment.frames.is_empty();
-        for (index, (fifo, sent)) in self.fifos.iter().zip(&mut self.credits).enumerate() {
+        let fifos = self.progress.fifos.iter().map(|(fifo, _)| fifo);
+        for (index, (fifo, sent)) in fifos.zip(&mut self.credits).enumerate() {
             let credit = self.shipment.outbox.word(fifo.bank.credit(fifo.channel)).load(Acquire);
             let owed = (credit as u32).wrapping_sub(*sent as u32);
             if credit != *sent && (riding || owed >= fifo.bank.slots / 2) {
-                self.shipment.begin_frame(Kind::Credit, index, 8);
+                self.shipment.begin_frame(Kind::Credit, index, 0, 8);
                 self.shipment.frames.extend(credit.to_le_bytes());
                 *sent = credit;
             }

@@ -111,8 +111,8 @@ impl Shipment {
         self.sealed = 0;
     }
 
-    pub(super) fn begin_frame(&mut self, kind: Kind, fifo: usize, body_bytes: usize) {
-        self.frames.extend(Prefix { kind, fifo, body_bytes }.to_bytes());
+    pub(super) fn begin_frame(&mut self, kind: Kind, fifo: usize, step: u32, body_bytes: usize) {
+        self.frames.extend(Prefix { kind, fifo, step, body_bytes }.to_bytes());
     }
 
     /// Makes a part of the frames that are in none yet.

@@ -13,17 +13,16 @@ use rustix::{
 use super::{Incoming, Shipment, Way, Wire, shipment::MAX_PARTS};
 use crate::bootstrap::DataSocket;
 
-pub(in crate::link) struct Tcp(());
+pub(in crate::link) struct Tcp;
 
 impl Tcp {
     /// BBR paces each burst, and every ten seconds all but stops to measure the path. That suits a
     /// long download and not a collective, so it gives way here. Any other choice is left alone.
-    pub fn new(socket: &TcpStream) -> Self {
+    pub fn tune(socket: &TcpStream) {
         if sockopt::tcp_congestion(socket).is_ok_and(|name| name.starts_with("bbr")) {
             _ = sockopt::set_tcp_congestion(socket, "cubic")
                 .or_else(|_| sockopt::set_tcp_congestion(socket, "reno"));
         }
-        Self(())
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Incoming, Shipment};
 use crate::bootstrap::DataSocket;
 
 /// How far data has come.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::link) enum Way {
     /// It is on the wire.
     Left,

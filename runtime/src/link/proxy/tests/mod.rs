@@ -1,13 +1,21 @@
 //! An outbox, its frames and the inbox that they make, with no socket between.
 
+mod rounds;
+
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use wccl_core::{
+    DataType, Operation, Operator,
     descriptor::{Bank, KIND_LINES},
     layout::{Geometry, Payload, flagged, step_after, unflagged},
 };
 
-use super::{Incoming, Mailbox, Mailboxes, frame::Kind, frame::Prefix, outgoing::Outgoing};
+use super::{
+    Incoming, Mailbox, Mailboxes,
+    frame::Kind,
+    frame::Prefix,
+    outgoing::{Outgoing, Progress, Role},
+};
 use crate::{Device, gpu::MemoryKind, link::proof::sample};
 
 const BANK: Bank = Bank {
@@ -27,6 +35,7 @@ const BANK: Bank = Bank {
 struct Mirror {
     boxes: Mailboxes,
     bank: Bank,
+    progress: Arc<Progress>,
     outgoing: Outgoing,
     incoming: Incoming,
 }
@@ -37,8 +46,10 @@ impl Mirror {
         let bytes = geometry.bytes();
         let memory = Arc::new(Device::cpu().allocate(MemoryKind::Pinned, 2 * bytes).unwrap());
         let boxes = Mailboxes::new(&memory, 0..bytes, bytes..2 * bytes, geometry, true);
-        let (outgoing, incoming) = (Outgoing::new(&boxes, true, false), Incoming::new(&boxes));
-        Self { boxes, bank: geometry.collectives, outgoing, incoming }
+        let progress = Arc::new(Progress::new(&boxes));
+        let outgoing = Outgoing::new(&boxes, &progress, Role::Alone, true, false);
+        let incoming = Incoming::new(&boxes);
+        Self { boxes, bank: geometry.collectives, progress, outgoing, incoming }
     }
 
     fn write(&self, step: u32, lines: bool, data: &[u8]) {
@@ -51,8 +62,10 @@ impl Mirror {
         for (word, &value) in words.iter().zip(data.as_chunks().0) {
             word.store(u64::from_le_bytes(value), Relaxed);
         }
-        let header =
-            [0, if lines { KIND_LINES } else { 0 }, 0, (data.len() as u32 / 8) << 16, 0, 0];
+        let kind = Operation::AllReduce.signature(DataType::U8, Operator::Sum, 0, 0).kind();
+        let kind = kind | if lines { KIND_LINES } else { 0 };
+        // The call is of 16 such steps.
+        let header = [0, kind, 16 * data.len() as u32, (data.len() as u32 / 8) << 16, 0, 0];
         for (word, value) in outbox.words(bank.header(0, step), 6).iter().zip(header) {
             word.store(flagged(step, value), Relaxed);
         }
@@ -133,6 +146,23 @@ fn a_lent_payload_arrives_however_much_had_left_when_it_was_reclaimed() {
 }
 
 #[test]
+fn a_lane_takes_only_long_steps_which_others_may_overtake() {
+    let mut mirror = Mirror::new();
+    let with = |mirror: &mut Mirror, role| {
+        mirror.outgoing = Outgoing::new(&mirror.boxes, &mirror.progress, role, true, false);
+        mirror.stream()
+    };
+    let steps = [32768, 4096, 32768].map(|bytes| sample(bytes, 1, bytes));
+    (0..).zip(&steps).for_each(|(done, data)| mirror.write(step_after(done), false, data));
+    let (by_lane, rest) = (with(&mut mirror, Role::Lane), with(&mut mirror, Role::Helped));
+    let arrived = |mirror: &Mirror| [0, 1, 2].map(|done| mirror.read(step_after(done)));
+    mirror.incoming.feed(&rest).unwrap();
+    assert_eq!(arrived(&mirror), [None, Some(steps[1].clone()), Some(steps[2].clone())]);
+    mirror.incoming.feed(&by_lane).unwrap();
+    assert_eq!(arrived(&mirror), steps.map(Some));
+}
+
+#[test]
 fn lines_that_trail_their_header_are_waited_for() {
     let mut mirror = Mirror::new();
     for late in 0..10 {
@@ -185,8 +215,8 @@ fn a_frame_that_does_not_fit_its_fifo_is_refused() {
         (Kind::Credit, 2, 8),
     ];
     for (kind, fifo, body_bytes) in misfits {
-        let prefix = Prefix { kind, fifo, body_bytes };
+        let prefix = Prefix { kind, fifo, step: 0, body_bytes };
         assert!(Mirror::new().incoming.feed(&prefix.to_bytes()).is_err(), "{prefix:?}");
     }
-    assert!(Mirror::new().incoming.feed(&[9; 8]).is_err());
+    assert!(Mirror::new().incoming.feed(&[9; 12]).is_err());
 }
