@@ -64,7 +64,7 @@ impl Crew {
         let next = |_| {
             let turn = helpers.lanes % self.size;
             if turn == helpers.rosters.len() {
-                let roster = Arc::new(Roster::new(2 * LANES)?);
+                let roster = Arc::new(Roster::new(2 * LANES, true)?);
                 let (served, stopping) = (roster.clone(), self.stopping.clone());
                 helpers.threads.push(spawn("wccl-lane", move || serve(&served, &stopping))?);
                 helpers.rosters.push(roster);

@@ -75,7 +75,7 @@ impl Proxy {
         Ok(Self {
             limit,
             peers: (0..control.size()).map(|_| OnceLock::new()).collect(),
-            roster: Roster::new(control.size())?,
+            roster: Roster::new(control.size(), !inline)?,
             crew: Crew::new(threads - 1),
             borrowers: Mutex::new(Vec::with_capacity(control.size())),
             inline,

@@ -20,6 +20,8 @@ use crate::{Result, error::system_error};
 
 /// How many looks in a row find nothing before a connection is no longer busy.
 const QUIET_LOOKS: u32 = 64;
+/// Where calls announce their traffic, a quiet connection gets a look once in this many rounds.
+const CALM_ROUNDS: usize = 32;
 /// Further sockets are read in the next round, and further full ones tried when a sleep runs out.
 const AT_ONCE: usize = 32;
 
@@ -36,23 +38,23 @@ pub(super) struct Roster {
     added: AtomicUsize,
     /// A bit for each entry. Only a hint: a step is found without it too.
     busy: Box<[AtomicU64]>,
-    turn: AtomicUsize,
-    /// Whether any wire is no stream, and so has to be polled.
-    has_cards: AtomicBool,
+    rounds: AtomicUsize,
+    /// Whether traffic comes unannounced, from a graph's replay or from a card.
+    has_surprises: AtomicBool,
     /// Names a socket by its place among its connection's two, plus twice the entry's index.
     readable: OwnedFd,
     pub alarm: Arc<Alarm>,
 }
 
 impl Roster {
-    pub fn new(room: usize) -> Result<Self> {
+    pub fn new(room: usize, has_surprises: bool) -> Result<Self> {
         let readable = epoll::create(epoll::CreateFlags::CLOEXEC);
         Ok(Self {
             entries: (0..room).map(|_| OnceLock::new()).collect(),
             added: AtomicUsize::new(0),
             busy: (0..room.div_ceil(64)).map(|_| AtomicU64::new(0)).collect(),
-            turn: AtomicUsize::new(0),
-            has_cards: AtomicBool::new(false),
+            rounds: AtomicUsize::new(0),
+            has_surprises: AtomicBool::new(has_surprises),
             readable: readable.map_err(|error| system_error("cannot watch sockets", error))?,
             alarm: Arc::new(Alarm::new()?),
         })
@@ -68,7 +70,7 @@ impl Roster {
             epoll::add(&self.readable, &***socket, name, epoll::EventFlags::IN)
                 .map_err(|error| system_error("cannot watch a socket", error))?;
         }
-        self.has_cards.fetch_or(!connection.is_stream(), Relaxed);
+        self.has_surprises.fetch_or(!connection.is_stream(), Relaxed);
         self.expect_traffic(index);
         Ok(index)
     }
@@ -115,9 +117,11 @@ impl Roster {
                 sent + stream.map_or(0, |c| c.receive() + c.receive_awaited_credits())
             }
             added => {
-                let turn = (self.turn.load(Relaxed) + 1) % added;
-                self.turn.store(turn, Relaxed);
-                sent + self.look(turn) + self.read()
+                let stride = if self.has_surprises.load(Relaxed) { 1 } else { CALM_ROUNDS };
+                let rounds = self.rounds.load(Relaxed).wrapping_add(1);
+                self.rounds.store(rounds, Relaxed);
+                let turn = rounds.is_multiple_of(stride).then_some(rounds / stride % added);
+                sent + turn.map_or(0, |index| self.look(index)) + self.read()
             }
         }
     }
@@ -172,9 +176,9 @@ impl Roster {
         }
     }
 
-    /// For a caller, which has told what it sends. Only what a card receives can be missed.
+    /// For a caller.
     pub fn nap(&self, duration: Duration) {
-        if !self.has_cards.load(Relaxed) || self.look_at_all() == 0 {
+        if !self.has_surprises.load(Relaxed) || self.look_at_all() == 0 {
             self.wait(duration, false);
         }
     }
