@@ -2,6 +2,7 @@
 
 mod captured;
 mod cards;
+mod firewalls;
 mod gpu;
 mod hosts;
 mod in_place;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use crate::{Error, ErrorKind, Result};
 
 /// Raised whenever anything that ranks exchange changes, the FIFO layout included.
-pub(crate) const VERSION: u16 = 4;
+pub(crate) const VERSION: u16 = 6;
 /// The longest message, in bytes.
 pub(crate) const MESSAGE_LIMIT: usize = 16 << 20;
 

@@ -9,7 +9,7 @@ mod sources;
 #[cfg(test)]
 mod tests;
 
-use std::{fmt, time::Duration};
+use std::{fmt, ops::RangeInclusive, time::Duration};
 
 pub use cancel::Cancel;
 pub(crate) use cancel::Watch;
@@ -60,6 +60,8 @@ pub struct Config {
     pub trace_file: Option<String>,
     /// What ranks that join by address prove to each other (`WCCL_SECRET`).
     pub secret: Option<String>,
+    /// The TCP ports that ranks listen on, besides rank 0's (`WCCL_PORTS`).
+    pub ports: Option<RangeInclusive<u16>>,
     /// Lets another thread give up joining, splitting or shrinking.
     pub cancel: Option<Cancel>,
     /// `NCCL_HOSTID` for this rank alone, so that `wccl perf` can make hosts of threads.
@@ -69,7 +71,7 @@ pub struct Config {
 
 /// The names that [`Config::set`] takes.
 const NAMES: &str = "backend, device, transport, algo, channel, blocks, threads, unroll, \
-                     graph_register, proxy_threads, timeout, log, trace_file or secret";
+                     graph_register, proxy_threads, timeout, log, trace_file, secret or ports";
 
 impl Config {
     /// Sets a field from text, as the environment does. `name` is the field's or the variable's, in
@@ -110,6 +112,7 @@ impl Config {
             "timeout" => store(&mut self.timeout, value, text::duration),
             "log" => store(&mut self.log, value, LogLevel::parse),
             "trace_file" => store(&mut self.trace_file, value, |v| Ok(v.to_owned())),
+            "ports" => store(&mut self.ports, value, text::ports),
             "secret" => {
                 self.secret = (!value.is_empty()).then(|| value.to_owned());
                 Ok(())
@@ -130,6 +133,9 @@ impl Config {
             if let Some(number) = number {
                 Self::default().set(name, &number.to_string())?;
             }
+        }
+        if let Some(ports) = &self.ports {
+            Self::default().set("ports", &format!("{}-{}", ports.start(), ports.end()))?;
         }
         match self.timeout {
             Some(timeout) => Self::default().set("timeout", &timeout.as_secs_f64().to_string()),
@@ -155,6 +161,7 @@ impl fmt::Debug for Config {
             .field("log", &self.log)
             .field("trace_file", &self.trace_file)
             .field("secret", &self.secret.as_ref().map(|_| "hidden"))
+            .field("ports", &self.ports)
             .finish_non_exhaustive()
     }
 }

@@ -34,6 +34,7 @@ const VARIABLES: &[(&str, &[&str])] = &[
     ("log", &["WCCL_LOG", "NCCL_DEBUG"]),
     ("trace_file", &["WCCL_TRACE_FILE"]),
     ("secret", &["WCCL_SECRET"]),
+    ("ports", &["WCCL_PORTS"]),
 ];
 
 /// What follows `WCCL_` in the variables of the build and the tests.

@@ -73,6 +73,19 @@ fn a_bad_value_names_the_setting_its_place_and_its_range() {
 }
 
 #[test]
+fn a_range_of_ports_is_read_as_firewalls_write_it() {
+    let ports = |value| from_file(format!("WCCL_PORTS={value}")).map(|config| config.ports);
+    for value in ["7-9", "7:9", "7 9", "7 - 9", "7–9"] {
+        assert_eq!(ports(value).unwrap(), Some(7..=9), "{value}");
+    }
+    assert_eq!(ports("7").unwrap(), Some(7..=7));
+    for value in ["9-7", "0-9", "7-65536", "7-", "7,9", "7-8-9", "-7"] {
+        assert!(ports(value).is_err_and(|error| error.to_string().contains("rising")), "{value}");
+    }
+    assert!(resolve(&Config { ports: Some(0..=9), ..Config::default() }, &[], b"").is_err());
+}
+
+#[test]
 fn a_damaged_file_gives_valid_settings_or_names_its_line() {
     let other = "export NCCL_DEBUG=\"INFO\" # x\r\nNCCL_IB_HCA==mlx5_0:1\nRCCL_UNROLL_FACTOR=-1";
     mutants(&[CLEAN, other], |file| match from_file(file) {

@@ -48,6 +48,16 @@ pub(crate) fn unroll(value: &str) -> Parsed<u32> {
     factor.ok_or_else(|| "1, 2 or 4".into())
 }
 
+/// As firewalls and `sysctl` write a range: `7-9`, `7:9` or `7 9`.
+pub(crate) fn ports(value: &str) -> Parsed<RangeInclusive<u16>> {
+    let parts = value.split_once(['-', '–', ':']).or_else(|| value.split_once([' ', '\t']));
+    let (first, last) = parts.unwrap_or((value, value));
+    let port = |text: &str| integer(text.trim(), 1..=65535).ok();
+    let range = port(first).zip(port(last)).map(|(first, last)| first..=last);
+    let expected = "a rising range of ports from 1 to 65535, such as 29601-29700";
+    range.filter(|range| !range.is_empty()).ok_or_else(|| expected.into())
+}
+
 pub(crate) fn flag(value: &str) -> Parsed<bool> {
     match word(value).as_str() {
         "true" | "yes" | "on" => Ok(true),

@@ -15,8 +15,8 @@ use crate::{
     bootstrap::{
         Health, Peer,
         net::{
-            DataSocket, DialError, Exits, Gate, Key, Purpose, Reach, SILENCE_LIMIT, Socket, Waker,
-            dial,
+            DataSocket, DialError, Door, Exits, Gate, Hatch, Key, Purpose, Reach, SILENCE_LIMIT,
+            Socket, Waker, dial,
         },
         patience::{Patience, SLICE},
         wire::{MESSAGE_LIMIT, Writer},
@@ -35,6 +35,7 @@ pub(crate) struct Control {
     state: Mutex<State>,
     pub(super) key: Key,
     pub(super) reach: Reach,
+    pub(super) hatch: Option<Hatch>,
     exits: Exits,
     pub(super) changed: Condvar,
     pub(super) waker: Waker,
@@ -56,6 +57,7 @@ impl Control {
             peers,
             key: gate.key,
             reach: gate.reach,
+            hatch: gate.hatch,
             exits: gate.exits.clone(),
             changed: Condvar::new(),
             waker: Waker::new()?,
@@ -147,6 +149,10 @@ impl Control {
         self.state().link(peer).is_some()
     }
 
+    pub(super) fn door(&self, rank: usize) -> &Door {
+        &self.peers[rank].door
+    }
+
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
     }
@@ -202,7 +208,7 @@ impl Control {
         Ok(())
     }
 
-    /// `None` if the peer cannot be reached, which is then in the news.
+    /// `None` if the peer cannot be reached, which is then in the news, or if it has called us.
     fn reach_out(
         &self,
         peer: usize,
@@ -224,6 +230,9 @@ impl Control {
             patience.check(start, peer, || self.name(peer))
         };
         let outcome = loop {
+            if self.side(peer).is_some() {
+                break self.cross(peer, purpose, &proceed);
+            }
             let mut candidates = Vec::from_iter(known);
             let others = door.candidates().map_err(|error| self.health.fail(error))?;
             candidates.extend(others.into_iter().filter(|&other| Some(other) != known));
@@ -235,11 +244,11 @@ impl Control {
                 {
                     thread::sleep(4 * SLICE)
                 }
-                outcome => break outcome,
+                outcome => break outcome.map(Some),
             }
         };
         match outcome {
-            Ok(socket) => Ok(Some(socket)),
+            Ok(socket) => Ok(socket),
             Err(DialError::Failed(error)) => Err(self.health.fail(error)),
             Err(DialError::Unreachable(why) | DialError::NoRoute(why)) => {
                 let how = format!("has ended or cannot be reached from rank {} ({why})", self.rank);

@@ -4,6 +4,7 @@
 //! another rank only when it first writes to it or waits for it.
 
 mod control;
+mod crossing;
 mod entry;
 mod lookout;
 mod regroup;

@@ -91,7 +91,8 @@ impl Mesh {
     }
 
     pub(super) fn open_gate(&self, settings: &Settings) -> Result<(Gate, Peer)> {
-        let gate = Gate::open(self.reach, self.key, settings)?;
+        let mut gate = Gate::open(self.reach, self.key, settings)?;
+        gate.hatch = self.hatch;
         let peer = Peer::here(gate.door.clone(), settings)?;
         Ok((gate, peer))
     }

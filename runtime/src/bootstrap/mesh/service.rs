@@ -17,7 +17,9 @@ pub fn run(control: &Control, mut gate: Gate) {
         if state.left_at.is_some() {
             break;
         }
-        state.starved = gate.admit(|purpose, socket| enter(&mut state, purpose, socket)).err();
+        let hatch = gate.set_hatch(state.expected_calls > 0);
+        let admitted = gate.admit(|purpose, socket| enter(&mut state, purpose, socket));
+        state.starved = hatch.and(admitted).err();
         state.exchange(&poller);
         state.send_bulletins();
         state.links.iter().for_each(|link| link.connection.watch(&mut poller));

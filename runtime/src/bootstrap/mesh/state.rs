@@ -128,6 +128,8 @@ pub(super) struct State {
     pub mail: VecDeque<Mail>,
     /// Data connections that have yet to be accepted, by peer and tag.
     pub callers: Vec<(usize, u32, Socket)>,
+    /// How many waits need the hatch open.
+    pub expected_calls: usize,
     pub news: Vec<News>,
     /// The failure that another rank told us of.
     pub reported: Option<Error>,

@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     Control, Lookout,
+    crossing::Side,
     state::{ALL_PAIRS, State},
 };
 use crate::{
@@ -43,7 +44,7 @@ impl Control {
 
     /// The connection that `peer` made with [`Self::dial`].
     pub fn accept(&self, peer: usize, tag: u32) -> Result<DataSocket> {
-        let mut socket = None;
+        let (mut socket, _expecting) = (None, self.expect_calls(&[peer]));
         self.wait_for(&[peer], &self.patience(), Phase::Working, |state, _| {
             let at = state.callers.iter().position(|caller| (caller.0, caller.1) == (peer, tag));
             socket = at.map(|at| state.callers.remove(at).2);
@@ -112,14 +113,15 @@ impl Control {
         Ok(messages)
     }
 
-    /// Each rank dials its lower neighbours and waits for its higher ones.
+    /// Each rank dials its lower neighbours and waits for its higher ones, except across a hatch.
     pub(super) fn meet_neighbours(&self) -> Result<()> {
         let (rank, size, patience) = (self.rank(), self.size(), self.patience());
         let near = |peer: usize| rank.abs_diff(peer).min(size - rank.abs_diff(peer)) <= 2;
-        let neighbours =
-            (0..size).filter(|&peer| peer != rank && (size <= ALL_PAIRS || near(peer)));
-        let neighbours: Vec<usize> = neighbours.collect();
-        for &peer in neighbours.iter().take_while(|&&peer| peer < rank) {
+        let is_needed = |peer| size <= ALL_PAIRS || near(peer) || self.side(peer).is_some();
+        let neighbours = Vec::from_iter((0..size).filter(|&peer| peer != rank && is_needed(peer)));
+        let _expecting = self.expect_calls(&neighbours);
+        let dials = |peer| self.side(peer).map_or(peer < rank, |side| side == Side::Outer);
+        for &peer in neighbours.iter().filter(|&&peer| dials(peer)) {
             self.ensure_link(peer, &patience)?;
         }
         // One that is gone is an error only at the next wait, when all the others can hear of it.

@@ -13,6 +13,7 @@ use rustix::io::Errno;
 
 use super::{
     Key, Poller, Purpose, Route, Socket,
+    door::OF_A_RANK,
     handshake::{self, GREETING, MAC, Partial, Sender, other_version},
     is_shortage, key_file, out_of_ports,
 };
@@ -26,6 +27,9 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 const LIMIT_AFTER_REFUSAL: Duration = Duration::from_millis(1200);
 /// How long to keep coming back to a crowded listener that drops us.
 const CROWD_LIMIT: Duration = Duration::from_secs(60);
+
+/// What is said of a meeting's port where a rank answers in its place.
+pub const IN_USE_BY_RANKS: &str = "ranks that have met are still connecting there";
 
 pub enum DialError {
     /// What happened at each address.
@@ -42,8 +46,8 @@ impl From<Error> for DialError {
     }
 }
 
-/// Returns an authenticated socket. `listener` is the id to expect, if known. `proceed` is asked
-/// regularly whether to go on.
+/// Returns an authenticated socket. `listener` is the id to expect, or else any meeting will do.
+/// `proceed` is asked regularly whether to go on.
 pub fn dial(
     candidates: &[impl Clone + Into<Route>],
     listener: Option<u64>,
@@ -81,6 +85,34 @@ pub fn dial(
     Err(DialError::Unreachable("it keeps dropping the connection".into()))
 }
 
+/// Whether `first` or one of `others` leads to an open port. Its owner need not be answering yet.
+/// The others wait their turn, since a packet by the wrong card misleads the peer's ARP table.
+pub fn knock(
+    first: SocketAddr,
+    others: &[Route],
+    proceed: &dyn Fn() -> Result<()>,
+) -> Result<bool> {
+    let (mut sockets, mut others) = (Vec::from_iter(connect(&first.into())?), others.iter());
+    let (start, mut poller) = (Instant::now(), Poller::default());
+    while start.elapsed() < LONG_HEAD_START + HEAD_START {
+        if sockets.is_empty() || start.elapsed() >= HEAD_START {
+            others.try_for_each(|route| connect(route).map(|socket| sockets.extend(socket)))?;
+        }
+        if sockets.is_empty() {
+            break;
+        }
+        proceed()?;
+        sockets.iter().for_each(Socket::reset_on_close);
+        sockets.iter().for_each(|socket| poller.watch(socket, true));
+        poller.wait(SLICE);
+        if sockets.iter().any(|socket| socket.remote().is_ok()) {
+            return Ok(true);
+        }
+        sockets.retain(|socket| !poller.found(socket));
+    }
+    Ok(false)
+}
+
 struct Attempt<'a> {
     route: &'a Route,
     socket: Socket,
@@ -98,6 +130,11 @@ impl Attempt<'_> {
                 let _ = self.socket.write(&handshake::header().0);
                 let who = format!("the listener at {}", self.route.address);
                 return Err(other_version(&who, version));
+            }
+            Sender::Plausible
+                if listener.is_none() && greeter.is_some_and(|id| id & OF_A_RANK != 0) =>
+            {
+                Err(Errno::BUSY)
             }
             Sender::Plausible if listener.zip(greeter).is_none_or(|(a, b)| a == b) => progress,
             _ => Err(Errno::PROTO),
@@ -142,7 +179,8 @@ fn race<'a>(
         if attempts.is_empty() || overdue && untried.peek().is_none() && is_silent(&attempts) {
             failures
                 .extend(attempts.iter().map(|attempt| (attempt.route.address, Errno::TIMEDOUT)));
-            let answers = [Errno::CONNREFUSED, Errno::CONNRESET, Errno::PIPE, Errno::PROTO];
+            let answers =
+                [Errno::CONNREFUSED, Errno::CONNRESET, Errno::PIPE, Errno::PROTO, Errno::BUSY];
             return Err(match failures.iter().any(|(_, error)| answers.contains(error)) {
                 true => DialError::Unreachable(describe(&failures)),
                 false => DialError::NoRoute(describe(&failures)),
@@ -155,7 +193,10 @@ fn race<'a>(
             match attempt.advance(listener)? {
                 Ok(true) => return Ok(attempts.swap_remove(index)),
                 Ok(false) => index += 1,
-                Err(error) => failures.push((attempts.remove(index).route.address, error)),
+                Err(error) => {
+                    attempt.socket.reset_on_close();
+                    failures.push((attempts.remove(index).route.address, error));
+                }
             }
         }
     }
@@ -185,6 +226,7 @@ fn describe(failures: &[(SocketAddr, Errno)]) -> String {
     }
     let each = failures.iter().map(|&(address, error)| match error {
         Errno::PROTO => format!("{address}: something else listens there"),
+        Errno::BUSY => format!("{address}: {IN_USE_BY_RANKS}"),
         Errno::PIPE => format!("{address}: connection closed"),
         _ => format!("{address}: {}", std::io::Error::from(error).kind()),
     });

@@ -32,6 +32,9 @@ pub struct Door {
     pub addresses: Vec<Offer>,
 }
 
+/// Set in the id of a rank's own door, and clear in that of a meeting's.
+pub(super) const OF_A_RANK: u64 = 1;
+
 /// Equal for threads that reach each other over loopback.
 pub fn network_id() -> Result<u64> {
     let boot = match fs::read("/proc/sys/kernel/random/boot_id") {

@@ -3,17 +3,20 @@
 use std::{
     collections::VecDeque,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    ops::RangeInclusive,
     time::{Duration, Instant},
 };
 
 use rustix::io::Errno;
 
 use super::{
-    Door, Exits, Key, Poller, Purpose, Socket,
+    Door, Exits, Hatch, Key, Poller, Purpose, Socket,
+    door::OF_A_RANK,
     handshake::{self, MAC, Partial, REQUEST, Sender},
+    hatch::Shutter,
     is_shortage, network_id, out_of_ports, random, to_offer,
 };
-use crate::{Result, config::Settings, error::system_error, log};
+use crate::{Error, ErrorKind, Result, config::Settings, error::system_error, log};
 
 /// The most descriptors that strangers can occupy.
 const MAX_VISITORS: usize = 64;
@@ -29,13 +32,13 @@ pub enum Reach {
 }
 
 impl Reach {
-    /// Where to listen, by preference, on a port of the system's choice.
-    pub fn any_port(self) -> [SocketAddr; 2] {
+    /// Where to listen, by preference.
+    pub fn at(self, port: u16) -> [SocketAddr; 2] {
         let hosts: [IpAddr; 2] = match self {
             Self::Loopback => [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
             Self::Anywhere => [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
         };
-        hosts.map(|host| SocketAddr::new(host, 0))
+        hosts.map(|host| SocketAddr::new(host, port))
     }
 }
 
@@ -56,6 +59,9 @@ pub struct Refusal {
 pub struct Gate {
     /// The first takes connections by any interface, and each of the others by one.
     listeners: Vec<Socket>,
+    /// Set if the ranks have one.
+    pub hatch: Option<Hatch>,
+    shutter: Shutter,
     pub exits: Exits,
     pub key: Key,
     pub reach: Reach,
@@ -66,22 +72,27 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// A rank's own gate, on a port of the system's choice.
+    /// A rank's own gate.
     pub fn open(reach: Reach, key: Key, settings: &Settings) -> Result<Self> {
-        let mut gate = Self::at(&reach.any_port(), key)?;
+        let mut gate = Self::at_any_port(reach, key, settings)?;
+        gate.door.id |= OF_A_RANK;
         if reach == Reach::Anywhere {
             gate.door.addresses = to_offer(settings)?;
             gate.exits = Exits::new(settings)?;
-            gate.listen_on_exits()?;
+            gate.listen_on_exits(settings)?;
         }
         Ok(gate)
     }
 
-    fn listen_on_exits(&mut self) -> Result<()> {
+    fn listen_on_exits(&mut self, settings: &Settings) -> Result<()> {
         for device in self.exits.devices() {
             let bound = self.listeners[0].local().and_then(|mut address| {
-                address.set_port(self.door.bound_port);
-                let listener = Socket::listen(address, Some(device))?;
+                let agreed = (self.door.bound_port != 0).then_some(self.door.bound_port);
+                let ports = agreed.map(|port| port..=port).or(settings.ports.clone());
+                let listener = first_free(ports, |port| {
+                    address.set_port(port);
+                    Socket::listen(address, Some(device))
+                })?;
                 Ok((listener.local()?.port(), listener))
             });
             match bound {
@@ -98,28 +109,65 @@ impl Gate {
         Ok(())
     }
 
-    /// Listens on the first of `addresses` that this host has.
-    pub fn at(addresses: &[SocketAddr], key: Key) -> Result<Self> {
-        let mut outcome = Err(Errno::ADDRNOTAVAIL);
-        for &address in addresses {
-            outcome =
-                Socket::listen(address, None).and_then(|socket| Ok((socket.local()?, socket)));
-            if !matches!(outcome, Err(Errno::ADDRNOTAVAIL | Errno::AFNOSUPPORT)) {
-                break;
+    /// On a port of `WCCL_PORTS`, or else of the system's choice.
+    pub fn at_any_port(reach: Reach, key: Key, settings: &Settings) -> Result<Self> {
+        let ports = settings.ports.clone().filter(|_| reach == Reach::Anywhere);
+        let listen = |port| Socket::at_first(&reach.at(port), |at| Socket::listen(at, None));
+        let listener = first_free(ports.clone(), listen).map_err(|error| match (error, ports) {
+            (Errno::ADDRINUSE, None) => out_of_ports("cannot listen"),
+            (Errno::ADDRINUSE, Some(ports)) => {
+                let (first, last) = ports.into_inner();
+                let message = format_args!(
+                    "cannot listen: every port of WCCL_PORTS, {first} to {last}, is taken. A host \
+                     needs two for each rank of each communicator"
+                );
+                Error::new(ErrorKind::System, message)
             }
-        }
-        let (bound, listener) =
-            outcome.map_err(|error| match addresses.first().map_or(0, SocketAddr::port) {
-                0 if error == Errno::ADDRINUSE => out_of_ports("cannot listen"),
-                0 => system_error("cannot listen", error),
-                port => system_error(format_args!("cannot listen on port {port}"), error),
+            (_, Some(_)) => system_error("cannot listen on a port of WCCL_PORTS", error),
+            (_, None) => system_error("cannot listen", error),
+        })?;
+        Self::new(listener, key)
+    }
+
+    /// A meeting's gate, on the first of `addresses` that this host has. No other meeting can have
+    /// the port meanwhile, but a [`Hatch`] can.
+    pub fn at(addresses: &[SocketAddr; 2], key: Key) -> Result<Self> {
+        let listener =
+            Socket::at_first(addresses, |at| Socket::listen(at, None)).map_err(|error| {
+                system_error(format_args!("cannot listen on port {}", addresses[0].port()), error)
             })?;
-        let id = u64::from_le_bytes(random()?);
-        let door = Door { id, network: network_id()?, port: bound.port(), ..Door::default() };
-        let (visitors, resting_until) = (VecDeque::new(), Instant::now());
-        let reach = if bound.ip().is_loopback() { Reach::Loopback } else { Reach::Anywhere };
-        let (listeners, exits) = (vec![listener], Exits::default());
-        Ok(Self { listeners, exits, key, reach, door, visitors, resting_until, last_refusal: None })
+        _ = listener.allow_others();
+        Self::new(listener, key)
+    }
+
+    fn new(listener: Socket, key: Key) -> Result<Self> {
+        let bound = listener.local().map_err(|error| system_error("cannot listen", error))?;
+        let id = u64::from_le_bytes(random()?) & !OF_A_RANK;
+        Ok(Self {
+            listeners: vec![listener],
+            hatch: None,
+            shutter: Shutter::default(),
+            exits: Exits::default(),
+            key,
+            reach: if bound.ip().is_loopback() { Reach::Loopback } else { Reach::Anywhere },
+            door: Door { id, network: network_id()?, port: bound.port(), ..Door::default() },
+            visitors: VecDeque::new(),
+            resting_until: Instant::now(),
+            last_refusal: None,
+        })
+    }
+
+    /// Starts or stops listening at the hatch too.
+    pub fn set_hatch(&mut self, open: bool) -> Result<()> {
+        match self.hatch.filter(|_| open) {
+            Some(hatch) => self.shutter.open(&self.reach.at(hatch.address.port()))?,
+            None => self.shutter = Shutter::default(),
+        }
+        Ok(())
+    }
+
+    fn listeners(&self) -> impl Iterator<Item = &Socket> {
+        self.listeners.iter().chain(&self.shutter.listener)
     }
 
     /// Returns how long the poller may wait, which is at most `limit`.
@@ -128,8 +176,8 @@ impl Gate {
         match self.resting_until.checked_duration_since(Instant::now()) {
             Some(rest) => rest.min(limit),
             None => {
-                self.listeners.iter().for_each(|listener| poller.watch(listener, false));
-                limit
+                self.listeners().for_each(|listener| poller.watch(listener, false));
+                if self.shutter.blocked_since.is_some() { limit.min(SHORTEST_STAY) } else { limit }
             }
         }
     }
@@ -214,7 +262,7 @@ impl Gate {
     }
 
     fn accept(&self) -> Result<Socket, Errno> {
-        let mut outcomes = self.listeners.iter().map(Socket::accept);
+        let mut outcomes = self.listeners().map(Socket::accept);
         outcomes.find(|outcome| !matches!(outcome, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN))
     }
 
@@ -227,10 +275,19 @@ impl Gate {
 
     /// `accept` runs out of descriptors even when nobody is calling, which is no failure.
     fn starved(&mut self, error: Errno) -> Result<()> {
-        if !self.listeners.iter().any(Socket::is_readable) {
+        if !self.listeners().any(Socket::is_readable) {
             return Ok(());
         }
         self.resting_until = Instant::now() + SHORTEST_STAY;
         Err(system_error("cannot accept a connection", error))
     }
+}
+
+/// From the top, since rank 0's port is often the first of the range, and must stay free.
+fn first_free(
+    ports: Option<RangeInclusive<u16>>,
+    listen: impl FnMut(u16) -> Result<Socket, Errno>,
+) -> Result<Socket, Errno> {
+    let mut outcomes = ports.unwrap_or(0..=0).rev().map(listen);
+    outcomes.find(|it| !matches!(it, Err(Errno::ADDRINUSE))).unwrap_or(Err(Errno::ADDRINUSE))
 }

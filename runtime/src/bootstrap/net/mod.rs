@@ -8,6 +8,7 @@ mod exits;
 mod fork;
 mod gate;
 mod handshake;
+mod hatch;
 mod interfaces;
 pub(super) mod key_file;
 mod liveness;
@@ -18,13 +19,14 @@ mod tests;
 
 pub(super) use connection::Connection;
 pub(crate) use data::{DataSocket, MAX_DATA_SOCKETS};
-pub(super) use dial::{DialError, dial};
+pub(super) use dial::{DialError, IN_USE_BY_RANKS, dial, knock};
 pub(super) use door::{Door, network_id};
 pub(super) use exits::Exits;
 use exits::{Exit, Route};
 pub(super) use fork::generation;
 pub(super) use gate::{Gate, Reach, Refusal};
 pub(super) use handshake::{Key, Purpose, other_version};
+pub(super) use hatch::Hatch;
 #[cfg(test)]
 pub(super) use interfaces::Offer;
 pub use interfaces::describe_interfaces;

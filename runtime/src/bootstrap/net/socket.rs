@@ -58,13 +58,38 @@ impl Socket {
     pub(super) fn listen(address: SocketAddr, interface: Option<&str>) -> io::Result<Self> {
         let socket = Self::open(address)?;
         interface.map_or(Ok(()), |name| socket.keep_to(name))?;
-        sockopt::set_socket_reuseaddr(&socket, address.port() != 0)?;
+        socket.start_listening(address)
+    }
+
+    /// Beside this user's other listeners that allow it.
+    pub(super) fn listen_with_others(address: SocketAddr) -> io::Result<Self> {
+        let socket = Self::open(address)?;
+        socket.allow_others()?;
+        socket.start_listening(address)
+    }
+
+    /// On a socket that already listens, this lets in only [`Self::listen_with_others`].
+    pub(super) fn allow_others(&self) -> io::Result<()> {
+        sockopt::set_socket_reuseport(self, true)
+    }
+
+    fn start_listening(self, address: SocketAddr) -> io::Result<Self> {
+        sockopt::set_socket_reuseaddr(&self, address.port() != 0)?;
         if address.is_ipv6() {
-            sockopt::set_ipv6_v6only(&socket, false)?;
+            sockopt::set_ipv6_v6only(&self, false)?;
         }
-        net::bind(&socket, &address)?;
-        net::listen(&socket, 4096)?;
-        Ok(socket)
+        net::bind(&self, &address)?;
+        net::listen(&self, 4096)?;
+        Ok(self)
+    }
+
+    /// Listens on the first of `addresses` that this host has.
+    pub(super) fn at_first(
+        addresses: &[SocketAddr],
+        listen: impl Fn(SocketAddr) -> io::Result<Self>,
+    ) -> io::Result<Self> {
+        let is_ours = |it: &_| !matches!(it, Err(Errno::ADDRNOTAVAIL | Errno::AFNOSUPPORT));
+        addresses.iter().copied().map(listen).find(is_ours).unwrap_or(Err(Errno::ADDRNOTAVAIL))
     }
 
     pub(super) fn accept(&self) -> io::Result<Self> {
@@ -110,7 +135,7 @@ impl Socket {
         poll(&mut [PollFd::new(self, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
     }
 
-    pub(super) fn local(&self) -> io::Result<SocketAddr> {
+    pub fn local(&self) -> io::Result<SocketAddr> {
         net::getsockname(self)?.try_into()
     }
 

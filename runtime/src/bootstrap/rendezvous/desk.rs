@@ -31,7 +31,8 @@ struct Dismissal {
 }
 
 impl Desk {
-    pub fn open(gate: Gate, meeting: Meeting) -> Result<Self> {
+    pub fn open(gate: Gate, mut meeting: Meeting) -> Result<Self> {
+        meeting.offers_hatch = true;
         let dismissal = Arc::new(Dismissal { waker: Waker::new()?, reason: OnceLock::new() });
         let shared = Arc::clone(&dismissal);
         Ok(Self { thread: spawn("wccl-meeting", move || run(gate, meeting, &shared))?, dismissal })

@@ -11,8 +11,8 @@ use crate::{
     bootstrap::{
         MAX_RANKS, Peer,
         net::{
-            Connection, DialError, Door, Gate, Key, Poller, Purpose, Reach, Socket, dial,
-            how_it_ended,
+            Connection, DialError, Door, Gate, Hatch, Key, Poller, Purpose, Reach, Socket, dial,
+            how_it_ended, knock,
         },
         patience::{Patience, SLICE},
         wire::malformed,
@@ -103,24 +103,16 @@ impl Guest<'_> {
 
     /// If this rank fails from here on, the others hear why.
     fn check_in(&self, socket: Socket, patience: &Patience) -> Result<Visit> {
-        let mut connection = Connection::new(socket);
-        let say = |connection: &mut Connection, door: &Door, failure: String| {
-            let (limit, claim) = (patience.limit, self.claim.clone());
-            let remaining = limit.saturating_sub(self.start.elapsed());
-            let (rank, size, peer) =
-                (self.rank, self.size, Peer::here(door.clone(), self.settings)?);
-            connection
-                .send(&[&CheckIn { rank, size, limit, remaining, peer, claim, failure }.encode()]);
-            Ok(())
-        };
+        let (address, mut connection) = (socket.remote(), Connection::new(socket));
         // Not opened before the meeting's port is taken, as the system could choose that very one.
         let outcome = Gate::open(self.reach, self.key, self.settings).and_then(|gate| {
             patience.extended().check(self.start, 0, || self.host.into())?;
-            say(&mut connection, &gate.door, String::new())?;
-            Ok((gate, self.await_answer(&mut connection, patience)?))
+            self.say(&mut connection, &gate.door, None, String::new())?;
+            let answer = self.await_answer(&mut connection, &gate, patience)?;
+            Ok((gate, answer))
         });
-        let (gate, answer) = outcome.inspect_err(|error| {
-            let _: Result<()> = say(&mut connection, &Door::default(), error.to_string());
+        let (mut gate, (answer, has_hatch)) = outcome.inspect_err(|error| {
+            _ = self.say(&mut connection, &Door::default(), None, error.to_string());
         })?;
         connection.hang_up();
         match answer {
@@ -132,6 +124,10 @@ impl Guest<'_> {
                     self.start.elapsed()
                 );
                 claim::note_joined(self.size);
+                let address = address.ok().filter(|_| has_hatch);
+                gate.hatch =
+                    address.map(|address| Hatch { network: peers[0].door.network, address });
+                address.inspect(|&address| self.tell_of_hatch(address));
                 Ok(Visit::Joined(Box::new(Joined { gate, peers })))
             }
             Reply::Refusal(why) => Ok(Visit::Refused(why)),
@@ -141,13 +137,47 @@ impl Guest<'_> {
         }
     }
 
-    fn await_answer(&self, connection: &mut Connection, patience: &Patience) -> Result<Reply> {
-        let (mut poller, mut answer) = (Poller::default(), None);
+    fn say(
+        &self,
+        connection: &mut Connection,
+        door: &Door,
+        got_through: Option<bool>,
+        failure: String,
+    ) -> Result<()> {
+        let (limit, claim) = (self.settings.join_timeout(), self.claim.clone());
+        let remaining = limit.saturating_sub(self.start.elapsed());
+        let (rank, size, peer) = (self.rank, self.size, Peer::here(door.clone(), self.settings)?);
+        let check_in = CheckIn { rank, size, limit, remaining, peer, claim, got_through, failure };
+        connection.send(&[&check_in.encode()]);
+        Ok(())
+    }
+
+    fn tell_of_hatch(&self, address: SocketAddr) {
+        let news = format_args!(
+            "the two hosts do not reach each other's other ports, so rank {} connects at {address}",
+            self.rank
+        );
+        match self.settings.interfaces {
+            Some(_) => log::warn!("{news}, whatever NCCL_SOCKET_IFNAME says"),
+            None => log::info!("{news}"),
+        }
+    }
+
+    /// With whether the ranks need a hatch.
+    fn await_answer(
+        &self,
+        connection: &mut Connection,
+        gate: &Gate,
+        patience: &Patience,
+    ) -> Result<(Reply, bool)> {
+        let (mut poller, mut answer, mut has_hatch) = (Poller::default(), None, false);
         let (mut host_rank, mut host) = (0, self.host.to_owned());
         loop {
-            patience
-                .extended()
-                .check(self.start, host_rank, || format!("an answer from {host}"))?;
+            let proceed = |rank, host: &str| {
+                patience.extended().check(self.start, rank, || format!("an answer from {host}"))
+            };
+            proceed(host_rank, &host)?;
+            let mut to_try = None;
             connection.watch(&mut poller);
             poller.wait(SLICE);
             let outcome = connection.exchange(|message| {
@@ -155,12 +185,20 @@ impl Guest<'_> {
                     Reply::Host(rank, name) => (host_rank, host) = (rank, name),
                     Reply::Warning(text) => log::warn!("on rank {}: {text}", self.rank),
                     Reply::Passed => claim::note_passed_id(),
+                    Reply::Knock(door, host) => to_try = Some((door, host)),
+                    Reply::Hatch => has_hatch = true,
                     last => answer = Some(last),
                 }
                 Ok(())
             });
             if let Some(answer) = answer {
-                return Ok(answer);
+                return Ok((answer, has_hatch));
+            }
+            if let Some((door, address)) = to_try {
+                let routes = gate.exits.routes(&door, &door.candidates()?);
+                let got_through =
+                    knock((address, door.port).into(), &routes, &|| proceed(host_rank, &host))?;
+                self.say(connection, &gate.door, Some(got_through), String::new())?;
             }
             outcome.map_err(|error| {
                 let message =

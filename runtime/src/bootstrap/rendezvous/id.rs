@@ -41,7 +41,11 @@ impl UniqueId {
         let mut secret = random()?;
         let Some(address) = &settings.rendezvous else {
             let addresses = to_offer(&settings)?;
-            let door = lobby::expect(Key::new(&secret), settings.join_timeout().max(SHELF_LIFE))?;
+            let door = lobby::expect(
+                Key::new(&secret),
+                settings.join_timeout().max(SHELF_LIFE),
+                &settings,
+            )?;
             return Ok(Self::encode(secret, Door { addresses, ..door }));
         };
         let address = Address::parse(address)

@@ -18,6 +18,7 @@ use crate::{
         net::{Door, Gate, Key, Poller, Purpose, Reach, generation, network_id},
         spawn,
     },
+    config::Settings,
     log,
     sync::lock,
 };
@@ -55,13 +56,13 @@ fn ours() -> Result<&'static Lobby> {
 }
 
 /// Lets ranks that prove `key` meet once, at the door returned, if the first comes in time.
-pub fn expect(key: Key, shelf_life: Duration) -> Result<Door> {
+pub fn expect(key: Key, shelf_life: Duration, settings: &Settings) -> Result<Door> {
     let lobby = ours()?;
     let mut guard = lock(&lobby.open);
     let open = match &mut *guard {
         Some(open) => open,
         closed => {
-            let gate = Gate::at(&Reach::Anywhere.any_port(), key)?;
+            let gate = Gate::at_any_port(Reach::Anywhere, key, settings)?;
             let door = gate.door.clone();
             spawn("wccl-meeting", move || run(lobby, gate))?;
             closed.insert(Open { door, ids: HashMap::new() })

@@ -43,10 +43,13 @@ struct Guest {
     connection: Connection,
     standing: Standing,
     knows_host: bool,
+    is_knocking: bool,
 }
 
 pub struct Meeting {
     claim: Claim,
+    /// Whether its port is one that the user has chosen, and may have opened alone.
+    pub offers_hatch: bool,
     guests: Vec<Guest>,
     roll: Roll,
     /// When the least patient rank gives up, and its limit.
@@ -69,6 +72,7 @@ impl Meeting {
     pub fn new(claim: Claim, limit: Duration) -> Self {
         Self {
             claim,
+            offers_hatch: false,
             guests: Vec::new(),
             roll: Roll::default(),
             deadline: (Instant::now() + limit, limit),
@@ -86,7 +90,12 @@ impl Meeting {
     /// Takes a connection that has proved the secret.
     pub fn enter(&mut self, socket: Socket) {
         let connection = Connection::new(socket);
-        self.guests.push(Guest { connection, standing: Standing::Unannounced, knows_host: false });
+        self.guests.push(Guest {
+            connection,
+            standing: Standing::Unannounced,
+            knows_host: false,
+            is_knocking: false,
+        });
     }
 
     /// Returns how long the poller may wait.
@@ -131,7 +140,12 @@ impl Meeting {
         let (is_full, is_over) = (self.roll.is_full(), Instant::now() >= self.end());
         match &self.fault {
             Some((error, _)) if is_over || is_full => return Some(Reply::Failure(error.clone())),
-            None if is_full => return self.judge_ids(is_over),
+            None if is_full => {
+                let verdict = self.judge_ids(is_over)?;
+                let waits =
+                    matches!(verdict, Reply::Everyone(_)) && !is_over && self.awaits_knocks();
+                return (!waits).then_some(verdict);
+            }
             None if is_over => return Some(Reply::Failure(self.timeout())),
             None if self.should_give_way() => return Some(Reply::Later(OTHER_GROUP.into())),
             _ => {}
@@ -161,6 +175,26 @@ impl Meeting {
         Some(Reply::Everyone(self.roll.peers()))
     }
 
+    /// Has a rank of each of two hosts try the door of the other, to find a firewall.
+    fn awaits_knocks(&mut self) -> bool {
+        let Some(pair) = self.roll.two_hosts().filter(|_| self.offers_hatch) else { return false };
+        let [(near, near_rank), (far, far_rank)] = pair;
+        let far_guest = self.guests.iter().find(|guest| guest.standing == Standing::Arrived(far));
+        let ends = far_guest.map(|guest| &guest.connection.socket).map(|s| (s.local(), s.remote()));
+        if let Some((Ok(here), Ok(there))) = ends {
+            for (number, other, address) in [(near, far_rank, there), (far, near_rank, here)] {
+                let is_due =
+                    |g: &&mut Guest| g.standing == Standing::Arrived(number) && !g.is_knocking;
+                for guest in self.guests.iter_mut().filter(is_due) {
+                    let knock = Reply::Knock(other.peer.door.clone(), address.ip().to_canonical());
+                    guest.connection.send(&[&knock.encode()]);
+                    guest.is_knocking = true;
+                }
+            }
+        }
+        pair.iter().any(|(_, arrival)| arrival.got_through.is_none())
+    }
+
     fn dismiss_other_groups(&mut self) {
         let id = self.claim.id;
         if id == 0 || self.claim.was_handed_over || !own_ids::is_shared(id, &self.roll.by_rank()) {
@@ -188,10 +222,10 @@ impl Meeting {
     pub fn conclude(&mut self, verdict: Reply) {
         let message = verdict.encode();
         let was_passed = self.roll.by_rank().iter().any(|arrival| arrival.claim.was_handed_over);
+        let is_barred = self.roll.by_rank().iter().any(|it| it.got_through == Some(false));
+        let notes = [was_passed.then_some(Reply::Passed), is_barred.then_some(Reply::Hatch)];
         for guest in self.arrived() {
-            if was_passed {
-                guest.connection.send(&[&Reply::Passed.encode()]);
-            }
+            notes.iter().flatten().for_each(|note| guest.connection.send(&[&note.encode()]));
             guest.connection.send(&[&message]);
             guest.standing = Standing::Answered;
         }
@@ -248,7 +282,7 @@ impl Meeting {
     /// Returns what to answer at once.
     fn hear(&mut self, message: &[u8], standing: &mut Standing) -> Result<Option<Vec<u8>>> {
         let check_in = CheckIn::decode(message)?;
-        let failure = check_in.failure.clone();
+        let (failure, got_through) = (check_in.failure.clone(), check_in.got_through);
         if *standing == Standing::Unannounced {
             if let Some(reply) = self.turn_away(&check_in) {
                 *standing = Standing::Answered;
@@ -263,10 +297,11 @@ impl Meeting {
             self.last_arrival = now;
             *standing = Standing::Arrived(self.roll.arrive(check_in));
         }
-        if let Standing::Arrived(arrival) = *standing
-            && !failure.is_empty()
-        {
+        let Standing::Arrived(arrival) = *standing else { return Ok(None) };
+        if !failure.is_empty() {
             self.roll.depart(arrival, format!("gave up while joining: {failure}"));
+        } else if let Some(got_through) = got_through {
+            self.roll.note_knock(arrival, got_through);
         }
         Ok(None)
     }

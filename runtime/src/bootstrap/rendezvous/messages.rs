@@ -1,17 +1,18 @@
 //! What ranks and the meeting point say to each other.
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use super::Claim;
 use crate::{
     Error, Result,
     bootstrap::{
         MAX_RANKS, Peer,
+        net::Door,
         wire::{Reader, Writer, malformed},
     },
 };
 
-/// What a rank says on arrival, and again if it gives up.
+/// What a rank says on arrival, and again after a knock or if it gives up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CheckIn {
     pub rank: usize,
@@ -21,6 +22,8 @@ pub struct CheckIn {
     pub remaining: Duration,
     pub peer: Peer,
     pub claim: Claim,
+    /// The outcome of its knock.
+    pub got_through: Option<bool>,
     /// Why it cannot join, or empty.
     pub failure: String,
 }
@@ -32,6 +35,7 @@ impl CheckIn {
         writer.u64(self.limit.as_millis() as u64).u64(self.remaining.as_millis() as u64);
         self.peer.write(&mut writer);
         self.claim.write(&mut writer);
+        writer.u8(self.got_through.map_or(2, u8::from));
         writer.text(&self.failure).finish()
     }
 
@@ -45,6 +49,9 @@ impl CheckIn {
             remaining: Duration::from_millis(reader.u64()?),
             peer: Peer::read(&mut reader)?,
             claim: Claim::read(&mut reader)?,
+            got_through: *[Some(false), Some(true), None]
+                .get(usize::from(reader.u8()?))
+                .ok_or_else(malformed)?,
             failure: reader.text()?.to_owned(),
         })
     }
@@ -64,6 +71,11 @@ pub enum Reply {
     Later(String),
     /// The id was passed around, which its maker cannot otherwise know.
     Passed,
+    /// The rank is to try whether this door of the other host is open to it, first at the address
+    /// that this host has in the meeting.
+    Knock(Door, IpAddr),
+    /// One was not, so the two hosts connect at the meeting's port.
+    Hatch,
 }
 
 impl Reply {
@@ -80,6 +92,8 @@ impl Reply {
             Self::Refusal(why) => _ = writer.u8(4).text(why),
             Self::Later(why) => _ = writer.u8(5).text(why),
             Self::Passed => _ = writer.u8(6),
+            Self::Knock(door, host) => door.write(writer.u8(7).address(*host)),
+            Self::Hatch => _ = writer.u8(8),
         }
         writer.finish()
     }
@@ -97,6 +111,8 @@ impl Reply {
             4 => Ok(Self::Refusal(reader.text()?.to_owned())),
             5 => Ok(Self::Later(reader.text()?.to_owned())),
             6 => Ok(Self::Passed),
+            7 => reader.address().and_then(|host| Ok(Self::Knock(Door::read(&mut reader)?, host))),
+            8 => Ok(Self::Hatch),
             _ => Err(malformed()),
         }
     }

@@ -42,6 +42,18 @@ impl Roll {
         }
     }
 
+    pub fn note_knock(&mut self, arrival: usize, got_through: bool) {
+        self.arrivals.entry(arrival).and_modify(|it| it.got_through = Some(got_through));
+    }
+
+    /// If there are just two hosts, the first arrival from each with its number, rank 0's host first.
+    pub fn two_hosts(&self) -> Option<[(usize, &CheckIn); 2]> {
+        let here = self.by_rank().first()?.peer.door.network;
+        let host = |it: &CheckIn| Some(it.peer.door.network).filter(|&network| network != here);
+        let firsts = self.arrivals.iter().rev().map(|(&number, it)| (host(it), (number, it)));
+        Vec::from_iter(BTreeMap::from_iter(firsts).into_values()).try_into().ok()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.arrivals.is_empty()
     }

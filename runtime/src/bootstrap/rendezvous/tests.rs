@@ -29,6 +29,7 @@ fn a_check_in_is_refused_or_means_what_it_says() {
         remaining: time,
         peer: peer(),
         claim: Claim::default(),
+        got_through: Some(true),
         failure: String::new(),
     };
     assert_eq!(CheckIn::decode(&sample.encode()).unwrap(), sample);
@@ -46,7 +47,12 @@ fn a_check_in_is_refused_or_means_what_it_says() {
 #[test]
 fn a_reply_is_refused_or_means_what_it_says() {
     let failure = Reply::Failure(Error::new(ErrorKind::Timeout, "late").blaming(2));
-    let samples = [Reply::Everyone(vec![peer(); 2]), failure, Reply::Warning("slow".into())];
+    let samples = [
+        Reply::Everyone(vec![peer(); 2]),
+        failure,
+        Reply::Warning("slow".into()),
+        Reply::Knock(peer().door, [10, 0, 0, 1].into()),
+    ];
     mutants(&samples.map(|reply| reply.encode()), |bytes| {
         assert!(Reply::decode(bytes).map_or(true, |reply| bytes.starts_with(&reply.encode())));
     });

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
-        net::{Door, Gate, Reach, network_id},
+        net::{Door, Gate, IN_USE_BY_RANKS, Reach, network_id},
         patience::{Patience, SLICE},
     },
 };
@@ -53,9 +53,15 @@ pub fn take_port(guest: &mut Guest<'_>, address: &Address) -> Result<Gate> {
             }
         }
         let visit = holder(address).and_then(|holder| rival.visit(&holder, None, &String::new));
-        if let Ok(Visit::Deferred(why)) = visit {
-            (since, holder_is) = (Instant::now(), Some(why));
-            guest.claim.may_be_subgroup = true;
+        match visit {
+            Ok(Visit::Deferred(why)) => {
+                (since, holder_is) = (Instant::now(), Some(why));
+                guest.claim.may_be_subgroup = true;
+            }
+            Ok(Visit::Unreachable(why)) if why.contains(IN_USE_BY_RANKS) => {
+                (since, holder_is) = (Instant::now(), Some(IN_USE_BY_RANKS.into()));
+            }
+            _ => {}
         }
         thread::sleep(SLICE);
     }

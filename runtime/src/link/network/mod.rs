@@ -152,7 +152,7 @@ impl Links {
         if ask {
             control.send(peer, NETWORK_TAG, &[])?;
         }
-        let open = |tag| match control.rank() < peer {
+        let open = |tag| match control.dials(peer) {
             true => control.dial(peer, tag).map(Arc::new),
             false => control.accept(peer, tag).map(Arc::new),
         };
