@@ -25,6 +25,7 @@ impl Agreement {
         merge(&mut self.geometry.transfers);
         merge(&mut self.geometry.exchanges);
         merge(&mut self.geometry.collectives);
+        self.geometry.near.iter_mut().for_each(merge);
         Self { fence_bytes, ..self }
     }
 }
@@ -36,10 +37,10 @@ mod tests {
         DataType,
         Operation::{self, *},
         Operator,
-        descriptor::Work,
+        descriptor::{Link, Work},
+        placement::{Placement, Reach},
         plan::Collective,
         signature::Signature,
-        tuning::Reach,
     };
 
     fn plan(agreed: &Agreement, operation: Operation, count: u64) -> Work {
@@ -47,7 +48,7 @@ mod tests {
         let signature = Signature { sequence: 0, operation, data_type, operator, root: 0, count };
         let call = Collective::new(signature, 0, 0);
         let mut work = Work::default();
-        agreed.plan(1, &call, &mut work);
+        agreed.plan(1, &call, |_| Link::default(), &mut work);
         work
     }
 
@@ -56,11 +57,13 @@ mod tests {
         const COUNT: u64 = 256 << 20;
         for reach in [Reach::Device, Reach::Host, Reach::Network] {
             for (ranks, workers) in (2..=20).flat_map(|n| [7, 128, 224, 1024].map(|w| (n, w))) {
-                let plain = Agreement::new(ranks, reach, workers, None);
+                let plain = Agreement::new(Placement::uniform(ranks, reach), workers, None);
                 let agreed = plain.amortising_fences(FENCE_BYTES);
                 assert!(agreed.geometry.bytes() <= plain.geometry.bytes());
                 assert!(agreed.geometry.transfer_bytes() <= plain.geometry.transfer_bytes());
-                assert!(agreed.transfer(Send, DataType::U8, COUNT).tile_bytes >= FENCE_BYTES);
+                assert!(
+                    agreed.transfer([0, 1], Send, DataType::U8, COUNT).tile_bytes >= FENCE_BYTES
+                );
                 for operation in [AllReduce, AllGather, ReduceScatter, Broadcast] {
                     let work = plan(&agreed, operation, COUNT);
                     for step in &work.steps[..work.step_count.into()] {

@@ -149,6 +149,8 @@ pub struct Geometry {
     /// For collectives that are made of transfers. It is `collectives`, if every pair has that.
     pub exchanges: Bank,
     pub collectives: Bank,
+    /// For sends within a node, in place of `transfers`, if other links cross a network.
+    pub near: Option<Bank>,
 }
 
 impl Geometry {
@@ -162,7 +164,12 @@ impl Geometry {
         let transfers = transfers.after(&Bank::default());
         let exchanges = exchanges.map(|bank| bank.after(&transfers));
         let collectives = collectives.after(&exchanges.unwrap_or(transfers));
-        Self { transfers, exchanges: exchanges.unwrap_or(collectives), collectives }
+        Self { transfers, exchanges: exchanges.unwrap_or(collectives), collectives, near: None }
+    }
+
+    #[must_use]
+    pub fn with_near(self, bank: Bank) -> Self {
+        Self { near: Some(bank.after(&self.collectives)), ..self }
     }
 
     /// Each bank once. A mailbox that is not `whole` lacks the last.
@@ -176,14 +183,19 @@ impl Geometry {
         self.collectives.end() as usize
     }
 
-    /// The size of a mailbox between ranks that no plan joins: past 16 ranks, all but neighbours
-    /// on the ring.
+    /// The same within a node.
+    pub fn near_bytes(&self) -> usize {
+        self.near.unwrap_or(self.collectives).end() as usize
+    }
+
+    /// The size of a mailbox that is not whole.
     pub fn transfer_bytes(&self) -> usize {
         self.collectives.control_offset as usize
     }
 
     /// The size of one link's tracks.
     pub fn track_bytes(&self) -> usize {
-        self.collectives.track(self.collectives.channels) as usize
+        let last = self.near.unwrap_or(self.collectives);
+        last.track(last.channels) as usize
     }
 }

@@ -17,6 +17,7 @@ pub mod layout;
 pub mod links;
 pub mod number;
 pub mod operations;
+pub mod placement;
 pub mod plan;
 pub mod primitives;
 pub mod signature;

@@ -1,27 +1,14 @@
 //! What ranks agree on when they join, and the choices that follow from it for each call.
 
+pub use crate::placement::Reach;
 use crate::{
     descriptor::{Bank, MAX_CHANNELS, MAX_PORTS, Task},
     layout::{ARENA_BYTES, Geometry, PAGE},
+    placement::Placement,
 };
 
 const KIB: u32 = 1 << 10;
 const MIB: u64 = 1 << 20;
-
-/// What a communicator's slowest link is like, from the fastest kind to the slowest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
-    /// GPUs that write to each other's memory.
-    Device,
-    /// CPU ranks only, on one host.
-    Cpu,
-    /// At least one GPU that talks through host memory.
-    Host,
-    /// A proxy moves the FIFOs, so each link takes two mailboxes.
-    Network,
-    /// The same among CPU ranks only.
-    CpuNetwork,
-}
 
 /// How a collective is spread over the ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,6 +161,8 @@ impl Tuning {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Agreement {
     pub ranks: u32,
+    pub placement: Placement,
+    /// That of the slowest link.
     pub tuning: Tuning,
     pub geometry: Geometry,
     /// Set if the user chose one.
@@ -193,35 +182,56 @@ pub(crate) struct Cut {
 
 impl Agreement {
     /// For ranks of which the widest can drive `workers` channels at once.
-    pub fn new(ranks: u32, reach: Reach, workers: u32, algorithm: Option<Algorithm>) -> Self {
-        Self::tuned(ranks, reach, workers, algorithm, Tuning::of(reach))
+    pub fn new(placement: Placement, workers: u32, algorithm: Option<Algorithm>) -> Self {
+        Self::tuned(placement, workers, algorithm, Tuning::of(placement.reach))
     }
 
     pub fn tuned(
-        ranks: u32,
-        reach: Reach,
+        placement: Placement,
         workers: u32,
         algorithm: Option<Algorithm>,
         tuning: Tuning,
     ) -> Self {
+        let Placement { ranks, reach, largest, .. } = placement;
         let peers = (ranks - 1).max(1);
-        let is_ring = ranks as usize > MAX_PORTS;
-        let neighbours = if is_ring { 2 } else { peers };
+        let is_sparse = ranks as usize > MAX_PORTS;
+        // Those of its node and of its rail, and the one that joins two nodes on the ring.
+        let neighbours = if is_sparse { largest + 1 + u32::from(largest > 1) } else { peers };
         // A sixteenth is left for tracks and page padding.
-        let sixteenth = ARENA_BYTES as u32 / 16 / if reach >= Reach::Network { 2 } else { 1 };
+        let sixteenth = ARENA_BYTES as u32 / 16 / if reach.is_network() { 2 } else { 1 };
         let channels = workers.clamp(1, tuning.channels);
         // A rank often sends and receives at once, with a worker for each.
-        let share = 5 * sixteenth / peers / if is_ring { 2 } else { 1 };
+        let share = 5 * sixteenth / peers / if is_sparse { 2 } else { 1 };
         let transfers = tuning.bank(channels.min(workers.div_ceil(2)), share);
         // A third bank costs each mailbox another page of headers.
-        let headers = if is_ring { peers * PAGE } else { 0 };
+        let headers = if is_sparse { peers * PAGE } else { 0 };
         let collectives =
             tuning.bank(channels, (10 * sixteenth).saturating_sub(headers) / neighbours);
-        let geometry = Geometry::new(transfers, is_ring.then_some(transfers), collectives);
-        Self { ranks, tuning, geometry, algorithm, fence_bytes: 0 }
+        let mut geometry = Geometry::new(transfers, is_sparse.then_some(transfers), collectives);
+        // A link within a node needs no second mailbox, which leaves the room for this.
+        if reach.is_network() && largest > 1 {
+            let (near, room) = (Tuning::of(placement.near), geometry.bytes() as u32 - 2 * PAGE);
+            geometry = geometry.with_near(near.bank(workers.div_ceil(2).min(near.channels), room));
+        }
+        Self { ranks, placement, tuning, geometry, algorithm, fence_bytes: 0 }
     }
 
-    /// Whether plans can name every rank. If not, they use the ring.
+    /// Whether sends between two ranks have FIFOs and thresholds that ignore the network.
+    #[inline]
+    pub fn is_near(&self, one: usize, other: usize) -> bool {
+        self.geometry.near.is_some()
+            && one != other
+            && self.placement.node(one as u32).contains(&(other as u32))
+    }
+
+    /// As such sends see it.
+    pub(crate) fn within_node(&self) -> Self {
+        let transfers = self.geometry.near.unwrap_or(self.geometry.transfers);
+        let geometry = Geometry { transfers, ..self.geometry };
+        Self { tuning: Tuning::of(self.placement.near), geometry, ..*self }
+    }
+
+    /// Whether plans can name every rank.
     pub fn all_pairs(&self) -> bool {
         self.ranks as usize <= MAX_PORTS
     }
@@ -316,17 +326,22 @@ mod tests {
 
     #[test]
     fn mailboxes_and_tracks_fit_the_arena() {
-        for reach in [Reach::Device, Reach::Cpu, Reach::Host, Reach::Network, Reach::CpuNetwork] {
+        use Reach::*;
+        let kinds =
+            [(Device, Device), (Cpu, Cpu), (Host, Host), (Device, Network), (Cpu, CpuNetwork)];
+        for ((near, far), host) in kinds.into_iter().flat_map(|it| [1, 2, 8, 14].map(|n| (it, n))) {
             for ranks in (2..=40).chain([256, 1024]) {
-                for workers in [1, 7, 64, 448, 1024] {
-                    let agreed = Agreement::new(ranks, reach, workers, None);
-                    let (geometry, peers) = (agreed.geometry, ranks as usize - 1);
-                    let whole = if agreed.all_pairs() { peers } else { 2 };
-                    let mailboxes =
-                        whole * geometry.bytes() + (peers - whole) * geometry.transfer_bytes();
-                    let copies = if reach >= Reach::Network { 2 } else { 1 };
-                    let tracks = (whole + 1) * geometry.track_bytes();
-                    assert!(copies * mailboxes + tracks <= ARENA_BYTES, "{agreed:?}");
+                let between =
+                    |one: u32, other: u32| if one / host == other / host { near } else { far };
+                let placement = Placement::new(ranks, between(0, ranks - 1), between);
+                for (workers, rank) in [(1, 0), (7, 1), (64, 0), (448, host % ranks), (1024, 0)] {
+                    let (agreed, owner) = (Agreement::new(placement, workers, None), rank as usize);
+                    let copies =
+                        |peer: usize| 1 + usize::from(between(rank, peer as u32).is_network());
+                    let inboxes = agreed.inboxes(owner, |_| true);
+                    let mailboxes: usize =
+                        inboxes.map(|(peer, part)| copies(peer) * part.len()).sum();
+                    assert!(mailboxes + agreed.track_bytes(owner) <= ARENA_BYTES, "{agreed:?}");
                 }
             }
         }

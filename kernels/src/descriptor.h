@@ -15,6 +15,7 @@ constexpr static const StepFlags STEP_EPILOGUE = 16;
 constexpr static const StepFlags STEP_KEEP = 32;
 constexpr static const StepFlags STEP_ANSWER = 64;
 constexpr static const StepFlags STEP_ANSWERED = 128;
+constexpr static const StepFlags STEP_LATE = 256;
 
 /// The width of a [`ChannelMask`].
 constexpr static const u64 MAX_CHANNELS = 1024;
@@ -308,6 +309,17 @@ struct Step {
   u32 repeat;
 };
 
+/// Which tile a job's steps work on in each round.
+struct Course {
+  /// So many tiles are on their way before a job waits for an answer to the first.
+  u32 lag;
+  /// If above 1, each tile takes this many rounds, with all chunks `lap_chunks` higher in each.
+  /// The output then holds only `kept_chunk`, and what is meant for it of any other is dropped.
+  u32 laps;
+  u32 lap_chunks;
+  u32 kept_chunk;
+};
+
 /// The steps of a plan that sends, folds and gathers once at most, in that order. Those that it
 /// lacks do not repeat. The rank's own port in `send` or `gather` is a copy from input to output.
 struct Phases {
@@ -414,7 +426,10 @@ struct Executor {
 /// Job `k` is channel `k / route_count` of route `k % route_count`. All progress together.
 struct Batch {
   Executor executor;
-  Bank bank;
+  /// The second is that of `second_routes` routes from `second_from` on. A quick attempt has none.
+  Bank banks[2];
+  u32 second_from;
+  u32 second_routes;
   u32 route_count;
   u32 transfer_count;
   /// The most that any route uses.
@@ -465,7 +480,9 @@ struct Work {
   Step afterwards;
   /// The tiles of both. Kernels ignore them where there is nothing to do afterwards.
   u32 in_place_tile;
-  u32 reserved;
+  /// 1 if another launch, or *pass*, goes on with this call. Only the last counts it.
+  u32 continues;
+  Course course;
   Offer offers[MAX_PORTS];
 };
 
@@ -558,6 +575,12 @@ static_assert(__builtin_offsetof(Step, outgoing) == 7);
 static_assert(__builtin_offsetof(Step, chunk) == 8);
 static_assert(__builtin_offsetof(Step, repeat) == 12);
 
+static_assert(sizeof(Course) == 16 && alignof(Course) == 4);
+static_assert(__builtin_offsetof(Course, lag) == 0);
+static_assert(__builtin_offsetof(Course, laps) == 4);
+static_assert(__builtin_offsetof(Course, lap_chunks) == 8);
+static_assert(__builtin_offsetof(Course, kept_chunk) == 12);
+
 static_assert(sizeof(Phases) == 48 && alignof(Phases) == 4);
 static_assert(__builtin_offsetof(Phases, send) == 0);
 static_assert(__builtin_offsetof(Phases, fold) == 16);
@@ -608,18 +631,20 @@ static_assert(__builtin_offsetof(Route, first) == 36);
 static_assert(__builtin_offsetof(Route, end) == 40);
 static_assert(__builtin_offsetof(Route, channels) == 44);
 
-static_assert(sizeof(Batch) == 1648 && alignof(Batch) == 8);
+static_assert(sizeof(Batch) == 1696 && alignof(Batch) == 8);
 static_assert(__builtin_offsetof(Batch, executor) == 0);
-static_assert(__builtin_offsetof(Batch, bank) == 32);
-static_assert(__builtin_offsetof(Batch, route_count) == 72);
-static_assert(__builtin_offsetof(Batch, transfer_count) == 76);
-static_assert(__builtin_offsetof(Batch, channels) == 80);
-static_assert(__builtin_offsetof(Batch, kind) == 84);
-static_assert(__builtin_offsetof(Batch, count) == 88);
-static_assert(__builtin_offsetof(Batch, collectives) == 96);
-static_assert(__builtin_offsetof(Batch, staged) == 104);
-static_assert(__builtin_offsetof(Batch, routes) == 112);
-static_assert(__builtin_offsetof(Batch, transfers) == 880);
+static_assert(__builtin_offsetof(Batch, banks) == 32);
+static_assert(__builtin_offsetof(Batch, second_from) == 112);
+static_assert(__builtin_offsetof(Batch, second_routes) == 116);
+static_assert(__builtin_offsetof(Batch, route_count) == 120);
+static_assert(__builtin_offsetof(Batch, transfer_count) == 124);
+static_assert(__builtin_offsetof(Batch, channels) == 128);
+static_assert(__builtin_offsetof(Batch, kind) == 132);
+static_assert(__builtin_offsetof(Batch, count) == 136);
+static_assert(__builtin_offsetof(Batch, collectives) == 144);
+static_assert(__builtin_offsetof(Batch, staged) == 152);
+static_assert(__builtin_offsetof(Batch, routes) == 160);
+static_assert(__builtin_offsetof(Batch, transfers) == 928);
 
 static_assert(sizeof(Executor) == 32 && alignof(Executor) == 8);
 static_assert(__builtin_offsetof(Executor, status) == 0);
@@ -635,7 +660,7 @@ static_assert(sizeof(Offer) == 16 && alignof(Offer) == 8);
 static_assert(__builtin_offsetof(Offer, input) == 0);
 static_assert(__builtin_offsetof(Offer, output) == 8);
 
-static_assert(sizeof(Work) == 1296 && alignof(Work) == 8);
+static_assert(sizeof(Work) == 1312 && alignof(Work) == 8);
 static_assert(__builtin_offsetof(Work, executor) == 0);
 static_assert(__builtin_offsetof(Work, bank) == 32);
 static_assert(__builtin_offsetof(Work, task) == 72);
@@ -654,7 +679,8 @@ static_assert(__builtin_offsetof(Work, phases) == 952);
 static_assert(__builtin_offsetof(Work, in_place) == 1000);
 static_assert(__builtin_offsetof(Work, afterwards) == 1016);
 static_assert(__builtin_offsetof(Work, in_place_tile) == 1032);
-static_assert(__builtin_offsetof(Work, reserved) == 1036);
-static_assert(__builtin_offsetof(Work, offers) == 1040);
+static_assert(__builtin_offsetof(Work, continues) == 1036);
+static_assert(__builtin_offsetof(Work, course) == 1040);
+static_assert(__builtin_offsetof(Work, offers) == 1056);
 
 } // namespace wccl

@@ -8,7 +8,7 @@ use std::{env, fs, process, thread, time::Duration};
 use wccl::DataType::{self, Bf16, F16, F32, I32};
 use wccl::Operation::{self, AllGather, AllReduce, AllReduceBias, Reduce};
 use wccl::Operator::{self, PreMulSum, Sum};
-use wccl::{Backend, Buffer, Call, Communicator, Device, Stream};
+use wccl::{Backend, Buffer, Call, Communicator, Device, Stream, UniqueId};
 use wccl_conformance::matrix::Values;
 use wccl_conformance::oracle::{Format, Reduction};
 use wccl_conformance::random::mix;
@@ -121,12 +121,32 @@ impl Team {
             config.set(name, value).unwrap();
         }
         let gpus = Vec::from_iter((0..ranks).map(|gpu| Device::open(Backend::Hip, gpu).unwrap()));
+        Self::of(Communicator::local(&gpus, &config).unwrap())
+    }
+
+    /// Two hosts of three.
+    fn on_hosts() -> Self {
+        let id = &UniqueId::new().unwrap();
+        let join = |rank: usize| {
+            let mut config = config();
+            (config.blocks, config.threads) = (Some(1), Some(128));
+            config.host_label = Some((rank / 3).to_string());
+            let gpu = Device::open(Backend::Hip, rank).unwrap();
+            Communicator::join(id, rank, 6, &gpu, &config).unwrap()
+        };
+        Self::of(thread::scope(|scope| {
+            let threads = Vec::from_iter((0..6).map(|rank| scope.spawn(move || join(rank))));
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        }))
+    }
+
+    fn of(comms: Vec<Communicator>) -> Self {
         let member = |comm: Communicator| Member {
             stream: Stream::new(comm.device()).unwrap(),
             buffers: [(); 3].map(|()| Buffer::shareable(comm.device(), MOST_BYTES).unwrap()),
             comm,
         };
-        Self(Communicator::local(&gpus, &config).unwrap().into_iter().map(member).collect())
+        Self(comms.into_iter().map(member).collect())
     }
 
     fn check(&mut self, case: Case) {
@@ -242,6 +262,13 @@ pub fn run() {
         let mut team = Team::new(ranks, &[HOSTED]);
         team.every_type_and_operator(AllReduceBias, 34_008 / (ranks - 1) / 8 * 8);
     }
+    // Folds pass from host to host unrounded.
+    let mut team = Team::on_hosts();
+    for &data_type in DataType::ALL.iter().filter(|it| it.is_float() && it.size() < 4) {
+        team.check(sum(AllReduce, data_type, 20_008));
+    }
+    team.check(sum(AllReduceBias, F32, 600_000));
+    drop(team);
     for ranks in [3, 7] {
         Team::new(ranks, &[DIRECT]).every_type_and_operator(AllReduce, 264);
     }

@@ -15,6 +15,37 @@ fn links_mix_across_hosts() {
     finish(job.start_on(&[one, other, one, other], ""), "- tcp shm tcp");
 }
 
+#[test]
+fn sixty_four_processes_on_eight_hosts_add_in_rank_order() {
+    let job = Job::new(|me| {
+        let (comm, stream) = join(me);
+        exercise(&comm, &stream, &[70, 70_001]);
+        comm.on(&stream).barrier().unwrap();
+    });
+    let network = Network::new(8);
+    let hosts = Vec::from_iter((0..64).map(|rank| &network[rank / 8]));
+    job.start_on(&hosts, "").iter_mut().for_each(|rank| _ = rank.finish());
+}
+
+#[test]
+fn a_buffer_leaves_a_host_of_four_ranks_once() {
+    const COUNT: usize = 2 << 20;
+    let job = Job::new(|me| {
+        let (comm, stream) = join(me);
+        let mut data = vec![1.0_f32; COUNT];
+        comm.on(&stream).all_reduce(&mut data, Operator::Sum).unwrap();
+        assert!(data.iter().all(|&sum| sum == 8.0));
+    });
+    let network = Network::new(2);
+    let hosts = Vec::from_iter((0..8).map(|rank| &network[rank / 4]));
+    job.start_on(&hosts, "").iter_mut().for_each(|rank| _ = rank.finish());
+    for host in [0, 1] {
+        // With the test transfers of joining.
+        let buffers = bytes_sent(&network[host], "eth0") as f64 / (4 * COUNT) as f64;
+        assert!((1.0..1.1).contains(&buffers), "{buffers}");
+    }
+}
+
 fn packets_sent() -> u64 {
     let table = fs::read_to_string("/proc/self/net/dev").unwrap();
     let row = table.lines().find_map(|line| line.trim().strip_prefix("eth0:")).unwrap();

@@ -18,10 +18,9 @@ pub fn join(me: &Rank) -> (Communicator, Stream) {
     try_join(me).unwrap()
 }
 
-/// Their sum depends on the order of adding, unless there are so many ranks that it is a ring's.
+/// Their sum depends on the order of adding.
 pub fn values(size: usize, rank: usize, seed: usize, count: usize) -> Vec<f32> {
-    let divisor = if size > 16 { 1.0 } else { 7.0 };
-    let value = |index| (mix((seed * size + rank) as u64, index) % 4001) as f32 / divisor;
+    let value = |index| (mix((seed * size + rank) as u64, index) % 4001) as f32 / 7.0;
     (0..count as u64).map(value).collect()
 }
 

@@ -7,12 +7,12 @@ mod allocation;
 mod bad_input;
 mod graphs;
 mod groups;
+mod hosts;
 mod order;
 mod overlap;
 mod rank;
 mod threads;
 mod typed;
-mod wires;
 
 use rank::{Rank, in_threads, ranks, ranks_with};
 use wccl::{Backend, Device};
@@ -60,7 +60,10 @@ scenarios! {
         overlap::a_send_may_be_received_after_all_to_all_v,
         order::a_barrier_holds_everyone_for_the_last_rank,
         order::a_root_runs_ten_thousand_broadcasts_ahead,
-        wires::scans_past_16_ranks_round_once,
+        hosts::equal_hosts_give_the_oracles_bits,
+        hosts::unequal_hosts_past_16_ranks_give_the_oracles_bits,
+        hosts::one_host_past_16_ranks_gives_the_oracles_bits,
+        hosts::a_group_sends_within_its_host_and_beyond,
         bad_input::a_bad_call_names_its_argument_and_changes_nothing;
     on_gpus:
         order::calls_are_asynchronous_and_in_stream_order,

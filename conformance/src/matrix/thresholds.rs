@@ -1,6 +1,7 @@
 //! The sizes at which wccl changes what it does.
 
-use wccl_core::tuning::{Agreement, Reach, Tuning};
+use wccl_core::placement::{Placement, Reach};
+use wccl_core::tuning::{Agreement, Tuning};
 
 /// In bytes of one call's count, for this kind of link.
 pub fn thresholds(reach: Reach, ranks: usize) -> Vec<usize> {
@@ -19,7 +20,8 @@ pub fn thresholds(reach: Reach, ranks: usize) -> Vec<usize> {
         sizes.extend([on_wire, on_wire / peers, (on_wire / peers).saturating_mul(size)]);
     }
     sizes.extend([tuning.line_tile, tuning.bulk_tile].map(u64::from));
-    let geometry = Agreement::new(ranks as u32, reach, tuning.channels, None).geometry;
+    let geometry =
+        Agreement::new(Placement::uniform(ranks as u32, reach), tuning.channels, None).geometry;
     for bank in [geometry.transfers, geometry.collectives] {
         // One slot, one slot of every channel, and the whole of the FIFOs.
         for slot in [bank.line_bytes, bank.bulk_bytes].map(u64::from) {

@@ -17,7 +17,6 @@ use std::sync::{Arc, Barrier};
 use std::time::Instant;
 use wccl::{Algorithm, Device};
 use wccl_core::arch::Fp8Format;
-use wccl_core::descriptor::MAX_PORTS;
 use wccl_nccl_loader::{Communicator, Library};
 
 /// How the message of a case starts when its communicator could not be made.
@@ -85,7 +84,7 @@ fn join(
         None => Box::new(NativeEndpoint::join(id, seat, &bench.device)?),
     };
     let is_wccl = subject != Subject::Foreign;
-    let is_ring = setup.config.algorithm == Some(Algorithm::Ring) || seat.size > MAX_PORTS;
+    let is_ring = setup.config.algorithm == Some(Algorithm::Ring);
     let promise = if is_wccl && !is_ring { Promise::RankOrder } else { Promise::AnyOrder };
     let library = Contestant::new(endpoint, promise, is_wccl);
     bench.meet();

@@ -14,7 +14,7 @@ bitflags::bitflags! {
         const REDUCE = 2;
         /// The fold is the last one, so an average divides.
         const FINISH = 4;
-        /// What peers sent is premultiplied already.
+        /// What the first peer among the sources sent is premultiplied already.
         const PARTIAL = 8;
         /// The output, but no peer, gets the result through the task's epilogue. With `EACH`, the
         /// step only reads peers.
@@ -25,6 +25,8 @@ bitflags::bitflags! {
         const ANSWER = 64;
         /// Reads such answers, from the slots that this rank filled two steps ago.
         const ANSWERED = 128;
+        /// It works on the tile of [`Course::lag`] rounds ago. A plan's first step never does.
+        const LATE = 256;
     }
 }
 
@@ -55,6 +57,19 @@ pub struct Step {
     pub chunk: u32,
     /// The step runs this often, each time on the chunk below, wrapping around.
     pub repeat: u32,
+}
+
+/// Which tile a job's steps work on in each round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Course {
+    /// So many tiles are on their way before a job waits for an answer to the first.
+    pub lag: u32,
+    /// If above 1, each tile takes this many rounds, with all chunks `lap_chunks` higher in each.
+    /// The output then holds only `kept_chunk`, and what is meant for it of any other is dropped.
+    pub laps: u32,
+    pub lap_chunks: u32,
+    pub kept_chunk: u32,
 }
 
 /// The steps of a plan that sends, folds and gathers once at most, in that order. Those that it

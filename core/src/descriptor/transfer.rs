@@ -48,7 +48,10 @@ pub struct Route {
 #[repr(C)]
 pub struct Batch {
     pub executor: Executor,
-    pub bank: Bank,
+    /// The second is that of `second_routes` routes from `second_from` on. A quick attempt has none.
+    pub banks: [Bank; 2],
+    pub second_from: u32,
+    pub second_routes: u32,
     pub route_count: u32,
     pub transfer_count: u32,
     /// The most that any route uses.
@@ -66,4 +69,4 @@ pub struct Batch {
 
 const_assert_eq!(size_of::<Transfer>(), 48);
 const_assert_eq!(size_of::<Route>(), 48);
-const_assert_eq!(size_of::<Batch>(), 1648);
+const_assert_eq!(size_of::<Batch>(), 1696);

@@ -2,7 +2,7 @@
 
 use static_assertions::const_assert_eq;
 
-use super::{Bank, ChannelMask, Form, Link, Phases, Step, Task};
+use super::{Bank, ChannelMask, Course, Form, Link, Phases, Step, Task};
 
 /// Links that one plan can name, counting the rank's own.
 pub const MAX_PORTS: usize = 16;
@@ -78,8 +78,10 @@ pub struct Work {
     pub afterwards: Step,
     /// The tiles of both. Kernels ignore them where there is nothing to do afterwards.
     pub in_place_tile: u32,
-    pub reserved: u32,
+    /// 1 if another launch, or *pass*, goes on with this call. Only the last counts it.
+    pub continues: u32,
+    pub course: Course,
     pub offers: [Offer; MAX_PORTS],
 }
 
-const_assert_eq!(size_of::<Work>(), 1296);
+const_assert_eq!(size_of::<Work>(), 1312);

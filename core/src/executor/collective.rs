@@ -2,7 +2,8 @@
 
 use super::{Channel, Jobs, Machine, Progress, Stall, journal};
 use crate::descriptor::{
-    POSITION_DONE, POSITION_LEAVING, POSITION_OFFERED, POSITION_REPEAT, Track, Work,
+    Course, POSITION_DONE, POSITION_LEAVING, POSITION_OFFERED, POSITION_REPEAT, StepFlags, Track,
+    Work,
 };
 
 impl Work {
@@ -12,12 +13,21 @@ impl Work {
         let at = self.links[own].tracks + self.bank.track(index);
         let track = Track::load(machine, at);
         let Self { bank, links, task, .. } = self;
-        (Channel { bank, index, links, own, task, sequence: track.calls }, track, at)
+        (Channel { bank, index, links, own, task, sequence: track.calls, lap: None }, track, at)
     }
 
     #[inline]
     pub(super) fn tile(&self, job: u32, round: u32) -> u64 {
         u64::from(job) + u64::from(round) * u64::from(self.channels.count())
+    }
+
+    /// The tile and the lap of a step with these flags in this round, if it has any.
+    #[inline]
+    fn place(&self, job: u32, round: u32, flags: StepFlags) -> Option<(u64, u32)> {
+        let Course { lag, laps, .. } = self.course;
+        let turn = round.checked_sub(if flags.contains(StepFlags::LATE) { lag } else { 0 })?;
+        let (round, lap) = if laps > 1 { (turn / laps, turn % laps) } else { (turn, 0) };
+        Some((self.tile(job, round), lap)).filter(|&(tile, _)| tile < self.tiles)
     }
 
     #[inline]
@@ -33,15 +43,23 @@ impl Work {
         if repeats > 0 {
             step.chunk = (step.chunk + self.task.ranks - repeats) % self.task.ranks;
         }
-        channel.exchange(machine, step, self.tile(job, track.round))?;
+        if let Some((tile, lap)) = self.place(job, track.round, step.flags) {
+            let Course { laps, lap_chunks, kept_chunk, .. } = self.course;
+            let lap = (laps > 1).then_some([lap * lap_chunks, kept_chunk]);
+            if lap.is_some_and(|[moved, kept]| step.chunk + moved != kept) {
+                step.dests &= !(1 << self.own);
+            }
+            Channel { lap, ..*channel }.exchange(machine, step, tile)?;
+        }
         if repeats + 1 < step.repeat {
             track.position += POSITION_REPEAT;
         } else if index + 1 < self.step_count.into() {
             track.position = index + 1;
         } else {
             track.round += 1;
-            track.position =
-                if self.tile(job, track.round) < self.tiles { 0 } else { POSITION_DONE };
+            let is_early = track.round < self.course.lag;
+            let goes_on = is_early || self.place(job, track.round, StepFlags::LATE).is_some();
+            track.position = if goes_on { 0 } else { POSITION_DONE };
         }
         Ok(())
     }
@@ -79,7 +97,7 @@ impl Jobs for Work {
         }
         let finished = track.position == POSITION_DONE;
         if finished {
-            track.calls = track.calls.wrapping_add(1);
+            track.calls = track.calls.wrapping_add(1 - self.continues);
             // Every peer has decided by now. Left there, the offer would come true again when the
             // sequence number wraps.
             self.take_back_offer(machine, &channel);

@@ -4,7 +4,7 @@ use heapless::Vec;
 
 use super::Machine;
 use crate::{
-    descriptor::MAX_PORTS,
+    descriptor::{MAX_PORTS, Wire},
     fold::{Fold, Source},
 };
 
@@ -18,9 +18,14 @@ pub(super) fn fold_biased(machine: &mut impl Machine, fold: &Fold, bias: u64, sp
     let output = fold.output.expect("an epilogue ends in the output");
     for start in (0..fold.bytes).step_by(RUN_BYTES) {
         let (at, bytes) = (start as u64, RUN_BYTES.min(fold.bytes - start));
-        let moved = |source: &Source| Source { address: source.address + at, ..*source };
-        let sources: &Vec<_, MAX_PORTS> = &fold.sources.iter().map(moved).collect();
-        let copies: &Vec<_, MAX_PORTS> = &fold.copies.iter().map(|copy| copy + at).collect();
+        let on = |wire: Wire| at * u64::from(wire.growth(fold.data_type));
+        let moved = |(place, source): (usize, &Source)| {
+            let address = source.address + if place == 0 { on(fold.incoming) } else { at };
+            Source { address, ..*source }
+        };
+        let sources: &Vec<_, MAX_PORTS> = &fold.sources.iter().enumerate().map(moved).collect();
+        let copies = fold.copies.iter().map(|copy| copy + on(fold.outgoing));
+        let copies: &Vec<_, MAX_PORTS> = &copies.collect();
         let rounded = if fold.is_copy() && copies.is_empty() {
             sources[0].address
         } else {

@@ -97,6 +97,8 @@ struct Channel<'a> {
     own: usize,
     task: &'a Task,
     sequence: u32,
+    /// If the call has laps, how far this one has moved the chunks, and the one that is kept.
+    lap: Option<[u32; 2]>,
 }
 
 impl Stall {

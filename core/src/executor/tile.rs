@@ -16,11 +16,17 @@ impl Channel<'_> {
     /// The tile with this index that the step moves for a port.
     #[inline(always)]
     pub fn tile(&self, machine: &mut impl Machine, step: Step, port: usize, index: u64) -> Tile {
-        let (chunk, reads_input) = match step.flags.contains(StepFlags::EACH) {
+        let each = step.flags.contains(StepFlags::EACH);
+        let (chunk, reads_input) = match each {
             true => (self.links[port].chunk, port == self.own || step.dests >> port & 1 != 0),
             false => (step.chunk, step.sources >> self.own & 1 != 0),
         };
-        self.tile_of(machine, chunk, reads_input, index)
+        let Some([moved, kept]) = self.lap else {
+            return self.tile_of(machine, chunk, reads_input, index);
+        };
+        let tile = self.tile_of(machine, chunk + moved, reads_input, index);
+        let is_dropped = each && !reads_input && chunk + moved != kept;
+        Tile { bytes: if is_dropped { 0 } else { tile.bytes }, ..tile }
     }
 
     #[inline(always)]

@@ -63,8 +63,15 @@ impl Jobs for Transfers<'_> {
             _ => (OWN, OWN),
         };
         let links = &[route.link];
-        let channel =
-            Channel { bank: self.bank, index, links, own: 1, task: &task, sequence: calls };
+        let channel = Channel {
+            bank: self.bank,
+            index,
+            links,
+            own: 1,
+            task: &task,
+            sequence: calls,
+            lap: None,
+        };
         let tile = u64::from(index) + u64::from(round) * u64::from(channels);
         channel.exchange(machine, Step { sources, dests, ..Step::default() }, tile)?;
 

@@ -155,7 +155,9 @@ impl Channel<'_> {
         let mut sources = heapless::Vec::<_, MAX_PORTS>::new();
         for port in ports(step.sources) {
             let is_own = port == self.own;
-            let scaled = operator == Operator::PreMulSum && (is_own || !has(StepFlags::PARTIAL));
+            let is_partial =
+                has(StepFlags::PARTIAL) && ports(step.sources & !own).next() == Some(port);
+            let scaled = operator == Operator::PreMulSum && !is_partial;
             sources.extend([Source {
                 address: if is_own { task.input + tile.input } else { at.source(machine, port) },
                 scalar: scaled.then(|| machine.load(scalar_at(machine, port))),

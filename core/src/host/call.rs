@@ -75,7 +75,7 @@ impl Call {
         let input = input.map_or(output, |input| input.as_ptr() as u64);
         let signature = operation.signature(T::DATA_TYPE, operator, root, count);
         let call = Collective::new(signature, input, output);
-        agreed.plan(seat.rank as u32, &call, &mut seat.work);
+        agreed.plan(seat.rank as u32, &call, |peer| seat.links[peer], &mut seat.work);
         let outputs = count * outputs as usize;
         Ok(Planned { work: &seat.work, scratch: seat.scratch, outputs, buffers: PhantomData })
     }

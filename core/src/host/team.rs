@@ -11,11 +11,12 @@ use spin::Once;
 use super::{FirstFailure, Rank, memory};
 use crate::{
     Error,
-    descriptor::{Bank, MAX_PORTS, Status, Work},
+    descriptor::{Bank, Link, MAX_PORTS, Status, Work},
     executor::SCRATCH_BYTES,
     layout::Geometry,
+    placement::{Placement, Reach},
     status::StatusView,
-    tuning::{Agreement, Reach, Tuning},
+    tuning::{Agreement, Tuning},
 };
 
 /// Every part of a rank's memory starts a pair of cache lines.
@@ -63,6 +64,7 @@ struct Member<'m> {
 pub(super) struct Seat<'t> {
     pub agreed: &'t Agreement,
     pub rank: usize,
+    pub links: Vec<Link, MAX_PORTS>,
     pub work: Work,
     pub scratch: u64,
 }
@@ -118,14 +120,14 @@ impl<'m> Team<'m> {
             let part = agreed.inboxes(owner, |_| true).find(|&(peer, _)| peer == writer);
             part.map_or(0, |(_, part)| memory.as_ptr() as u64 + (INBOXES + part.start) as u64)
         };
-        let links: Vec<_, MAX_PORTS> = agreed.links(rank, start + tracks(agreed) as u64).collect();
-        let work = agreed.blank_work(rank as u32, start, |peer| {
-            let (mut link, theirs) = (links[peer], self.await_memory(rank, peer, &mut wait)?);
+        let mut links: Vec<_, _> = agreed.links(rank, start + tracks(agreed) as u64).collect();
+        for (peer, link) in links.iter_mut().enumerate() {
+            let theirs = self.await_memory(rank, peer, &mut wait).map_err(|it| self.fail(it))?;
             (link.inbox, link.outbox) = (inbox(memory, rank, peer), inbox(theirs, peer, rank));
-            Ok(link)
-        });
-        let work = work.map_err(|error| self.fail(error))?;
-        Ok(Rank::new(self, Seat { agreed, rank, work, scratch: start + SCRATCH as u64 }, wait))
+        }
+        let (mut work, scratch) = (Work::default(), start + SCRATCH as u64);
+        work.executor.status = start;
+        Ok(Rank::new(self, Seat { agreed, rank, links, work, scratch }, wait))
     }
 
     /// Fails every wait and every later call. Any thread may call it.
@@ -180,7 +182,8 @@ impl<'m> Team<'m> {
 fn agree(ranks: usize, bulk_slot: u32) -> Agreement {
     let (in_place_bytes, hot_in_place_bytes) = (u64::MAX, u64::MAX);
     let tuning = Tuning { bulk_slot, in_place_bytes, hot_in_place_bytes, ..Tuning::of(Reach::Cpu) };
-    let mut agreed = Agreement::tuned(ranks as u32, Reach::Cpu, 1, None, tuning);
+    let mut agreed =
+        Agreement::tuned(Placement::uniform(ranks as u32, Reach::Cpu), 1, None, tuning);
     let bank = agreed.geometry.collectives;
     agreed.geometry = Geometry::new(Bank { channels: 0, ..bank }, None, bank);
     agreed

@@ -1,27 +1,31 @@
 //! Algorithms, written once as steps that every executor runs.
 
+mod chain;
+mod choice;
 mod one_shot;
+mod rails;
+mod relay;
 mod ring;
 mod shortcuts;
+mod star;
 mod steps;
 mod two_shot;
 
 use core::ops::Range;
 
-use self::steps::Plan;
+use self::{
+    choice::{Choice, Scheme},
+    steps::Plan,
+};
 use crate::{
     DataType, Operation, Operator,
     descriptor::{
-        Bank, ChannelMask, Epilogue, KIND_LINES, PIECE_BYTES, SMALL_PORTS, Task, Transfer, Wire,
-        Work,
+        Bank, ChannelMask, Epilogue, KIND_LINES, Link, PIECE_BYTES, Task, Transfer, Work,
     },
     layout::Geometry,
     signature::Signature,
-    tuning::{Agreement, Algorithm, Cut, Tuning, even_tile, whole_rows},
+    tuning::{Agreement, Cut, Tuning, even_tile, whole_rows},
 };
-
-/// Shares of a buffer start at multiples of this, to keep whole cache lines together.
-const CHUNK_ALIGNMENT: u64 = 128;
 
 /// One rank's call. Its arguments have been checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,14 +42,16 @@ pub struct Collective {
     pub row: u32,
     /// As in [`Task`], for an operation with a chunk for each rank. The count is then a capacity.
     pub extents: u64,
+    /// Which of the rank's [`Agreement::passes`] this is.
+    pub pass: u32,
 }
 
 impl Collective {
     /// A call with nothing but its two buffers.
     #[inline]
     pub fn new(signature: Signature, input: u64, output: u64) -> Self {
-        let (epilogue, scalar, scalar_address, extents) = Default::default();
-        Self { signature, input, output, epilogue, scalar, scalar_address, row: 1, extents }
+        let (epilogue, scalar, scalar_address, extents, pass) = Default::default();
+        Self { signature, input, output, epilogue, scalar, scalar_address, row: 1, extents, pass }
     }
 
     /// The size of this rank's output.
@@ -76,13 +82,6 @@ impl Collective {
 }
 
 impl Agreement {
-    /// The rank behind each port: every rank, or past 16 the previous, this and the next one.
-    pub fn ports(&self, rank: u32) -> impl Iterator<Item = u32> + use<> {
-        let ranks = self.ranks;
-        let (first, count) = if self.all_pairs() { (0, ranks) } else { (rank + ranks - 1, 3) };
-        (first..first + count).map(move |rank| rank % ranks)
-    }
-
     /// Whether this operation has a plan. The others are made of transfers.
     #[inline]
     pub fn plans(&self, operation: Operation) -> bool {
@@ -93,55 +92,55 @@ impl Agreement {
         }
     }
 
-    /// Writes this rank's plan into `work`, all but its executor, links and offers.
-    pub fn plan(&self, rank: u32, call: &Collective, work: &mut Work) {
+    /// How many launches the rank makes of a call that has a plan.
+    #[inline]
+    pub fn passes(&self, rank: u32, call: &Collective) -> u32 {
+        let has_one = self.all_pairs() && self.placement.remote_links == 0;
+        if has_one { 1 } else { self.passes_of(rank, call, self.choose(call).scheme) }
+    }
+
+    fn passes_of(&self, rank: u32, call: &Collective, scheme: Scheme) -> u32 {
+        match (scheme, call.signature.operation) {
+            (Scheme::Star, _) => star::passes(&self.placement, rank),
+            (Scheme::Relay, Operation::AllGather) => relay::gathering_passes(self, rank),
+            _ => 1,
+        }
+    }
+
+    /// Writes one pass of this rank's plan into `work`, all but its executor and offers. `link`
+    /// gives one of [`Self::links`].
+    pub fn plan(
+        &self,
+        rank: u32,
+        call: &Collective,
+        link: impl FnMut(usize) -> Link,
+        work: &mut Work,
+    ) {
+        self.write_steps(rank, call, work);
+        let (ports, mut link) = (&mut work.links[..work.ports as usize], link);
+        for port in ports {
+            *port = Link { chunk: port.chunk, ..link(port.rank as usize) };
+        }
+        // Whichever bank carries a call, the tracks of this one number it.
+        let numbering = self.geometry.collectives.tracks_offset - work.bank.tracks_offset;
+        work.links[usize::from(work.own)].tracks += u64::from(numbering);
+    }
+
+    fn write_steps(&self, rank: u32, call: &Collective, work: &mut Work) {
         use Operation::*;
         let Signature { operation, data_type, count, root, .. } = call.signature;
         debug_assert!(self.plans(operation));
-        let bytes = count * data_type.size() as u64;
-        let bank = &self.geometry.collectives;
-        let simple = self.ranks <= SMALL_PORTS
-            && match operation {
-                AllReduceBias => call.signature.is_hot() && bytes.is_multiple_of(8),
-                _ => call.signature.operator != Operator::PreMulSum && bytes.is_multiple_of(4),
-            };
-        let lines = |bytes, fan_out| self.uses_lines(bank, bytes, fan_out, simple);
-        let algorithm = match (operation, self.algorithm_for(bytes)) {
-            _ if self.ranks == 1 => Algorithm::OneShot,
-            (AllToAll | Gather | Scatter, _) => Algorithm::OneShot,
-            (_, Algorithm::Ring) => Algorithm::Ring,
-            (AllReduce | AllReduceBias, chosen) => chosen,
-            (Broadcast | Reduce, _) if self.algorithm.is_none() => {
-                self.rooted_algorithm(operation, bytes, lines)
-            }
-            (Reduce, chosen) if self.ranks > 2 => chosen,
-            _ => Algorithm::OneShot,
-        };
+        let Choice { scheme, wire, bank, shares, chunk, fan_out, cut } = self.choose(call);
         let (inputs, outputs) = operation.extents(self.ranks, rank == root);
-        let shared = match operation {
-            AllReduce | AllReduceBias => algorithm != Algorithm::OneShot,
-            Reduce => algorithm == Algorithm::TwoShot,
-            _ => false,
-        };
-        let (ranks, shift) = (u64::from(self.ranks), data_type.size().ilog2());
-        let (chunk, total) = match operation {
-            AllGather | ReduceScatter | AllToAll | Gather | Scatter => (count, count * ranks),
-            _ if shared => {
-                let share = bytes.div_ceil(ranks).next_multiple_of(CHUNK_ALIGNMENT) >> shift;
-                (share.next_multiple_of(call.row.into()), count)
+        let total = match operation {
+            AllGather | ReduceScatter | AllToAll | Gather | Scatter => {
+                count * u64::from(self.ranks)
             }
-            _ => (count, count),
+            _ => count,
         };
-        let stride = |extent: u32| if shared || extent > 1 { chunk } else { 0 };
+        let stride = |extent: u32| if shares > 1 || extent > 1 { chunk } else { 0 };
+        let shift = data_type.size().ilog2();
         let (chunk_bytes, row_bytes) = (chunk << shift, call.row << shift);
-        let fan_out = if algorithm == Algorithm::Ring { 1 } else { self.ranks - 1 };
-        let through_root = operation.is_rooted() && algorithm == Algorithm::OneShot;
-        let pairs = fan_out * if through_root { 1 } else { self.ranks };
-        let wire = self.wire_for(&call.signature, algorithm);
-        let slots = &Bank { bulk_bytes: bank.bulk_bytes / wire.growth(data_type), ..*bank };
-        let lines =
-            wire == Wire::Elements && row_bytes <= bank.line_bytes && lines(chunk_bytes, fan_out);
-        let cut = self.cut(slots, chunk_bytes, row_bytes, pairs, lines);
 
         work.bank = *bank;
         work.task = Task {
@@ -164,12 +163,17 @@ impl Agreement {
         work.output_bytes = call.output_bytes(rank, self.ranks);
         work.tiles = cut.tiles;
         work.channels = ChannelMask::first(cut.channels);
+        work.continues = (call.pass + 1 < self.passes_of(rank, call, scheme)).into();
 
         let mut plan = Plan::new(self, rank, call.signature, work);
-        match algorithm {
-            Algorithm::OneShot => one_shot::plan(&mut plan),
-            Algorithm::TwoShot => two_shot::plan(&mut plan),
-            Algorithm::Ring => ring::plan(&mut plan, wire),
+        match scheme {
+            Scheme::OneShot => one_shot::plan(&mut plan),
+            Scheme::TwoShot => two_shot::plan(&mut plan),
+            Scheme::Ring => ring::plan(&mut plan, wire),
+            Scheme::Chain => chain::plan(&mut plan, wire, shares),
+            Scheme::Relay if operation == AllGather => relay::all_gather(&mut plan, call.pass),
+            Scheme::Relay => relay::broadcast(&mut plan, shares),
+            Scheme::Star => star::plan(&mut plan, wire, call.pass),
         }
         let Tuning { in_place_bytes, hot_in_place_bytes, .. } = self.tuning;
         let is_hot = operation == AllReduce && call.signature.is_hot();
@@ -190,36 +194,29 @@ impl Agreement {
         }
     }
 
-    /// A scan's chain runs in rank order, so unrounded sums give it the bits of any other plan.
-    /// The ring that a user names rounds at each hop.
-    fn wire_for(&self, call: &Signature, algorithm: Algorithm) -> Wire {
-        let keeps_bits = algorithm == Algorithm::Ring
-            && self.algorithm != Some(Algorithm::Ring)
-            && call.operation.row().scans
-            && Wire::Sums.growth(call.data_type) > 1;
-        if keeps_bits { Wire::Sums } else { Wire::Elements }
-    }
-
-    /// Only the root's links carry a one-shot broadcast or reduce, so it pays for longer.
-    fn rooted_algorithm(
-        &self,
-        operation: Operation,
-        bytes: u64,
-        lines: impl Fn(u64, u32) -> bool,
-    ) -> Algorithm {
-        let (peers, share) = (self.ranks - 1, bytes.div_ceil(self.ranks.into()));
-        let short = bytes.saturating_mul(peers.into()) <= self.tuning.rooted_one_shot_bytes;
-        match operation {
-            _ if peers == 1 || lines(bytes, peers) => Algorithm::OneShot,
-            // A chain moves the fewest bytes, but would not fold in rank order.
-            Operation::Broadcast if !short => Algorithm::Ring,
-            Operation::Reduce if !short || lines(share, peers) => Algorithm::TwoShot,
-            _ => Algorithm::OneShot,
-        }
+    /// The bank of the sends between two ranks.
+    #[inline]
+    pub fn transfer_bank(&self, rank: u32, peer: u32) -> &Bank {
+        let near =
+            self.geometry.near.as_ref().filter(|_| self.is_near(rank as usize, peer as usize));
+        near.unwrap_or(&self.geometry.transfers)
     }
 
     /// One message of `operation`, which is `Send` at both ends of a plain transfer.
-    pub fn transfer(&self, operation: Operation, data_type: DataType, count: u64) -> Transfer {
+    pub fn transfer(
+        &self,
+        [rank, peer]: [u32; 2],
+        operation: Operation,
+        data_type: DataType,
+        count: u64,
+    ) -> Transfer {
+        match operation == Operation::Send && self.is_near(rank as usize, peer as usize) {
+            true => self.within_node().cut_transfer(operation, data_type, count),
+            false => self.cut_transfer(operation, data_type, count),
+        }
+    }
+
+    fn cut_transfer(&self, operation: Operation, data_type: DataType, count: u64) -> Transfer {
         let bytes = count * data_type.size() as u64;
         let Geometry { transfers, exchanges, .. } = self.geometry;
         let bank = &match operation {

@@ -3,14 +3,13 @@
 //! An all-reduce of S bytes takes two steps and sends (N − 1) × S from each rank. The operations
 //! with a chunk for each rank send no more than they must.
 
-use super::steps::{COMPLETE, Plan};
+use super::steps::{COMPLETE, COPY, Plan};
 use crate::{Operation, descriptor::StepFlags};
 
-const COPY: StepFlags = StepFlags::empty();
-
 pub(super) fn plan(plan: &mut Plan) {
-    let Plan { rank, own, all, peers, root, .. } = *plan;
-    let (below, above) = (own - 1, peers & !(own - 1));
+    plan.name(0..plan.ranks);
+    let Plan { rank, own, all, peers, .. } = *plan;
+    let (root, below, above) = (1 << plan.signature.root, own - 1, peers & !(own - 1));
     match (plan.signature.operation, plan.is_root()) {
         (Operation::AllReduce | Operation::AllReduceBias | Operation::Barrier, _) => plan.swap(),
         (Operation::ReduceScatter, _) => {

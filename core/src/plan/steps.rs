@@ -1,28 +1,35 @@
 //! What an algorithm sees: ranks, sets of ports, and verbs that add steps.
 
+use core::ops::Range;
+
 use crate::{
     Operator,
-    descriptor::{Epilogue, Form, Step, StepFlags, Wire, Work},
+    descriptor::{Course, Epilogue, Form, Link, Step, StepFlags, Wire, Work},
     signature::Signature,
     tuning::Agreement,
 };
 
+pub(super) const COPY: StepFlags = StepFlags::empty();
 /// The last fold of a reduction.
 pub(super) const COMPLETE: StepFlags =
     StepFlags::REDUCE.union(StepFlags::FINISH).union(StepFlags::EPILOGUE);
+/// Passes on a peer's finished value, which the output gets through the epilogue.
+pub(super) const DELIVER: StepFlags =
+    StepFlags::REDUCE.union(StepFlags::PARTIAL).union(StepFlags::EPILOGUE);
+
+pub(super) fn unless(ends: bool, ports: u16) -> u16 {
+    if ends { 0 } else { ports }
+}
 
 pub(super) struct Plan<'a> {
+    pub agreed: &'a Agreement,
     pub signature: Signature,
     pub rank: u32,
     pub ranks: u32,
+    /// Of the ports that have been named.
     pub own: u16,
-    pub previous: u16,
-    pub next: u16,
-    /// With `peers` and `root`, only for plans that name every rank.
     pub all: u16,
     pub peers: u16,
-    pub root: u16,
-    pub answers: bool,
     /// Of the steps to come, for what peers send and for what they are sent.
     pub incoming: Wire,
     pub outgoing: Wire,
@@ -31,37 +38,67 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     #[inline]
-    pub fn new(agreed: &Agreement, rank: u32, signature: Signature, work: &'a mut Work) -> Self {
-        let ranks = agreed.ranks;
-        let (port, ports) = if agreed.all_pairs() { (rank, ranks) } else { (1, 3) };
-        let (own, all) = (1 << port, u16::MAX >> (16 - ports));
-        (work.own, work.ports, work.form) = (port as u16, ports, Form::Phased);
-        (work.reads, work.writes, work.step_count) = (0, 0, 0);
-        (work.phases, work.in_place, work.afterwards) = Default::default();
-        Self {
-            signature,
-            rank,
-            ranks,
-            own,
-            previous: 1 << (if port == 0 { ports } else { port } - 1),
-            next: 1 << (if port + 1 == ports { 0 } else { port + 1 }),
-            all,
-            peers: all & !own,
-            root: 1 << (signature.root % 16),
-            answers: agreed.tuning.answers_in_slot,
-            incoming: Wire::Elements,
-            outgoing: Wire::Elements,
-            work,
+    pub fn new(agreed: &'a Agreement, rank: u32, signature: Signature, work: &'a mut Work) -> Self {
+        (work.reads, work.writes, work.step_count, work.form) = (0, 0, 0, Form::Phased);
+        (work.phases, work.in_place, work.afterwards, work.course) = Default::default();
+        let (ranks, (own, all, peers, incoming, outgoing)) = (agreed.ranks, Default::default());
+        Self { agreed, signature, rank, ranks, own, all, peers, incoming, outgoing, work }
+    }
+
+    /// Gives these ranks a port each, in the order in which steps fold them. Each has the chunk of
+    /// its number.
+    #[inline]
+    pub fn name(&mut self, ranks: impl Iterator<Item = u32>) {
+        let mut ports = 0;
+        for rank in ranks {
+            self.work.links[ports] = Link { rank, chunk: rank, ..Link::default() };
+            if rank == self.rank {
+                (self.work.own, self.own) = (ports as u16, 1 << ports);
+            }
+            ports += 1;
         }
+        (self.work.ports, self.all) = (ports as u32, u16::MAX >> (16 - ports));
+        self.peers = self.all & !self.own;
+    }
+
+    /// The ports of those among these ranks that have one.
+    #[inline]
+    pub fn ports(&self, ranks: Range<u32>) -> u16 {
+        let links = self.work.links[..self.work.ports as usize].iter().enumerate();
+        links.map(|(port, link)| u16::from(ranks.contains(&link.rank)) << port).sum()
+    }
+
+    #[inline]
+    pub fn port(&self, rank: u32) -> u16 {
+        self.ports(rank..rank + 1)
+    }
+
+    /// Gives these ports the chunks that follow from their ranks.
+    pub fn set_chunks(&mut self, ports: u16, chunk: impl Fn(u32) -> u32) {
+        let links = self.work.links.iter_mut().enumerate();
+        for (_, link) in links.filter(|(port, _)| ports >> port & 1 != 0) {
+            link.chunk = chunk(link.rank);
+        }
+    }
+
+    /// Makes the output this pass's input too.
+    pub fn read_output(&mut self) {
+        let task = &mut self.work.task;
+        (task.input, task.input_stride) = (task.output, task.output_stride);
+    }
+
+    /// Ends a plan whose steps are more than phases, whichever verbs made them.
+    pub fn run_as(&mut self, course: Course) {
+        let work = &mut *self.work;
+        let steps = &work.steps[..work.step_count.into()];
+        let lags = steps.iter().any(|step| step.flags.contains(StepFlags::LATE));
+        let rounds = work.tiles.div_ceil(work.channels.count().into()) * u64::from(course.laps);
+        let lag = if lags { rounds.min(course.lag.into()) as u32 } else { 0 };
+        (work.form, work.course) = (Form::Steps, Course { lag, ..course });
     }
 
     pub fn is_root(&self) -> bool {
         self.rank == self.signature.root
-    }
-
-    /// The rank, and so the chunk, this many places back on the ring.
-    pub fn behind(&self, places: u32) -> u32 {
-        (self.rank + self.ranks - places % self.ranks) % self.ranks
     }
 
     pub fn has_epilogue(&self) -> bool {
@@ -71,7 +108,7 @@ impl<'a> Plan<'a> {
     /// The first phase: copies a chunk of the input to these ports.
     #[inline]
     pub fn send(&mut self, dests: u16, chunk: u32) {
-        self.work.phases.send = self.add(1, self.own, dests, chunk, StepFlags::empty());
+        self.work.phases.send = self.add(1, self.own, dests, chunk, COPY);
     }
 
     /// The same, with its own chunk for each port.
@@ -96,7 +133,7 @@ impl<'a> Plan<'a> {
     /// The third phase: copies a chunk from one port to the output.
     #[inline]
     pub fn receive(&mut self, source: u16, chunk: u32) {
-        self.work.phases.gather = self.add(1, source, self.own, chunk, StepFlags::empty());
+        self.work.phases.gather = self.add(1, source, self.own, chunk, COPY);
     }
 
     /// The same, with its own chunk from each port.
@@ -162,7 +199,7 @@ impl<'a> Plan<'a> {
         mut flags: StepFlags,
     ) -> Step {
         let operator = self.signature.operator;
-        if !self.has_epilogue() {
+        if !self.has_epilogue() || (dests & self.own == 0 && !flags.contains(StepFlags::EACH)) {
             flags -= StepFlags::EPILOGUE;
         }
         if operator != Operator::Avg {

@@ -7,9 +7,11 @@ use super::steps::{COMPLETE, Plan};
 use crate::{Operation, descriptor::StepFlags};
 
 pub(super) fn plan(plan: &mut Plan) {
-    let Plan { rank, own, all, peers, root, .. } = *plan;
-    let receivers = if plan.signature.operation == Operation::Reduce { root } else { all };
-    let answers = plan.answers && receivers == all;
+    plan.name(0..plan.ranks);
+    let Plan { rank, own, all, peers, signature, .. } = *plan;
+    let receivers =
+        if signature.operation == Operation::Reduce { 1 << signature.root } else { all };
+    let answers = plan.agreed.tuning.answers_in_slot && receivers == all;
     let (answer, answered) =
         if answers { (StepFlags::ANSWER, StepFlags::ANSWERED) } else { Default::default() };
     plan.scatter(peers);

@@ -1,7 +1,7 @@
 //! Calls on u32 buffers, and what they must produce.
 
 use wccl_core::{
-    DataType, Operation, Operator,
+    Bf16, DataType, Element, Operation, Operator,
     descriptor::{Epilogue, Offer, ROUTE_RECEIVE, ROUTE_SEND, Route, Work},
     plan::Collective,
     signature::Signature,
@@ -24,6 +24,8 @@ pub struct Case {
     pub registered: u32,
     /// The rank whose output holds its bias, in a call that is out of place.
     pub biased_output: Option<usize>,
+    /// Each word is two bf16 values, and the operator the sum.
+    pub halves: bool,
 }
 
 /// What an output must hold once its call has run.
@@ -48,6 +50,15 @@ fn random_values(world: &mut World, count: usize) -> Vec<u32> {
     (0..count).map(|_| world.random.next() as u32).collect()
 }
 
+/// The sums of the words' low halves and of their high ones, in order and rounded once.
+fn sum_of_halves(words: impl Iterator<Item = u32> + Clone) -> u32 {
+    let half = |shift: u32| {
+        let terms = words.clone().map(|word| f32::from_bits(word >> shift << 16));
+        (Bf16::from_f32(terms.reduce(|a, b| a + b).unwrap_or(0.0)).to_word() as u32) << shift
+    };
+    half(0) | half(16)
+}
+
 fn scalar_of(rank: usize) -> u32 {
     rank as u32 + 2
 }
@@ -64,7 +75,14 @@ impl Case {
             in_place: false,
             registered: 0,
             biased_output,
+            halves: false,
         }
+    }
+
+    /// Halves are of like size, so that most sums round.
+    fn values(&self, world: &mut World, count: usize) -> Vec<u32> {
+        let tame = |word| if self.halves { word & 0xBFFF_BFFF | 0x3E00_3E00 } else { word };
+        random_values(world, count).into_iter().map(tame).collect()
     }
 
     pub fn queue(&self, world: &mut World) -> Vec<Expectation> {
@@ -80,27 +98,30 @@ impl Case {
         let ranks = world.size();
         let extents = |rank| self.operation.extents(ranks as u32, rank == self.root);
         let inputs: Vec<_> = (0..ranks)
-            .map(|rank| random_values(world, extents(rank).0 as usize * self.count))
+            .map(|rank| self.values(world, extents(rank).0 as usize * self.count))
             .collect();
         let all = (0..ranks).map(|rank| {
-            let bias = random_values(world, self.count);
+            let bias = self.values(world, self.count);
             let values = self.expected(&inputs, &bias, rank);
-            let (mut work, address) = self.work(world, rank, &inputs[rank], values.len(), &bias);
-            edit(rank, &mut work);
-            world.queue(rank, Launch::Plan(work));
+            let (passes, address) = self.passes(world, rank, &inputs[rank], values.len(), &bias);
+            for mut work in passes {
+                edit(rank, &mut work);
+                world.queue(rank, Launch::Plan(Box::new(work)));
+            }
             Expectation { address, values, label: format!("rank {rank} of {ranks}, {self:?}") }
         });
         all.collect()
     }
 
-    pub fn work(
+    /// The rank's descriptors, and the address of its output.
+    pub fn passes(
         &self,
         world: &mut World,
         rank: usize,
         input: &[u32],
         outputs: usize,
         bias: &[u32],
-    ) -> (Box<Work>, u64) {
+    ) -> (Vec<Work>, u64) {
         let registered = rank < 32 && self.registered >> rank & 1 != 0;
         let access = if registered {
             Access::Registered { owner: rank }
@@ -126,8 +147,8 @@ impl Case {
             world.memory.allocate(Access::Private { owner: rank }, bytes_of(bias))
         };
         let Self { operation, operator, .. } = *self;
-        let (root, count) = (self.root as u32, self.count as u64);
-        let data_type = DataType::U32;
+        let data_type = if self.halves { DataType::Bf16 } else { DataType::U32 };
+        let (root, count) = (self.root as u32, (4 * self.count / data_type.size()) as u64);
         let signature = Signature { sequence: 0, operation, data_type, operator, root, count };
         let call = Collective {
             epilogue: Epilogue { bias },
@@ -135,17 +156,19 @@ impl Case {
             row: self.row,
             ..Collective::new(signature, from, to)
         };
-        let mut work = world.blank_work(rank);
-        world.agreed.plan(rank as u32, &call, &mut work);
-        work.in_place.repeat &= u32::from(registered);
-        work.offers.fill(Offer { input: from, output: to });
-        (work, to)
+        let mut passes = world.plan(rank, &call);
+        for work in &mut passes {
+            work.in_place.repeat &= u32::from(registered);
+            work.offers.fill(Offer { input: from, output: to });
+        }
+        (passes, to)
     }
 
     fn expected(&self, inputs: &[Vec<u32>], bias: &[u32], rank: usize) -> Vec<u32> {
         let (ranks, count, is_root) = (inputs.len(), self.count, rank == self.root);
         let combine = |a: u32, b: u32| match self.operator {
             Operator::Max => a.max(b),
+            _ if self.halves => sum_of_halves([a, b].into_iter()),
             _ => a.wrapping_add(b),
         };
         let reduce = |first_ranks: usize, start: usize| -> Vec<u32> {
@@ -154,6 +177,9 @@ impl Case {
                     |rank| if self.operator == Operator::PreMulSum { scalar_of(rank) } else { 1 };
                 let terms =
                     (0..first_ranks).map(|rank| inputs[rank][index].wrapping_mul(factor(rank)));
+                if self.halves {
+                    return sum_of_halves(terms);
+                }
                 terms.fold(0, combine)
                     / if self.operator == Operator::Avg { ranks as u32 } else { 1 }
             };
@@ -203,9 +229,8 @@ pub fn uneven_all_to_all(world: &mut World, capacity: usize) -> Vec<Expectation>
         let count = capacity as u64;
         let signature = Signature { sequence: 0, operation, data_type, operator, root: 0, count };
         let call = Collective { extents, ..Collective::new(signature, input, address) };
-        let mut work = world.blank_work(owner);
+        let mut work = Box::new(world.plan(owner, &call)[0]);
         work.links.iter_mut().for_each(|link| link.chunk = chunk(link.rank as usize) as u32);
-        world.agreed.plan(owner as u32, &call, &mut work);
         world.queue(owner, Launch::Plan(work));
         Expectation { address, values, label: format!("rank {owner} of {ranks}") }
     };
@@ -245,8 +270,12 @@ pub fn queue_group(world: &mut World, rank: usize, ends: &[End]) {
     for route in ends.chunk_by(|a, b| (a.peer, a.direction) == (b.peer, b.direction)) {
         let first = transfers.len();
         for end in route {
-            let mut transfer =
-                world.agreed.transfer(Operation::Send, DataType::U32, end.count as u64);
+            let mut transfer = world.agreed.transfer(
+                [rank as u32, end.peer as u32],
+                Operation::Send,
+                DataType::U32,
+                end.count as u64,
+            );
             *(if end.direction == ROUTE_SEND {
                 &mut transfer.input
             } else {

@@ -2,6 +2,7 @@
 //! reorders unfenced stores. A deadlock is a failing test with a seed.
 
 mod cases;
+mod hosts;
 mod memory;
 mod plans;
 mod quitting;

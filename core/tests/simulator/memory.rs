@@ -36,6 +36,8 @@ struct Core {
     unacquired: bool,
     unreleased_reads: bool,
     bytes_sent: u64,
+    /// The part of that for other hosts.
+    bytes_sent_away: u64,
 }
 
 /// Fences to leave out, to show that the tests notice.
@@ -51,13 +53,18 @@ pub struct Memory {
     /// Whether both ends of a mailbox may use its bulk slots.
     shared_slots: bool,
     pub sabotage: Sabotage,
+    /// Of each rank.
+    pub hosts: Vec<u32>,
+    /// If set, stores for other hosts wait here, until [`Self::cross`].
+    crossing: Option<Vec<Store>>,
 }
 
 impl Memory {
-    pub fn new(ranks: usize, shared_slots: bool) -> Self {
+    pub fn new(hosts: &[u32], shared_slots: bool) -> Self {
         let null = Region { access: Access::Private { owner: usize::MAX }, bytes: Vec::new() };
-        let cores = (0..ranks).map(|_| Core::default()).collect();
-        Self { regions: vec![null], cores, shared_slots, sabotage: Sabotage::default() }
+        let cores = hosts.iter().map(|_| Core::default()).collect();
+        let (sabotage, crossing) = Default::default();
+        Self { regions: vec![null], cores, shared_slots, sabotage, hosts: hosts.into(), crossing }
     }
 
     pub fn allocate(&mut self, access: Access, bytes: Vec<u8>) -> u64 {
@@ -77,6 +84,31 @@ impl Memory {
         self.cores[rank].bytes_sent
     }
 
+    /// The most that the ranks of any host have written for other hosts.
+    pub fn most_bytes_leaving(&self) -> u64 {
+        let of_host = |host| {
+            let cores = self.cores.iter().zip(&self.hosts).filter(|&(_, it)| it == host);
+            cores.map(|(core, _)| core.bytes_sent_away).sum()
+        };
+        self.hosts.iter().map(of_host).max().unwrap()
+    }
+
+    /// Lets all that is on the network land, and holds back what follows. False if there was none.
+    pub fn cross(&mut self) -> bool {
+        let stores = self.crossing.replace(Vec::new()).unwrap_or_default();
+        stores.iter().for_each(|store| self.land(store));
+        !stores.is_empty()
+    }
+
+    fn land(&mut self, store: &Store) {
+        self.bytes(store.address, store.size).store(0, store.size, store.word);
+    }
+
+    fn leaves_host(&self, address: u64) -> bool {
+        let access = self.regions[(address >> 32) as usize].access;
+        matches!(access, Access::Mailbox { writer, reader } if self.hosts[writer] != self.hosts[reader])
+    }
+
     /// Lets some of a rank's stores land, and returns whether there were any.
     pub fn drain_some(&mut self, rank: usize, random: &mut Random) -> bool {
         let pending = self.cores[rank].buffers.iter().any(|buffer| !buffer.is_empty());
@@ -94,7 +126,10 @@ impl Memory {
     fn drain(&mut self, rank: usize, buffer: usize, count: usize) {
         for _ in 0..count {
             let store = self.cores[rank].buffers[buffer].pop_front().unwrap();
-            self.bytes(store.address, store.size).store(0, store.size, store.word);
+            match (self.leaves_host(store.address), &mut self.crossing) {
+                (true, Some(crossing)) => crossing.push(store),
+                _ => self.land(&store),
+            }
         }
     }
 
@@ -123,7 +158,8 @@ impl Memory {
         if !self.is_remote(rank, address) {
             return self.bytes(address, size).store(0, size, word);
         }
-        let core = &mut self.cores[rank];
+        let (leaves, core) = (self.leaves_host(address), &mut self.cores[rank]);
+        core.bytes_sent_away += if leaves { size as u64 } else { 0 };
         core.bytes_sent += size as u64;
         core.buffers[(address / 32 % 5) as usize].push_back(Store { address, size, word });
     }

@@ -19,11 +19,14 @@ fn random_case(world: &mut World, operation: Operation, counts: &[usize]) -> Cas
     let operator = random.pick(&[Operator::Sum, Operator::Max, Operator::Avg, Operator::PreMulSum]);
     let chooses = operation.reduces() && !matches!(operation, Scan | ExclusiveScan);
     let some = random.next() as u32;
+    // The ring that is named rounds at each hop.
+    let halves = random.below(3) == 0 && world.agreed.algorithm != Some(Algorithm::Ring);
     let row = random.pick(&[1, 1, 3, 12]);
     Case {
         operation,
         row,
-        operator: if chooses { operator } else { Operator::Sum },
+        halves,
+        operator: if chooses && !halves { operator } else { Operator::Sum },
         count: if operation == Barrier {
             0
         } else {
@@ -37,7 +40,7 @@ fn random_case(world: &mut World, operation: Operation, counts: &[usize]) -> Cas
 }
 
 /// Each operation in a random order, all queued before any runs.
-fn run_every_operation(world: &mut World, counts: &[usize]) {
+pub fn run_every_operation(world: &mut World, counts: &[usize]) {
     let mut operations: Vec<_> =
         Operation::ALL.iter().filter(|&&op| world.agreed.plans(op)).collect();
     let mut expectations = Vec::new();
@@ -86,13 +89,13 @@ fn bulk_may_have_fewer_channels_than_lines() {
 }
 
 #[test]
-fn the_ring_up_to_256_ranks() {
+fn one_host_of_up_to_256_ranks() {
     for ranks in [18, 33, 256] {
         run_every_operation(&mut World::new(ranks, None, TINY, ranks as u64), &[1, 3]);
     }
-    let mut world = World::new(40, None, TINY, 0);
-    let expectations = Case::new(AllReduce, 40 * 64 + 5).queue(&mut world);
-    run_and_check(&mut world, &expectations);
+    for algorithm in [None, Some(Algorithm::Ring)] {
+        run_every_operation(&mut World::new(40, algorithm, TINY, 0), &[77]);
+    }
 }
 
 #[test]

@@ -196,8 +196,9 @@ fn signatures_a_different_call_is_reported_before_its_data_is_used() {
         let mut outputs = Vec::new();
         for (rank, case) in [other, ours].into_iter().enumerate() {
             let case = Case { registered: case.registered >> 1, ..case };
-            let (work, output) = case.work(&mut world, rank, &vec![1; case.count], case.count, &[]);
-            world.queue(rank, Launch::Plan(work));
+            let (passes, output) =
+                case.passes(&mut world, rank, &vec![1; case.count], case.count, &[]);
+            world.queue(rank, Launch::Plan(Box::new(passes[0])));
             outputs.push(output);
         }
         let Err(Failure::Mismatch { rank, stall }) = world.run() else {

@@ -5,7 +5,9 @@ use std::collections::{HashMap, VecDeque};
 use wccl_core::{
     descriptor::{Link, Route, Status, Transfer, Work},
     executor::{Jobs, Progress, SCRATCH_BYTES, Stall, Transfers},
-    tuning::{Agreement, Algorithm, Reach, Tuning},
+    placement::{Placement, Reach},
+    plan::Collective,
+    tuning::{Agreement, Algorithm, Tuning},
 };
 
 use crate::{
@@ -61,14 +63,35 @@ pub struct World {
     pub random: Random,
     ranks: Vec<Rank>,
     mailboxes: HashMap<(usize, usize), u64>,
-    links: HashMap<(usize, usize), Link>,
+    links: HashMap<usize, Vec<Link>>,
 }
 
 impl World {
     pub fn new(ranks: usize, algorithm: Option<Algorithm>, tuning: Tuning, seed: u64) -> Self {
-        let agreed = Agreement::tuned(ranks as u32, Reach::Cpu, u32::MAX, algorithm, tuning);
-        let mut memory = Memory::new(ranks, tuning.answers_in_slot);
-        let ranks = (0..ranks).map(|owner| {
+        Self::on_hosts(&vec![0; ranks], algorithm, tuning, seed)
+    }
+
+    /// With a rank for each of the `hosts`, which may repeat.
+    pub fn on_hosts(
+        hosts: &[u32],
+        algorithm: Option<Algorithm>,
+        tuning: Tuning,
+        seed: u64,
+    ) -> Self {
+        let between = |one: u32, other: u32| match hosts[one as usize] == hosts[other as usize] {
+            true => Reach::Cpu,
+            false => Reach::CpuNetwork,
+        };
+        let ranks = hosts.len() as u32;
+        let reach = (0..ranks).map(|rank| between(0, rank)).max().unwrap();
+        let agreed = Agreement::tuned(
+            Placement::new(ranks, reach, between),
+            8.max(2 * tuning.channels),
+            algorithm,
+            tuning,
+        );
+        let mut memory = Memory::new(hosts, tuning.answers_in_slot);
+        let ranks = (0..hosts.len()).map(|owner| {
             let mut allocate = |bytes| memory.allocate(Access::Private { owner }, vec![0; bytes]);
             Rank {
                 scratch: allocate(SCRATCH_BYTES),
@@ -91,33 +114,37 @@ impl World {
         self.ranks.len()
     }
 
-    pub fn link(&mut self, rank: usize, peer: usize) -> Link {
-        let (geometry, memory) = (self.agreed.geometry, &mut self.memory);
-        *self.links.entry((rank, peer)).or_insert_with(|| {
-            let [inbox, outbox] = [(peer, rank), (rank, peer)].map(|(writer, reader)| {
-                let allocate = || {
-                    memory.allocate(Access::Mailbox { writer, reader }, vec![0; geometry.bytes()])
-                };
-                if rank == peer {
-                    0
-                } else {
-                    *self.mailboxes.entry((writer, reader)).or_insert_with(allocate)
-                }
-            });
-            let tracks =
-                memory.allocate(Access::Private { owner: rank }, vec![0; geometry.track_bytes()]);
-            Link { inbox, outbox, tracks, rank: peer as u32, chunk: peer as u32 }
-        })
+    /// One of those that [`Agreement::links`] lists.
+    pub fn link(&mut self, rank: usize, index: usize) -> Link {
+        let (agreed, memory) = (&self.agreed, &mut self.memory);
+        let links = self.links.entry(rank).or_insert_with(|| {
+            let block = vec![0; agreed.track_bytes(rank)];
+            agreed.links(rank, memory.allocate(Access::Private { owner: rank }, block)).collect()
+        });
+        let (link, peer) = (links[index], links[index].rank as usize);
+        if peer == rank {
+            return link;
+        }
+        let [inbox, outbox] = [(peer, rank), (rank, peer)].map(|(writer, reader)| {
+            *self.mailboxes.entry((writer, reader)).or_insert_with(|| {
+                let mailbox = vec![0; agreed.mailbox_bytes(reader, writer)];
+                memory.allocate(Access::Mailbox { writer, reader }, mailbox)
+            })
+        });
+        Link { inbox, outbox, ..link }
     }
 
-    /// A descriptor with all but a plan.
-    pub fn blank_work(&mut self, rank: usize) -> Box<Work> {
-        let mut work = Box::<Work>::default();
-        work.executor.status = self.ranks[rank].status;
-        for (port, peer) in self.agreed.ports(rank as u32).enumerate() {
-            work.links[port] = self.link(rank, peer as usize);
-        }
-        work
+    /// The descriptor of each of the rank's passes.
+    pub fn plan(&mut self, rank: usize, call: &Collective) -> Vec<Work> {
+        let agreed = self.agreed;
+        let plan = |pass| {
+            let mut work = Work::default();
+            work.executor.status = self.ranks[rank].status;
+            let call = Collective { pass, ..*call };
+            agreed.plan(rank as u32, &call, |index| self.link(rank, index), &mut work);
+            work
+        };
+        (0..agreed.passes(rank as u32, call)).map(plan).collect()
     }
 
     pub fn queue(&mut self, rank: usize, launch: Launch) {
@@ -130,6 +157,17 @@ impl World {
 
     pub fn run(&mut self) -> Result<(), Failure> {
         self.run_only(&(0..self.size()).collect::<Vec<_>>())
+    }
+
+    /// Runs all that is queued, and returns how often in a row that had to cross the network.
+    pub fn crossings(&mut self) -> usize {
+        self.memory.cross();
+        let mut crossings = 0;
+        while let Err(failure) = self.run() {
+            assert!(failure == Failure::Deadlock && self.memory.cross(), "{failure:?}");
+            crossings += 1;
+        }
+        crossings
     }
 
     /// Runs these ranks until they are done, or none can move.
@@ -174,7 +212,7 @@ impl World {
             Some(Launch::Plan(work)) => advance(&**work, view, jobs, pick),
             Some(Launch::Batch(routes, transfers)) => {
                 let channels = routes.iter().map(|route| route.channels).max().unwrap();
-                let bank = &self.agreed.geometry.transfers;
+                let bank = self.agreed.transfer_bank(rank as u32, routes[0].link.rank);
                 advance(&Transfers { bank, routes, transfers, channels }, view, jobs, pick)
             }
         };

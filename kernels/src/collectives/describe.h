@@ -51,8 +51,9 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
     mode |=
         (step.incoming == Wire::Sums ? kFromSums : 0) | (step.outgoing == Wire::Sums ? kToSums : 0);
     if (step.flags & STEP_REDUCE && premultiplies(task)) {
-      const u32 mine = place_in(sources, own);
-      scaled = step.flags & STEP_PARTIAL ? (sources >> own & 1) << mine : (1u << source_count) - 1;
+      const u32 peers = step.flags & STEP_PARTIAL ? sources & ~(1u << own) : 0;
+      scaled = (1u << source_count) - 1;
+      if (peers != 0) scaled &= ~(1u << place_in(sources, __builtin_ctz(peers)));
     }
   }
   // A biased gather is a fold for each pair of ends.

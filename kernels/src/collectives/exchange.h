@@ -41,9 +41,9 @@ template <Waiting How, bool Scales = false> class Exchange {
   }
 
   /// The credit is ahead when the peer has read what a quick attempt sent before it gave up.
-  WCCL_DEVICE bool has_room() const { return int(sent - credit) < int(fifo.bank.slots); }
+  WCCL_DEVICE bool has_room() const { return int(sent - credit) < int(fifo.bank->slots); }
   WCCL_DEVICE bool is_scrubbed() const {
-    return sending() % SCRUB_PERIOD >= SCRUB_PERIOD - fifo.bank.slots;
+    return sending() % SCRUB_PERIOD >= SCRUB_PERIOD - fifo.bank->slots;
   }
 
   /// Zeroes the line slots that are due.
@@ -54,7 +54,7 @@ template <Waiting How, bool Scales = false> class Exchange {
     for (; due != 0; due &= due - 1) {
       const u64 slot = shuffle(outbox + fifo.lines(sending()), lowest_lane(due));
       WCCL_ROLLED
-      for (u32 at = 16 * lane_id(); at < 2 * fifo.bank.line_bytes; at += 16 * kWave)
+      for (u32 at = 16 * lane_id(); at < 2 * fifo.bank->line_bytes; at += 16 * kWave)
         store_line(slot + at, 0, 0, 0);
     }
     release();

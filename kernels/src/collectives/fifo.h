@@ -40,31 +40,31 @@ struct Signature {
 
 /// Offsets in a mailbox of one channel's FIFO.
 struct Fifo {
-  const Bank& bank;
+  const Bank* bank;
   u32 channel;
 
   WCCL_DEVICE u32 control() const {
-    return bank.control_offset + channel * (HEADERS_OFFSET + bank.slots * HEADER_BYTES);
+    return bank->control_offset + channel * (HEADERS_OFFSET + bank->slots * HEADER_BYTES);
   }
   WCCL_DEVICE u32 header(u32 step) const {
     return control() + HEADERS_OFFSET + slot(step) * HEADER_BYTES;
   }
-  WCCL_DEVICE u32 slot(u32 step) const { return step & (bank.slots - 1); }
+  WCCL_DEVICE u32 slot(u32 step) const { return step & (bank->slots - 1); }
   /// The step comes last, since it has to be loaded first.
   WCCL_DEVICE u32 payload(u32 offset, u32 channels, u32 bytes, u32 step) const {
     return offset + channel * bytes + slot(step) * (channels * bytes);
   }
   WCCL_DEVICE u32 lines(u32 step) const {
-    return payload(bank.lines_offset, bank.channels, 2 * bank.line_bytes, step);
+    return payload(bank->lines_offset, bank->channels, 2 * bank->line_bytes, step);
   }
   WCCL_DEVICE u32 bulk(u32 step) const {
-    return payload(bank.bulk_offset, bank.bulk_channels, bank.bulk_bytes, step);
+    return payload(bank->bulk_offset, bank->bulk_channels, bank->bulk_bytes, step);
   }
   WCCL_DEVICE End slot_end(u64 mailbox, u32 step, bool as_lines, u32 bytes) const {
     return {mailbox + (as_lines ? lines(step) : bulk(step)), as_lines ? flag_of(step) : 0, bytes};
   }
   /// Among a link's tracks, of the outgoing one. The incoming one follows it.
-  WCCL_DEVICE u32 track() const { return bank.tracks_offset + channel * 2 * sizeof(Track); }
+  WCCL_DEVICE u32 track() const { return bank->tracks_offset + channel * 2 * sizeof(Track); }
 };
 
 /// The rank's own track on this channel. Its first word has the channel's calls, above those of

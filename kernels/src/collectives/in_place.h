@@ -31,7 +31,7 @@ template <bool Scales> class InPlace {
   const Pieces pieces{work, worker};
 
   WCCL_DEVICE Meeting<Waiting::Patient> meeting(u32 job, bool has_met) const {
-    const Fifo fifo{work.bank, channel_of(work.channels, job)};
+    const Fifo fifo{&work.bank, channel_of(work.channels, job)};
     const u64 counts = has_met && job == worker ? move.counts : load<u64>(own_track(work, fifo));
     return {work, {watch, 0, link.rank}, link, is_peer, fifo, counts};
   }

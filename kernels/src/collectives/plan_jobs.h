@@ -16,16 +16,39 @@ template <bool Scales> class PlanJobs {
   const Work& work;
   Watch& watch;
   Exchange<Waiting::Yielding, Scales> exchange;
-  u32 job = 0;
-  /// Of this lane's link, and what the step under way sends it.
-  u32 chunk = 0, sent_bytes = 0;
+  LaneLink link;
+  /// With what the step under way sends to this lane's peer.
+  u32 job = 0, sent_bytes = 0;
   Track track{};
 
   WCCL_DEVICE u32 peers() const { return ports_read(work) | work.writes; }
   WCCL_DEVICE Signature call() const { return {track.calls, work.task.kind, work.task.count}; }
-  WCCL_DEVICE u64 tile() const { return job + u64(track.round) * work.channels.count; }
-  WCCL_DEVICE bool is_last_tile() const {
-    return (tile() + work.channels.count) * work.task.tile >= work.task.chunk;
+
+  /// The rounds that a step with these flags has had. Before its first, that wraps around.
+  WCCL_DEVICE u32 turn(u32 flags) const {
+    return track.round - (flags & STEP_LATE ? work.course.lag : 0);
+  }
+  WCCL_DEVICE bool has_laps() const { return __builtin_expect(work.course.laps > 1, 0); }
+  WCCL_DEVICE u32 whole_turns(u32 flags) const {
+    return has_laps() ? turn(flags) / work.course.laps : turn(flags);
+  }
+  WCCL_DEVICE u64 tile(u32 flags) const {
+    return job + u64(whole_turns(flags)) * work.channels.count;
+  }
+
+  /// Goes on to the next step that has a tile in its round.
+  WCCL_DEVICE void seek(u32 index) {
+    WCCL_ROLLED
+    for (;; index++) {
+      if (index == step_count(work)) {
+        index = 0;
+        if (++track.round >= work.course.lag && tile(STEP_LATE) >= work.tiles) break;
+      }
+      track.position = index;
+      if (work.course.lag == 0 || tile(in_words(work.steps[index]).flags) < work.tiles) return;
+    }
+    track.calls += 1 - work.continues;
+    track.position = POSITION_DONE;
   }
 
   WCCL_DEVICE Step current_step() const {
@@ -50,7 +73,15 @@ template <bool Scales> class PlanJobs {
     const u32 own = 1u << work.own;
     const bool reads_input =
         step.flags & STEP_EACH ? has_lane(step.dests | own) : step.sources & own;
-    const Tile at = tile_of(task, chunk_for(step, chunk), reads_input, tile());
+    u32 moved = 0;
+    if (has_laps()) {
+      moved = turn(step.flags) % work.course.laps * work.course.lap_chunks;
+      if (step.chunk + moved != work.course.kept_chunk) step.dests &= ~own;
+    }
+    Tile at = tile_of(task, chunk_for(step, link.chunk) + moved, reads_input, tile(step.flags));
+    if (has_laps() && step.flags & STEP_EACH && reads &&
+        link.chunk + moved != work.course.kept_chunk)
+      at.bytes = 0;
     const bool lines = task.kind & KIND_LINES;
     End from{at.input, 0, at.bytes}, to{at.output, 0, at.bytes};
     if (reads) from = exchange.incoming(at.bytes, lines);
@@ -67,7 +98,8 @@ public:
   static constexpr bool kIsPlan = true;
 
   WCCL_DEVICE PlanJobs(const Work& work, u32 worker, Watch& watch)
-      : work(work), watch(watch), exchange({work.bank, worker}, {watch}) {}
+      : work(work), watch(watch), exchange({&work.bank, worker}, {watch}),
+        link(work.links[lane_id() % MAX_PORTS]) {}
   WCCL_DEVICE u32 count() const { return work.channels.count; }
   WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }
   WCCL_DEVICE u32 traced_channel() const { return exchange.fifo.channel; }
@@ -84,10 +116,7 @@ public:
     job = next_job;
     exchange.fifo.channel = channel_of(work.channels, job);
     Track opened{};
-    if (has_lane(peers() | 1u << work.own)) {
-      opened = exchange.open(work.links[lane_id()], lane_id() != work.own);
-      chunk = work.links[lane_id()].chunk;
-    }
+    if (has_lane(peers() | 1u << work.own)) opened = exchange.open(link, lane_id() != work.own);
     track = broadcast(opened, work.own);
     if (!starts) return;
     if (job == 0) watch.journal(call());
@@ -96,7 +125,7 @@ public:
   }
 
   WCCL_DEVICE void save() const {
-    if (has_lane(peers())) exchange.save(work.links[lane_id()]);
+    if (has_lane(peers())) exchange.save(link);
     if (lane_id() == work.own) store(own_track(work, exchange.fifo), track);
   }
 
@@ -115,17 +144,10 @@ public:
   WCCL_DEVICE void complete() {
     exchange.end(call(), sent_bytes, own_scalar());
     const u32 index = track.position % POSITION_REPEAT;
-    if (track.position / POSITION_REPEAT + 1 < work.steps[index].repeat) {
+    if (track.position / POSITION_REPEAT + 1 < work.steps[index].repeat)
       track.position += POSITION_REPEAT;
-    } else if (index + 1 < step_count(work)) {
-      track.position = index + 1;
-    } else if (is_last_tile()) {
-      track.calls++;
-      track.position = POSITION_DONE;
-    } else {
-      track.position = 0;
-      track.round++;
-    }
+    else
+      seek(index + 1);
   }
 
   WCCL_DEVICE void poison_outputs(const Team& team, Shares shares) const {

@@ -51,7 +51,7 @@ template <class Sum>
 WCCL_DEVICE InPlaceProgress try_quick_in_place(const Work& work, u32 worker, Watch& watch,
                                                Move& move) {
   const Task& task = work.task;
-  const Fifo fifo{work.bank, worker};
+  const Fifo fifo{&work.bank, worker};
   const u32 port = lesser<u32>(lane_id() / 4, work.ports - 1), place = lane_id() % 4;
   const bool is_peer = lane_id() / 4 < work.ports && port != work.own;
   const Link link = work.links[port];

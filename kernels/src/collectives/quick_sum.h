@@ -21,7 +21,7 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
   constexpr bool kPair = Ports == 2;
   constexpr u32 kGroups = kPair ? 1 : Ports, kGroup = kWave / kGroups, kStride = 8 * kGroup;
   const Task& task = work.task;
-  const Fifo fifo{work.bank, job};
+  const Fifo fifo{&work.bank, job};
   const u32 port = kPair ? work.own ^ 1 : lane_id() / kGroup, place = lane_id() % kGroup;
   const bool takes_part = kPair || port < work.ports,
              is_peer = kPair || (takes_part && port != work.own);
@@ -60,7 +60,11 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
 
   exchange.begin(call, is_peer, false);
   const End from = exchange.incoming(bytes);
-  Pair lines[kGroups] = {};
+  // Lines that are not fetched pass the check. Were that to skip them, each load would be checked,
+  // and so awaited, before the next was made.
+  Pair lines[kGroups];
+  WCCL_UNROLL
+  for (Pair& line : lines) line = {join(0, from.flag), join(0, from.flag)};
   const auto fetch = [&]() WCCL_INLINED {
     WCCL_UNROLL
     for (u32 i = 0; i < kGroups; i++)
@@ -69,8 +73,7 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
   const auto lacking = [&]() WCCL_INLINED {
     u32 errors = 0;
     WCCL_UNROLL
-    for (u32 i = 0; i < kGroups; i++)
-      if (has(i, from.bytes)) errors |= flag_errors(lines[i], from.flag);
+    for (const Pair& line : lines) errors |= flag_errors(line, from.flag);
     return errors;
   };
   if (!exchange.receive(call, fetch, lacking)) return false;

@@ -21,7 +21,7 @@ WCCL_DEVICE bool try_quick_transfer(const Batch& batch) {
   const bool receives = route.direction == ROUTE_RECEIVE, sends = route.direction == ROUTE_SEND;
   const u32 start = channel * transfer.tile_bytes;
   const u32 bytes = lesser(u32(transfer.bytes) - start, transfer.tile_bytes);
-  Exchange<Waiting::Brief> exchange({batch.bank, channel}, {watch, lane_id()});
+  Exchange<Waiting::Brief> exchange({batch.banks, channel}, {watch, lane_id()});
   const u64 track_at = exchange.track_of(route);
   LineRun run(0, bytes);
 

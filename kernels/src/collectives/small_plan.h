@@ -248,7 +248,7 @@ template <class Math> class SmallPlan {
 
 public:
   WCCL_DEVICE SmallPlan(const Work& work, u32 job, Watch& watch, PeerEnds& ends)
-      : work(work), task(work.task), watch(watch), ends(ends), exchange({work.bank, job}, {watch}),
+      : work(work), task(work.task), watch(watch), ends(ends), exchange({&work.bank, job}, {watch}),
         start(job * work.task.tile), link_chunk(work.links[lane_id() % SMALL_PORTS].chunk) {}
 
   /// For up to `Peers` peers in a phase, `Rows` rows at a time. False if the call failed.

@@ -82,7 +82,7 @@ public:
   static constexpr bool kIsPlan = false;
 
   WCCL_DEVICE TransferJobs(const Batch& batch, u32, Watch& watch)
-      : batch(batch), watch(watch), exchange({batch.bank, 0}, {watch}) {}
+      : batch(batch), watch(watch), exchange({batch.banks, 0}, {watch}) {}
   WCCL_DEVICE u32 count() const { return batch.route_count * batch.channels; }
   WCCL_DEVICE bool is_done() const { return track.position == POSITION_DONE; }
   WCCL_DEVICE u32 traced_channel() const { return channel(); }
@@ -90,7 +90,9 @@ public:
 
   WCCL_DEVICE void open(u32 job, bool starts) {
     exchange.fifo.channel = job / batch.route_count;
-    const Route route = fetch(batch.routes, 0, job - channel() * batch.route_count);
+    const u32 index = job - channel() * batch.route_count;
+    const Route route = fetch(batch.routes, 0, index);
+    exchange.fifo.bank = &batch.banks[uniform(index) - batch.second_from < batch.second_routes];
     direction = route.direction;
     end = route.end;
     track_address = exchange.track_of(route);

@@ -56,6 +56,8 @@ WCCL_DEVICE bool run_move(const Args& args, const Team& team, const Move& move, 
   const bool spread = !LineRuns && head.mode & kSpread;
   const Split split{team.wave + (spread ? team.worker * team.waves : 0),
                     team.waves * (spread ? executor.workers : 1)};
+  // Or the compiler waits inside the loops below, for loads that the leading wave may have made.
+  await_loads();
   if (head.mode & kAcquire) acquire_together(team);
   if (head.mode & kVectors) {
     const Caching caching;

@@ -31,7 +31,7 @@ use std::fmt::Write;
 pub(crate) use crate::threads::spawn;
 
 /// The most ranks in one communicator.
-pub const MAX_RANKS: usize = 1024;
+pub const MAX_RANKS: usize = wccl_core::placement::MAX_RANKS;
 // A signature must have room for the root.
 const _: () = assert!(MAX_RANKS <= 1 << (32 - wccl_core::descriptor::KIND_ROOT_SHIFT));
 

@@ -5,7 +5,11 @@ use std::{
     thread,
 };
 
-use wccl_core::tuning::{self, Agreement, Reach};
+use rustix::process::{Resource, getrlimit};
+use wccl_core::{
+    placement::Placement,
+    tuning::{self, Agreement},
+};
 
 use super::{Communicator, Connections, Rank, StatusMemory};
 use crate::{
@@ -118,22 +122,33 @@ fn build(
 ) -> Result<(Engine, Arc<Fabric>, Arc<StatusMemory>, Watchdog)> {
     let status = Arc::new(StatusMemory::new(device)?);
     let (executor, workers) = executor(mesh, device, settings)?;
-    let workers = mesh
-        .all_gather(&workers.to_le_bytes())?
-        .into_iter()
-        .map(|bytes| bytes.try_into().map_or(0, u32::from_le_bytes));
+    let told =
+        mesh.all_gather(&[workers, has_room_for_all(mesh).into()].map(u32::to_le_bytes).concat())?;
+    let word = |rank: usize, index| {
+        told[rank].as_chunks().0.get(index).map_or(0, |&it| u32::from_le_bytes(it))
+    };
+    let workers = (0..mesh.size()).map(|rank| word(rank, 0));
     let workers = workers.max().filter(|&most| most > 0).unwrap_or(u32::MAX);
     let algorithm = settings.algorithm.map(|algorithm| match algorithm {
         Algorithm::OneShot => tuning::Algorithm::OneShot,
         Algorithm::TwoShot => tuning::Algorithm::TwoShot,
         Algorithm::Ring => tuning::Algorithm::Ring,
     });
-    let agree = |reach: Reach| Agreement::new(mesh.size() as u32, reach, workers, algorithm);
+    let agree = |placement: Placement| {
+        let placement = if word(0, 1) != 0 { placement } else { placement.without_hub() };
+        Agreement::new(placement, workers, algorithm)
+    };
     let fabric = Arc::new(Fabric::connect(mesh, device, settings, &agree)?);
     log::debug!("rank {}: {:?}", mesh.rank(), fabric.agreement());
     let descriptors = Descriptors::new(fabric.clone(), mesh.rank(), status.address())?;
     let watchdog = Watchdog::start(mesh.handle(), status.clone(), device, settings)?;
     Ok((Engine::new(descriptors, executor), fabric, status, watchdog))
+}
+
+/// Whether the sockets to every peer would leave this process half of its file descriptors.
+fn has_room_for_all(mesh: &Mesh) -> bool {
+    const SOCKETS: u64 = 4;
+    getrlimit(Resource::Nofile).current.is_none_or(|most| 2 * SOCKETS * mesh.size() as u64 <= most)
 }
 
 /// A GPU rank's executor, and how many channels it can drive at once. The CPU takes any number: 0.

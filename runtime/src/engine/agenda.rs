@@ -117,17 +117,21 @@ impl Agenda {
     ) -> Result<()> {
         let collective = call.check(rank, agreed.ranks as usize)?;
         let operation = collective.signature.operation;
-        let content = match operation {
+        match operation {
             Operation::Send | Operation::Recv => {
                 let direction =
                     if operation == Operation::Send { ROUTE_SEND } else { ROUTE_RECEIVE };
-                push(&mut self.transfers, agreed, call, (call.rank, direction), 0, call.count);
+                let route = (rank, call.rank, direction);
+                push(&mut self.transfers, agreed, call, route, 0, call.count);
                 if !self.transfer_streams.contains(&stream) {
                     self.transfer_streams.push(stream);
                 }
-                return Ok(());
             }
-            _ if agreed.plans(operation) => Content::Plan(collective),
+            _ if agreed.plans(operation) => {
+                let passes = 0..agreed.passes(rank as u32, &collective);
+                let plans = passes.map(|pass| Content::Plan(Collective { pass, ..collective }));
+                self.launches.extend(plans.map(|content| Launch { stream, turn, content }));
+            }
             _ => {
                 let first = self.messages.len();
                 self.expand(agreed, rank, call);
@@ -135,10 +139,10 @@ impl Agenda {
                 checked.inspect_err(|_| self.messages.truncate(first))?;
                 let range = first..self.messages.len();
                 self.add_detours(range.clone(), rank, stream, turn);
-                Content::Messages(range, Some(collective.signature))
+                let content = Content::Messages(range, Some(collective.signature));
+                self.launches.push(Launch { stream, turn, content });
             }
-        };
-        self.launches.push(Launch { stream, turn, content });
+        }
         Ok(())
     }
 
@@ -162,7 +166,7 @@ impl Agenda {
             };
             for (direction, part) in [(ROUTE_SEND, sent), (ROUTE_RECEIVE, received)] {
                 if let Some((offset, count)) = part {
-                    push(&mut self.messages, agreed, call, (peer, direction), offset, count);
+                    push(&mut self.messages, agreed, call, (rank, peer, direction), offset, count);
                 }
             }
         }
@@ -282,13 +286,14 @@ fn push(
     list: &mut Vec<Message>,
     agreed: &Agreement,
     call: &Call,
-    (peer, direction): (usize, u32),
+    (rank, peer, direction): (usize, usize, u32),
     offset: usize,
     count: usize,
 ) {
     let operation =
         if call.operation == Operation::Recv { Operation::Send } else { call.operation };
-    let mut transfer = agreed.transfer(operation, call.data_type, count as u64);
+    let mut transfer =
+        agreed.transfer([rank as u32, peer as u32], operation, call.data_type, count as u64);
     let offset = if count == 0 { 0 } else { (offset * call.data_type.size()) as u64 };
     match direction {
         ROUTE_SEND => transfer.input = call.address(Role::Input) + offset,

@@ -145,21 +145,21 @@ impl Dispatcher {
         descriptors: &Descriptors,
         call: Option<&Signature>,
     ) -> Result<()> {
-        let loaded = descriptors.batch();
-        let (routes, transfers) = (loaded.routes, loaded.transfers);
+        let Descriptors { routes, transfers, .. } = descriptors;
+        let channels = routes.iter().map(|route| route.channels).max().unwrap_or(0);
         let (tile_bytes, bytes) = transfers
             .iter()
             .fold((0, 0), |(tile, bytes), t| (t.tile_bytes.max(tile), t.bytes.max(bytes)));
-        let jobs = routes.len() as u32 * loaded.channels;
+        let jobs = routes.len() as u32 * channels;
         let shape = self.limits.shape(jobs, tile_bytes, bytes);
         let mut batch = Batch {
             executor: self.executor(descriptors.work.executor, &shape),
-            bank: *loaded.bank,
             route_count: routes.len() as u32,
             transfer_count: transfers.len() as u32,
-            channels: loaded.channels,
+            channels,
             ..Batch::default()
         };
+        set_banks(&mut batch, descriptors);
         if let Some(call) = call {
             (batch.kind, batch.count) = (call.kind(), call.count);
             batch.collectives = descriptors.collectives_track();
@@ -168,12 +168,14 @@ impl Dispatcher {
             batch.routes[..routes.len()].copy_from_slice(routes);
             batch.transfers[..transfers.len()].copy_from_slice(transfers);
             let fits = jobs > 0
+                && batch.second_routes == 0
                 && shape.has_warp_for_each(jobs.into())
                 && routes.len() == transfers.len()
                 && transfers.iter().all(descriptor::Transfer::is_quick);
             batch.executor.try_quick_if(fits);
         } else {
-            let (route_bytes, transfer_bytes) = (size_of_val(routes), size_of_val(transfers));
+            let (route_bytes, transfer_bytes) =
+                (size_of_val(&routes[..]), size_of_val(&transfers[..]));
             let (staged, address) = turn.stage(route_bytes + transfer_bytes)?;
             let staged = staged.as_mut_ptr();
             // SAFETY: the staged memory has room for both lists.
@@ -189,6 +191,20 @@ impl Dispatcher {
         }
         // SAFETY: this kernel takes a `Batch`, and the caller vouches for its buffers.
         unsafe { turn.launch(&self.kernels.transfers, shape.grid, &batch) }
+    }
+}
+
+/// Routes are in the order of their peers, so those within the node follow one another.
+fn set_banks(batch: &mut Batch, descriptors: &Descriptors) {
+    let bank = |route| descriptors.bank(route);
+    let mut runs = descriptors.routes.chunk_by(|one, other| {
+        descriptors.bank(one).control_offset == descriptors.bank(other).control_offset
+    });
+    let Some(first) = runs.next() else { return };
+    batch.banks[0] = *bank(&first[0]);
+    if let Some(second) = runs.next() {
+        batch.banks[1] = *bank(&second[0]);
+        (batch.second_from, batch.second_routes) = (first.len() as u32, second.len() as u32);
     }
 }
 

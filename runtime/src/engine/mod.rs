@@ -18,7 +18,6 @@ pub(crate) use overlap::Landings;
 pub(crate) use shape::Limits;
 use wccl_core::{
     descriptor::{Bank, Link, ROUTE_LOCAL, Route, Track, Transfer, Work},
-    executor::Transfers,
     plan::Collective,
     tuning::Agreement,
 };
@@ -75,7 +74,8 @@ pub(crate) struct Descriptors {
     work: Work,
     /// Whether the plan could go in place, and so depends on what was registered when it was made.
     may_offer: bool,
-    bank: Bank,
+    /// Whether the routes carry out a collective.
+    are_exchanges: bool,
     /// The tracks of the rank's sends to itself.
     local_tracks: u64,
     routes: Vec<Route>,
@@ -85,11 +85,22 @@ pub(crate) struct Descriptors {
 impl Descriptors {
     pub fn new(fabric: Arc<Fabric>, rank: usize, status: u64) -> Result<Self> {
         let (agreed, rank) = (*fabric.agreement(), rank as u32);
-        let work = agreed.blank_work(rank, status, |peer| fabric.link(peer))?;
+        let mut work = Work::default();
+        work.executor.status = status;
         // Its outgoing tracks count collectives, so these are the incoming ones.
         let local_tracks = fabric.link(rank as usize)?.tracks + size_of::<Track>() as u64;
-        let (may_offer, bank, routes, transfers) = Default::default();
-        Ok(Self { fabric, agreed, rank, work, may_offer, bank, local_tracks, routes, transfers })
+        let (may_offer, are_exchanges, routes, transfers) = Default::default();
+        Ok(Self {
+            fabric,
+            agreed,
+            rank,
+            work,
+            may_offer,
+            are_exchanges,
+            local_tracks,
+            routes,
+            transfers,
+        })
     }
 
     fn load(
@@ -101,17 +112,20 @@ impl Descriptors {
         match content {
             Content::Plan(collective) => self.load_plan(collective, capture),
             Content::Messages(range, call) => {
-                let geometry = &self.agreed.geometry;
-                self.bank = if call.is_some() { geometry.exchanges } else { geometry.transfers };
-                self.load_messages(&messages[range.clone()])?
+                self.are_exchanges = call.is_some();
+                self.load_messages(&messages[range.clone()])
             }
         }
-        Ok(())
     }
 
-    fn load_plan(&mut self, call: &Collective, capture: Option<&Capture>) {
-        let work = &mut self.work;
-        self.agreed.plan(self.rank, call, work);
+    fn load_plan(&mut self, call: &Collective, capture: Option<&Capture>) -> Result<()> {
+        let (work, links) = (&mut self.work, self.fabric.links());
+        self.agreed.plan(self.rank, call, |index| links[index], work);
+        if !self.agreed.all_pairs() {
+            for link in &work.links[..work.ports as usize] {
+                self.fabric.link(link.rank as usize)?;
+            }
+        }
         self.may_offer = work.in_place.repeat > 0;
         if self.may_offer {
             let buffers = call.exposed(self.rank, self.agreed.ranks);
@@ -119,6 +133,7 @@ impl Descriptors {
             work.in_place.repeat =
                 self.fabric.offer(&buffers, capture, is_long, &mut work.offers).into();
         }
+        Ok(())
     }
 
     fn load_messages(&mut self, messages: &[Message]) -> Result<()> {
@@ -140,14 +155,16 @@ impl Descriptors {
         Ok(())
     }
 
-    fn batch(&self) -> Transfers<'_> {
-        let channels = self.routes.iter().map(|route| route.channels).max().unwrap_or(0);
-        Transfers { bank: &self.bank, routes: &self.routes, transfers: &self.transfers, channels }
+    #[inline]
+    fn bank(&self, route: &Route) -> &Bank {
+        match self.are_exchanges {
+            true => &self.agreed.geometry.exchanges,
+            false => self.agreed.transfer_bank(self.rank, route.link.rank),
+        }
     }
 
     /// The address of the track that numbers collectives.
     fn collectives_track(&self) -> u64 {
-        let own = if self.agreed.all_pairs() { self.rank as usize } else { 1 };
-        self.work.links[own].tracks + self.agreed.geometry.collectives.track(0)
+        self.fabric.links()[self.rank as usize].tracks + self.agreed.geometry.collectives.track(0)
     }
 }

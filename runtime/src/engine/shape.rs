@@ -142,9 +142,10 @@ mod tests {
         DataType,
         Operation::{self, *},
         Operator,
+        placement::{Placement, Reach},
         plan::Collective,
         signature::Signature,
-        tuning::{Agreement, Reach},
+        tuning::Agreement,
     };
 
     use super::*;
@@ -161,7 +162,8 @@ mod tests {
                 Signature { sequence: 0, operation, data_type, operator, root: 0, count };
             let call = Collective::new(signature, 0, 0);
             let mut work = Work::default();
-            Agreement::new(4, Reach::Device, 128, None).plan(1, &call, &mut work);
+            let agreed = Agreement::new(Placement::uniform(4, Reach::Device), 128, None);
+            agreed.plan(1, &call, |_| Default::default(), &mut work);
             let shape = limits(blocks).shape(work.channels.count(), work.task.tile, count);
             shape.admits_next(&work)
         };

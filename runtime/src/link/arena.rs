@@ -29,7 +29,7 @@ fn total(row: &[Part]) -> Option<usize> {
 pub(super) struct Arena {
     rank: usize,
     pub agreement: Agreement,
-    /// For each rank. An outbox in a peer's memory is 0 until it is mapped.
+    /// As [`Agreement::links`] lists them. An outbox in a peer's memory is 0 until it is mapped.
     pub links: Vec<Link>,
     /// For each peer behind a proxy.
     pub mirrored: Vec<(usize, Mailboxes)>,

@@ -1,10 +1,7 @@
 //! Setting up and proving the links that map memory. Whatever fails for a pair, all ranks hear of
 //! it and start again with that pair on its next best link.
 
-use wccl_core::{
-    arch::Capabilities,
-    tuning::{Agreement, Reach},
-};
+use wccl_core::{arch::Capabilities, placement::Placement, tuning::Agreement};
 
 use super::{
     arena::{Arena, is_network},
@@ -37,7 +34,7 @@ impl<'a> Joining<'a> {
         Ok(Self { control, device, routes, objections: Vec::new() })
     }
 
-    pub fn finish(mut self, agree: &dyn Fn(Reach) -> Agreement) -> Result<(Routes, Arena)> {
+    pub fn finish(mut self, agree: &dyn Fn(Placement) -> Agreement) -> Result<(Routes, Arena)> {
         self.routes.reach()?;
         for (peer, transport) in self.mapped_peers() {
             if transport == Transport::P2p {
@@ -46,7 +43,7 @@ impl<'a> Joining<'a> {
         }
         self.exchange_objections()?;
         loop {
-            if let Some(arena) = self.attempt(self.routes.suit(agree(self.routes.reach()?)))? {
+            if let Some(arena) = self.attempt(self.routes.suit(agree(self.routes.placement()?)))? {
                 return Ok((self.routes, arena));
             }
         }

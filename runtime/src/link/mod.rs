@@ -22,7 +22,8 @@ use std::{
 
 use wccl_core::{
     descriptor::{Link, MAX_PORTS, Offer},
-    tuning::{Agreement, Reach},
+    placement::{Placement, Reach},
+    tuning::Agreement,
 };
 
 pub(crate) use self::proxy::Traffic;
@@ -57,7 +58,7 @@ impl Fabric {
         mesh: &Mesh,
         device: &Device,
         settings: &Settings,
-        agree: &dyn Fn(Reach) -> Agreement,
+        agree: &dyn Fn(Placement) -> Agreement,
     ) -> Result<Self> {
         Self::try_connect(mesh, device, settings, agree).map_err(|error| mesh.health().fail(error))
     }
@@ -66,7 +67,7 @@ impl Fabric {
         mesh: &Mesh,
         device: &Device,
         settings: &Settings,
-        agree: &dyn Fn(Reach) -> Agreement,
+        agree: &dyn Fn(Placement) -> Agreement,
     ) -> Result<Self> {
         let rank = mesh.rank();
         let (routes, mut arena) = Joining::new(mesh, device, settings)?.finish(agree)?;
@@ -77,7 +78,7 @@ impl Fabric {
             true => None,
             false => Some(Network::connect(mesh, device, settings, &routes, mirrored)?),
         };
-        let direct = routes.reach()? <= Reach::Cpu && arena.agreement.all_pairs();
+        let direct = arena.agreement.placement.reach <= Reach::Cpu && arena.agreement.all_pairs();
         let (token, graphs) = (routes.profiles[0].token, settings.graph_register);
         let registry = direct.then(|| Registry::start(mesh, device, token, graphs)).transpose()?;
         let fabric = Self { network, arena, registry, transports };
@@ -104,7 +105,13 @@ impl Fabric {
         &self.arena.agreement
     }
 
-    /// Past 16 ranks, the first use of a network link off the ring connects it. This rank's own
+    /// As [`Agreement::links`] lists them. [`Self::link`] connects one.
+    #[inline]
+    pub fn links(&self) -> &[Link] {
+        &self.arena.links
+    }
+
+    /// Past 16 ranks, the first use of a network link that is not whole connects it. This rank's own
     /// link has only tracks.
     #[inline]
     pub fn link(&self, peer: usize) -> Result<Link> {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wccl_core::{
     fences::FENCE_BYTES,
-    tuning::{Agreement, Reach},
+    placement::{Placement, Reach},
+    tuning::Agreement,
 };
 
 use super::peer_access::Gap;
@@ -258,20 +259,33 @@ impl Routes {
 
     /// What the slowest link is like. Fails if some pair has none.
     pub fn reach(&self) -> Result<Reach> {
-        let is_cpu = |rank: usize| self.profiles[rank].backend == Backend::Cpu;
-        let mut reach = if is_cpu(0) { Reach::Cpu } else { Reach::Device };
+        let mut reach = if self.is_cpu(0) { Reach::Cpu } else { Reach::Device };
         for high in 0..self.profiles.len() {
             for low in 0..high {
-                reach = reach.max(match self.between(low, high)? {
-                    Transport::P2p => Reach::Device,
-                    Transport::Shm if is_cpu(low) && is_cpu(high) => Reach::Cpu,
-                    Transport::Shm => Reach::Host,
-                    Transport::Tcp | Transport::Rdma => Reach::Network,
-                });
+                reach = reach.max(self.reach_between(low, high)?);
             }
         }
-        let cpus_only = (0..self.profiles.len()).all(is_cpu);
+        let cpus_only = (0..self.profiles.len()).all(|rank| self.is_cpu(rank));
         Ok(if reach == Reach::Network && cpus_only { Reach::CpuNetwork } else { reach })
+    }
+
+    pub fn placement(&self) -> Result<Placement> {
+        let reach = self.reach()?;
+        let between = |low, high| self.reach_between(low as usize, high as usize).unwrap_or(reach);
+        Ok(Placement::new(self.profiles.len() as u32, reach, between))
+    }
+
+    fn reach_between(&self, one: usize, other: usize) -> Result<Reach> {
+        Ok(match self.between(one, other)? {
+            Transport::P2p => Reach::Device,
+            Transport::Shm if self.is_cpu(one) && self.is_cpu(other) => Reach::Cpu,
+            Transport::Shm => Reach::Host,
+            Transport::Tcp | Transport::Rdma => Reach::Network,
+        })
+    }
+
+    fn is_cpu(&self, rank: usize) -> bool {
+        self.profiles[rank].backend == Backend::Cpu
     }
 }
 

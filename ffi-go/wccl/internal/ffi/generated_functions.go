@@ -325,26 +325,6 @@ func (o *DeviceLog) ReadText() (value string, err error) {
 	return
 }
 
-func (o *Memory) Address() uint64 {
-	var status C.RustCallStatus
-	result := C.uniffi_wccl_go_fn_method_memory_address(o.clone(), &status)
-	must(&status)
-	return uint64(result)
-}
-
-func (o *Memory) Close() {
-	var status C.RustCallStatus
-	C.uniffi_wccl_go_fn_method_memory_close(o.clone(), &status)
-	must(&status)
-}
-
-func (o *Memory) Device() Device {
-	var status C.RustCallStatus
-	result := C.uniffi_wccl_go_fn_method_memory_device(o.clone(), &status)
-	must(&status)
-	return lift(readDevice, result)
-}
-
 func (o *Graph) Close() {
 	var status C.RustCallStatus
 	C.uniffi_wccl_go_fn_method_graph_close(o.clone(), &status)
@@ -364,6 +344,26 @@ func (o *Stream) Capture(record Callback) (value *Graph, err error) {
 		value = adoptGraph(result)
 	}
 	return
+}
+
+func (o *Memory) Address() uint64 {
+	var status C.RustCallStatus
+	result := C.uniffi_wccl_go_fn_method_memory_address(o.clone(), &status)
+	must(&status)
+	return uint64(result)
+}
+
+func (o *Memory) Close() {
+	var status C.RustCallStatus
+	C.uniffi_wccl_go_fn_method_memory_close(o.clone(), &status)
+	must(&status)
+}
+
+func (o *Memory) Device() Device {
+	var status C.RustCallStatus
+	result := C.uniffi_wccl_go_fn_method_memory_device(o.clone(), &status)
+	must(&status)
+	return lift(readDevice, result)
 }
 
 func (o *Stream) Close() {
@@ -445,12 +445,12 @@ func libraryMatches() bool {
 		C.uniffi_wccl_go_checksum_method_devicelog_address() == 36791 &&
 		C.uniffi_wccl_go_checksum_method_devicelog_close() == 2996 &&
 		C.uniffi_wccl_go_checksum_method_devicelog_read_text() == 19135 &&
+		C.uniffi_wccl_go_checksum_method_graph_close() == 25610 &&
+		C.uniffi_wccl_go_checksum_method_graph_replay() == 15676 &&
+		C.uniffi_wccl_go_checksum_method_stream_capture() == 39496 &&
 		C.uniffi_wccl_go_checksum_method_memory_address() == 63380 &&
 		C.uniffi_wccl_go_checksum_method_memory_close() == 9083 &&
 		C.uniffi_wccl_go_checksum_method_memory_device() == 38097 &&
-		C.uniffi_wccl_go_checksum_method_graph_close() == 37180 &&
-		C.uniffi_wccl_go_checksum_method_graph_replay() == 36235 &&
-		C.uniffi_wccl_go_checksum_method_stream_capture() == 64785 &&
 		C.uniffi_wccl_go_checksum_method_stream_close() == 42198 &&
 		C.uniffi_wccl_go_checksum_method_stream_copy() == 788 &&
 		C.uniffi_wccl_go_checksum_method_stream_is_idle() == 17167 &&

@@ -273,6 +273,23 @@ func readGpuInfo(r *reader) (v GpuInfo) {
 	return v
 }
 
+// A C function that takes one word and does not unwind, and that word.
+type Callback struct {
+	Function uint64
+	Argument uint64
+}
+
+func writeCallback(w *writer, v Callback) {
+	writeInteger[uint64](w, v.Function)
+	writeInteger[uint64](w, v.Argument)
+}
+
+func readCallback(r *reader) (v Callback) {
+	v.Function = readInteger[uint64](r)
+	v.Argument = readInteger[uint64](r)
+	return v
+}
+
 // Elements that lie within `memory`. With none, they are a Go slice that is pinned for the call.
 type Region struct {
 	Memory  *Memory
@@ -290,23 +307,6 @@ func readRegion(r *reader) (v Region) {
 	v.Memory = readNullable(readMemory)(r)
 	v.Address = readInteger[uint64](r)
 	v.Count = readInteger[uint64](r)
-	return v
-}
-
-// A C function that takes one word and does not unwind, and that word.
-type Callback struct {
-	Function uint64
-	Argument uint64
-}
-
-func writeCallback(w *writer, v Callback) {
-	writeInteger[uint64](w, v.Function)
-	writeInteger[uint64](w, v.Argument)
-}
-
-func readCallback(r *reader) (v Callback) {
-	v.Function = readInteger[uint64](r)
-	v.Argument = readInteger[uint64](r)
 	return v
 }
 
@@ -395,23 +395,6 @@ func writeDeviceLog(w *writer, o *DeviceLog) { writeInteger(w, o.clone()) }
 
 func readDeviceLog(r *reader) *DeviceLog { return adoptDeviceLog(readInteger[C.uint64_t](r)) }
 
-type Memory struct{ object }
-
-func adoptMemory(handle C.uint64_t) *Memory {
-	o := &Memory{object{handle: handle}}
-	runtime.AddCleanup(o, func(handle C.uint64_t) { C.uniffi_wccl_go_fn_free_memory(handle, new(C.RustCallStatus)) }, handle)
-	return o
-}
-
-func (o *Memory) clone() C.uint64_t {
-	defer runtime.KeepAlive(o)
-	return C.uniffi_wccl_go_fn_clone_memory(o.handle, new(C.RustCallStatus))
-}
-
-func writeMemory(w *writer, o *Memory) { writeInteger(w, o.clone()) }
-
-func readMemory(r *reader) *Memory { return adoptMemory(readInteger[C.uint64_t](r)) }
-
 type Graph struct{ object }
 
 func adoptGraph(handle C.uint64_t) *Graph {
@@ -428,6 +411,23 @@ func (o *Graph) clone() C.uint64_t {
 func writeGraph(w *writer, o *Graph) { writeInteger(w, o.clone()) }
 
 func readGraph(r *reader) *Graph { return adoptGraph(readInteger[C.uint64_t](r)) }
+
+type Memory struct{ object }
+
+func adoptMemory(handle C.uint64_t) *Memory {
+	o := &Memory{object{handle: handle}}
+	runtime.AddCleanup(o, func(handle C.uint64_t) { C.uniffi_wccl_go_fn_free_memory(handle, new(C.RustCallStatus)) }, handle)
+	return o
+}
+
+func (o *Memory) clone() C.uint64_t {
+	defer runtime.KeepAlive(o)
+	return C.uniffi_wccl_go_fn_clone_memory(o.handle, new(C.RustCallStatus))
+}
+
+func writeMemory(w *writer, o *Memory) { writeInteger(w, o.clone()) }
+
+func readMemory(r *reader) *Memory { return adoptMemory(readInteger[C.uint64_t](r)) }
 
 type Stream struct{ object }
 

@@ -226,11 +226,11 @@ impl Runner {
             }
             Content::Messages(_, call) => {
                 let sends = loaded.routes.iter().filter(|route| route.direction == ROUTE_SEND);
-                self.parcels.extend(sends.map(|Route { link, end, .. }| match call {
+                self.parcels.extend(sends.map(|route @ Route { link, end, .. }| match call {
                     Some(call) => of_collective(link.rank, call),
                     None => {
                         let last = &loaded.transfers[*end as usize - 1];
-                        let (peer, track) = (link.rank, link.tracks + loaded.bank.track(0));
+                        let (peer, track) = (link.rank, link.tracks + loaded.bank(route).track(0));
                         Parcel {
                             peer,
                             traffic: Traffic::Sends,
@@ -282,8 +282,12 @@ impl Runner {
                 continue;
             }
             let (routes, channels) = (slice::from_ref(route), route.channels);
-            let jobs =
-                Transfers { bank: &loaded.bank, routes, transfers: &loaded.transfers, channels };
+            let jobs = Transfers {
+                bank: loaded.bank(route),
+                routes,
+                transfers: &loaded.transfers,
+                channels,
+            };
             moved |= stage.advance(&jobs, access, spins, &mut stalled);
             if let Some(ticket) = ticket.filter(|_| *stage == Stage::Done) {
                 lines.leave(ticket);

@@ -149,25 +149,17 @@ gpu_tests! {
         }
     }
 
-    fn extents_are_read_on_the_device_and_chunks_need_not_be_ranks(device) {
+    fn extents_are_read_on_the_device(device) {
         let ranks = ranks(device, 3, None);
-        let chunk = |rank: usize, peer: usize| (peer + rank + 1) % 3;
-        for rank in &ranks {
-            rank.with_engine(|engine| {
-                for link in &mut engine.descriptors.work.links[..3] {
-                    link.chunk = chunk(rank.comm.rank(), link.rank as usize) as u32;
-                }
-            });
-        }
         for capacity in [10, 150_000] {
             let count = |from: usize, to: usize| capacity * [3, 0, 1, 2][(from + 2 * to) % 4] / 3;
             let sent = |from, to| (0..to).map(|to| count(from, to) + 1).sum::<usize>();
             let received = |from, to| (0..from).map(|from| count(from, to)).sum::<usize>();
             let table = |rank: usize| {
                 let mut table = [[0; 4]; 3];
-                for peer in 0..3 {
+                for (peer, extents) in table.iter_mut().enumerate() {
                     let row = [sent(rank, peer), count(rank, peer), received(peer, rank), count(peer, rank)];
-                    table[chunk(rank, peer)] = row.map(|number| number as u64);
+                    *extents = row.map(|number| number as u64);
                 }
                 Buffer::from_slice(device, table.as_flattened()).unwrap()
             };
