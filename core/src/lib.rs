@@ -6,6 +6,7 @@
 #![deny(unsafe_code)]
 
 pub mod arch;
+pub mod cost;
 pub mod descriptor;
 mod error;
 pub mod executor;

@@ -44,6 +44,8 @@ pub struct Placement {
     pub largest: u32,
     /// How many runs of ranks the networks cut the row into.
     pub runs: u32,
+    /// The length of the first.
+    pub first_run: u32,
     /// The most links that leave a host, if each host is one run. Otherwise 0.
     pub remote_links: u32,
     /// Whether rank 0 is to take the short all-reduces of all ranks, with a connection to each.
@@ -68,6 +70,7 @@ impl Placement {
             rails: ranks,
             largest: 0,
             runs: 0,
+            first_run: ranks,
             remote_links: 0,
             has_hub: false,
             starts: [0; _],
@@ -103,6 +106,7 @@ impl Placement {
         self.rails = self.rails.min(size / nodes);
         self.largest = self.largest.max(size.div_ceil(nodes));
         self.runs += 1;
+        self.first_run = self.first_run.min(run.end);
         self.remote_links = self.remote_links.max(size * (self.ranks - size));
     }
 

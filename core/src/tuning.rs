@@ -53,6 +53,8 @@ pub struct Tuning {
     pub bulk_slot: u32,
     pub slots: u32,
     pub channels: u32,
+    /// No more of them carry bulk.
+    pub bulk_channels: u32,
     /// Whether two-shot returns each sum in the slot that its part came in, which the folding core
     /// has just fetched. That halves the traffic between caches. Kernels and proxies cannot do it.
     pub answers_in_slot: bool,
@@ -79,6 +81,7 @@ impl Tuning {
                 bulk_slot: 128 * KIB,
                 slots: 2,
                 channels: MAX_CHANNELS as u32,
+                bulk_channels: u32::MAX,
                 answers_in_slot: false,
             },
             Reach::Cpu => Self {
@@ -99,6 +102,7 @@ impl Tuning {
                 bulk_slot: 128 * KIB,
                 slots: 8,
                 channels: 2,
+                bulk_channels: u32::MAX,
                 answers_in_slot: true,
             },
             Reach::Host => Self {
@@ -119,6 +123,7 @@ impl Tuning {
                 bulk_slot: 64 * KIB,
                 slots: 2,
                 channels: 64,
+                bulk_channels: u32::MAX,
                 answers_in_slot: false,
             },
             Reach::Network => Self {
@@ -162,8 +167,9 @@ impl Tuning {
 pub struct Agreement {
     pub ranks: u32,
     pub placement: Placement,
-    /// That of the slowest link.
+    /// That of the slowest link, and of the slowest within a node.
     pub tuning: Tuning,
+    pub near_tuning: Tuning,
     pub geometry: Geometry,
     /// Set if the user chose one.
     pub algorithm: Option<Algorithm>,
@@ -208,12 +214,14 @@ impl Agreement {
         let collectives =
             tuning.bank(channels, (10 * sixteenth).saturating_sub(headers) / neighbours);
         let mut geometry = Geometry::new(transfers, is_sparse.then_some(transfers), collectives);
+        let near_tuning = Tuning::of(placement.near);
         // A link within a node needs no second mailbox, which leaves the room for this.
         if reach.is_network() && largest > 1 {
-            let (near, room) = (Tuning::of(placement.near), geometry.bytes() as u32 - 2 * PAGE);
-            geometry = geometry.with_near(near.bank(workers.div_ceil(2).min(near.channels), room));
+            let channels = workers.div_ceil(2).min(near_tuning.channels);
+            let room = geometry.bytes() as u32 - 2 * PAGE;
+            geometry = geometry.with_near(near_tuning.bank(channels, room));
         }
-        Self { ranks, placement, tuning, geometry, algorithm, fence_bytes: 0 }
+        Self { ranks, placement, tuning, near_tuning, geometry, algorithm, fence_bytes: 0 }
     }
 
     /// Whether sends between two ranks have FIFOs and thresholds that ignore the network.
@@ -228,7 +236,7 @@ impl Agreement {
     pub(crate) fn within_node(&self) -> Self {
         let transfers = self.geometry.near.unwrap_or(self.geometry.transfers);
         let geometry = Geometry { transfers, ..self.geometry };
-        Self { tuning: Tuning::of(self.placement.near), geometry, ..*self }
+        Self { tuning: self.near_tuning, geometry, ..*self }
     }
 
     /// Whether plans can name every rank.
@@ -273,7 +281,8 @@ impl Agreement {
         lines: bool,
     ) -> Cut {
         let Tuning { line_tile, bulk_tile, flight_bytes, .. } = self.tuning;
-        let channels = if lines { bank.channels } else { bank.bulk_channels };
+        let channels =
+            if lines { bank.channels } else { bank.bulk_channels.min(self.tuning.bulk_channels) };
         let (least, most) = if lines {
             (line_tile, bank.line_bytes)
         } else if self.fence_bytes > 0 {

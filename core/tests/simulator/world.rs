@@ -34,6 +34,7 @@ pub const TINY: Tuning = Tuning {
     bulk_slot: 64,
     slots: 2,
     channels: 3,
+    bulk_channels: u32::MAX,
     answers_in_slot: false,
 };
 

@@ -53,6 +53,12 @@ impl Stream {
         Ok(Self::ours(device, gpu.create_stream(priority)?))
     }
 
+    /// The one on which wccl does its own chores.
+    pub(crate) fn service(device: &Device) -> Result<Self> {
+        // SAFETY: that stream is never destroyed.
+        Ok(unsafe { Self::from_raw(device, device.require_gpu()?.service.0) })
+    }
+
     fn ours(device: &Device, raw: RawStream) -> Self {
         Self { raw, device: device.clone(), origin: Origin::Ours, is_new: true.into() }
     }

@@ -35,7 +35,7 @@ pub(super) struct Arena {
     pub mirrored: Vec<(usize, Mailboxes)>,
     /// What this rank has allocated on its device.
     pub device_bytes: usize,
-    memory: Vec<Memory>,
+    pub memory: Vec<Memory>,
 }
 
 impl Arena {

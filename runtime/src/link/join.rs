@@ -1,13 +1,19 @@
 //! Setting up and proving the links that map memory. Whatever fails for a pair, all ranks hear of
 //! it and start again with that pair on its next best link.
 
-use wccl_core::{arch::Capabilities, placement::Placement, tuning::Agreement};
+use wccl_core::{
+    arch::Capabilities,
+    cost::Figures,
+    descriptor::{Bank, MAX_PORTS},
+    placement::{Placement, Reach},
+    tuning::Agreement,
+};
 
 use super::{
     arena::{Arena, is_network},
-    proof::{PROOF_BYTES, sample},
-    routes::Routes,
+    routes::{PeerLink, Routes},
     shared::Ticket,
+    trial::{Ends, Trial},
 };
 use crate::{
     Device, Error, ErrorKind, Result, Transport,
@@ -24,17 +30,22 @@ pub(super) struct Joining<'a> {
     control: &'a Control,
     device: &'a Device,
     routes: Routes,
+    trial: Trial,
     /// The peers that this rank has found it cannot reach, since the last exchange.
     objections: Vec<(usize, Error)>,
 }
 
 impl<'a> Joining<'a> {
     pub fn new(control: &'a Control, device: &'a Device, settings: &Settings) -> Result<Self> {
+        let trial = Trial::new(device, control.ranks_here() - 1)?;
         let routes = Routes::gather(control, device, settings)?;
-        Ok(Self { control, device, routes, objections: Vec::new() })
+        Ok(Self { control, device, routes, trial, objections: Vec::new() })
     }
 
-    pub fn finish(mut self, agree: &dyn Fn(Placement) -> Agreement) -> Result<(Routes, Arena)> {
+    pub fn finish(
+        mut self,
+        agree: &dyn Fn(Placement) -> Agreement,
+    ) -> Result<(Routes, Arena, Option<Figures>)> {
         self.routes.reach()?;
         for (peer, transport) in self.mapped_peers() {
             if transport == Transport::P2p {
@@ -43,8 +54,12 @@ impl<'a> Joining<'a> {
         }
         self.exchange_objections()?;
         loop {
-            if let Some(arena) = self.attempt(self.routes.suit(agree(self.routes.placement()?)))? {
-                return Ok((self.routes, arena));
+            if let Some(mut arena) =
+                self.attempt(self.routes.suit(agree(self.routes.placement()?)))?
+            {
+                let figures = self.measure(&arena)?;
+                arena.memory.extend(self.trial.into_memory());
+                return Ok((self.routes, arena, figures));
             }
         }
     }
@@ -129,42 +144,65 @@ impl<'a> Joining<'a> {
         for &(peer, transport) in &peers {
             // A peer without a ticket objects by itself.
             if let Some(ticket) = find_ticket(&tickets[peer], transport)? {
-                self.note(peer, self.map_and_write(&mut arena, peer, &ticket));
+                self.note(peer, self.map(&mut arena, peer, &ticket));
             }
         }
         if self.exchange_objections()? {
             return Ok(None);
         }
-        for &(peer, _) in &peers {
-            self.note(peer, self.check_arrival(&arena, peer));
+        let ends = Vec::from_iter(peers.iter().map(|&(peer, _)| self.ends(&arena, peer)));
+        // Kernels of ranks that share a GPU may not run side by side, and no link lies between them.
+        let patient = !peers.iter().any(|&(peer, _)| self.routes.share_gpu(rank, peer));
+        let meet = || self.control.all_gather(&[]).map(drop);
+        // SAFETY: the slots have just been mapped, and no call uses them yet.
+        let heard = unsafe { self.trial.test(&ends, patient, meet) }?;
+        for (&(peer, _), _) in peers.iter().zip(heard).filter(|(_, heard)| !heard) {
+            self.note(peer, Err(Error::new(ErrorKind::System, "its test store did not arrive")));
         }
         Ok((!self.exchange_objections()?).then_some(arena))
     }
 
-    fn map_and_write(&self, arena: &mut Arena, peer: usize, ticket: &Ticket) -> Result<()> {
+    fn map(&self, arena: &mut Arena, peer: usize, ticket: &Ticket) -> Result<()> {
         let same_process = self.control.same_process(peer);
-        arena.add_outbox(&self.routes, peer, |at| ticket.open(self.device, at, same_process))?;
-        let proof = sample(self.control.rank(), peer, PROOF_BYTES);
-        let slot = arena.links[peer].outbox + proof_offset(arena);
-        // SAFETY: the slot has just been mapped, and no call uses it yet.
-        unsafe { self.device.copy(slot, proof.as_ptr() as u64, PROOF_BYTES) }
+        arena.add_outbox(&self.routes, peer, |at| ticket.open(self.device, at, same_process))
     }
 
-    fn check_arrival(&self, arena: &Arena, peer: usize) -> Result<()> {
-        let mut arrived = [0; PROOF_BYTES];
-        let slot = arena.links[peer].inbox + proof_offset(arena);
-        // SAFETY: the slot is this rank's own, and the peer has finished writing it.
-        unsafe { self.device.copy(arrived.as_mut_ptr() as u64, slot, PROOF_BYTES) }?;
-        match arrived[..] == sample(peer, self.control.rank(), PROOF_BYTES) {
-            true => Ok(()),
-            false => Err(Error::new(ErrorKind::System, "a test transfer did not arrive intact")),
-        }
+    /// A bulk slot holds no flags, so it need not be cleared afterwards.
+    fn ends(&self, arena: &Arena, peer: usize) -> Ends {
+        let (link, slot) = (arena.links[peer], arena.agreement.geometry.transfers.bulk(0, 0));
+        let word =
+            |from: usize, to: usize| (self.routes.profiles[from].token ^ to as u64) | 1 << 63;
+        let (sent, expected) = (word(self.control.rank(), peer), word(peer, self.control.rank()));
+        Ends { inbox: link.inbox + slot, outbox: link.outbox + slot, sent, expected }
     }
-}
 
-/// A bulk slot holds no flags, so it need not be cleared afterwards.
-fn proof_offset(arena: &Arena) -> u64 {
-    arena.agreement.geometry.transfers.bulk(0, 0)
+    /// Times the rank's links of the kind that the tuning goes by, if they leave its GPU.
+    fn measure(&self, arena: &Arena) -> Result<Option<Figures>> {
+        /// A fabric that seems slower than this was busy, and to believe it would cost the most.
+        const FABRIC_MEGABYTES: u32 = 128_000;
+        let (rank, Agreement { placement, geometry, .. }) = (self.control.rank(), &arena.agreement);
+        let reach = if placement.reach.is_network() { placement.near } else { placement.reach };
+        let kind = |peer| self.routes.peer_link(rank, peer);
+        let peers = self.mapped_peers().into_iter().filter(|&(peer, transport)| match reach {
+            Reach::Device => kind(peer) > Some(PeerLink::SameGpu),
+            _ => transport == Transport::Shm,
+        });
+        let peers = Vec::from_iter(peers.map(|(peer, _)| peer).take(MAX_PORTS));
+        let ends = Vec::from_iter(peers.iter().map(|&peer| self.ends(arena, peer)));
+        let Bank { bulk_channels, slots, bulk_bytes, .. } = geometry.transfers;
+        // SAFETY: those are all the bank's bulk slots, which only this rank writes.
+        let timed = unsafe { self.trial.time(&ends, bulk_channels * slots * bulk_bytes) }?;
+        let is_fabric = peers.iter().all(|&peer| kind(peer) == Some(PeerLink::Fabric));
+        Ok(timed.map(|Figures { nanoseconds, megabytes_per_second }| Figures {
+            // By way of host memory, a word crosses PCIe twice.
+            nanoseconds: if reach == Reach::Device { nanoseconds / 2 } else { nanoseconds },
+            megabytes_per_second: megabytes_per_second.max(if is_fabric {
+                FABRIC_MEGABYTES
+            } else {
+                0
+            }),
+        }))
+    }
 }
 
 fn find_ticket(message: &[u8], transport: Transport) -> Result<Option<Ticket>> {

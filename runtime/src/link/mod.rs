@@ -2,6 +2,7 @@
 //! host memory, or in private memory that a proxy mirrors over the network.
 
 mod arena;
+mod figures;
 mod join;
 mod mapping;
 mod network;
@@ -12,6 +13,7 @@ mod rdma;
 mod registration;
 mod routes;
 mod shared;
+mod trial;
 
 use std::{
     collections::BTreeMap,
@@ -28,8 +30,8 @@ use wccl_core::{
 
 pub(crate) use self::proxy::Traffic;
 use self::{
-    arena::Arena, join::Joining, network::Network, proxy::Way, registration::Registry,
-    routes::Routes,
+    arena::Arena, figures::Measured, join::Joining, network::Network, proxy::Way,
+    registration::Registry, routes::Routes,
 };
 pub use self::{rdma::describe_rdma, registration::Registration};
 use crate::{
@@ -70,26 +72,31 @@ impl Fabric {
         agree: &dyn Fn(Placement) -> Agreement,
     ) -> Result<Self> {
         let rank = mesh.rank();
-        let (routes, mut arena) = Joining::new(mesh, device, settings)?.finish(agree)?;
+        let (routes, mut arena, mapped) = Joining::new(mesh, device, settings)?.finish(agree)?;
         let route = |peer| routes.between(rank, peer).ok().filter(|_| peer != rank);
         let transports = (0..mesh.size()).map(route).collect();
         let mirrored = std::mem::take(&mut arena.mirrored);
         let network = match mirrored.is_empty() {
             true => None,
-            false => Some(Network::connect(mesh, device, settings, &routes, mirrored)?),
+            false => {
+                Some(Network::connect(mesh, device, settings, &routes, mirrored, &arena.agreement)?)
+            }
         };
+        let measured = Measured { mapped, network: network.as_ref().and_then(Network::figures) };
+        let measured = measured.agree(mesh)?;
+        measured.tune(&mut arena.agreement);
         let direct = arena.agreement.placement.reach <= Reach::Cpu && arena.agreement.all_pairs();
         let (token, graphs) = (routes.profiles[0].token, settings.graph_register);
         let registry = direct.then(|| Registry::start(mesh, device, token, graphs)).transpose()?;
         let fabric = Self { network, arena, registry, transports };
         if log::enabled(LogLevel::Info) {
-            fabric.log_links(&routes, rank);
+            fabric.log_links(&routes, rank, measured);
         }
         Ok(fabric)
     }
 
     /// A line for all the peers that are reached alike.
-    fn log_links(&self, routes: &Routes, rank: usize) {
+    fn log_links(&self, routes: &Routes, rank: usize, measured: Measured) {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for peer in 0..self.transports.len() {
             let Some(transport) = self.transport(peer) else { continue };
@@ -98,6 +105,11 @@ impl Fabric {
         for ((transport, way), peers) in alike {
             let way = way.map(|way| format!(" through {way}")).unwrap_or_default();
             log::info!("rank {rank} uses {transport} to {peers:?}{way}");
+        }
+        for (kind, figures) in
+            [("a host's links", measured.mapped), ("the network", measured.network)]
+        {
+            figures.inspect(|it| log::info!("the ranks measured {it} through {kind}"));
         }
     }
 

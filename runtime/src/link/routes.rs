@@ -143,6 +143,11 @@ impl Routes {
         (0..self.profiles.len()).filter(is_there).collect()
     }
 
+    pub fn share_gpu(&self, one: usize, other: usize) -> bool {
+        let [one, other] = [one, other].map(|rank| &self.profiles[rank]);
+        one.backend != Backend::Cpu && one.gpu() == other.gpu()
+    }
+
     /// The peers that `rank` would reach by `p2p`, apart from those on its own GPU.
     fn other_gpus(&self, rank: usize) -> impl Iterator<Item = usize> {
         self.host_of(rank).into_iter().filter(move |&peer| {

@@ -190,7 +190,9 @@ impl Runner {
         }
         match content {
             Content::Plan(call) => {
-                self.planned = (!to.may_offer).then_some(*call);
+                // Loading tells the proxy of traffic on the links that it does not always watch.
+                let is_watched = to.work.bank == to.agreed.geometry.collectives;
+                self.planned = (is_watched && !to.may_offer).then_some(*call);
                 self.stages.push(Stage::Due);
             }
             Content::Messages(_, call) => {

@@ -4,8 +4,10 @@ use std::{
     cell::Cell,
     io::{self, ErrorKind::*, Read, Write},
     net::TcpStream,
-    time::Instant,
+    time::{Duration, Instant},
 };
+
+use wccl_core::cost::Figures;
 
 use crate::{
     Error, ErrorKind, Result,
@@ -59,6 +61,44 @@ impl<'a> Greeting<'a> {
                 Err(self.blame(ErrorKind::Remote, "sent a test transfer that arrived damaged"))
             }
         }
+    }
+
+    /// The lower rank times bursts of messages until each one's receipt, and gets the figures.
+    pub fn time(&self) -> Result<Option<Figures>> {
+        const BURST: usize = 8;
+        /// On a link this slow, one message has told enough.
+        const SLOW: Duration = Duration::from_millis(2);
+        /// What a message is filled with.
+        const MORE: u8 = 0;
+        const LAST: u8 = 1;
+        const DONE: u8 = 2;
+        if self.control.rank() > self.peer {
+            loop {
+                match Reader(&self.receive()?).u8()? {
+                    LAST => self.send(&[])?,
+                    DONE => return Ok(None),
+                    _ => {}
+                }
+            }
+        }
+        let burst = |messages: usize, bytes: usize| {
+            let start = Instant::now();
+            (1..messages).try_for_each(|_| self.send(&vec![MORE; bytes]))?;
+            self.send(&vec![LAST; bytes]).and_then(|()| self.receive()).map(|_| start.elapsed())
+        };
+        let best = |tries, messages, bytes| {
+            (0..tries).try_fold(Duration::MAX, |best, _| Ok(best.min(burst(messages, bytes)?)))
+        };
+        let trip: Result<_> = best(8, 1, 1);
+        let (trip, single) = (trip?, best(1, 1, MESSAGE_LIMIT)?);
+        let (messages, taken) = match single.saturating_sub(trip) > SLOW {
+            true => (1, single),
+            false => (BURST, best(2, BURST, MESSAGE_LIMIT)?),
+        };
+        self.send(&[DONE])?;
+        let rate = (messages * MESSAGE_LIMIT) as f64 / taken.saturating_sub(trip).as_secs_f64();
+        let nanoseconds = (trip.as_secs_f64() * 0.5e9) as u32;
+        Ok(Some(Figures { nanoseconds, megabytes_per_second: ((rate / 1e6) as u32).max(1) }))
     }
 
     /// The smaller of the two ends' numbers, which are below 256.

@@ -8,6 +8,8 @@ use std::{
     thread::JoinHandle,
 };
 
+use wccl_core::{cost::Figures, tuning::Agreement};
+
 pub(super) use self::greeting::Greeting;
 use super::{
     proxy::{Mailboxes, Proxy, Sockets, Tcp, Wire, threads_for},
@@ -46,6 +48,9 @@ struct Links {
     remotes: Vec<Option<Remote>>,
     proxy: Arc<Proxy>,
     cards: rdma::Cards,
+    /// The link from this rank to the one before is the first to cross a network, and is timed.
+    timed: usize,
+    figures: OnceLock<Figures>,
 }
 
 pub(super) struct Network {
@@ -61,6 +66,7 @@ impl Network {
         settings: &Settings,
         routes: &Routes,
         mirrored: Vec<(usize, Mailboxes)>,
+        agreed: &Agreement,
     ) -> Result<Self> {
         let (rank, control) = (mesh.rank(), mesh.handle());
         // The other cores of a CPU rank are the program's.
@@ -81,7 +87,9 @@ impl Network {
         let mut later = settings.clone();
         later.cancel = None;
         let cards = rdma::Cards::new(routes, rank);
-        let links = Arc::new(Links { control, settings: later, remotes, proxy, cards });
+        let (timed, figures) = (agreed.placement.first_run as usize, OnceLock::new());
+        let links =
+            Arc::new(Links { control, settings: later, remotes, proxy, cards, timed, figures });
         // Every rank goes in rising order, so the lowest pair that is left can always meet.
         for peer in at_once {
             links.connect(peer, false, settings)?;
@@ -99,6 +107,10 @@ impl Network {
         let thread = Mutex::new(Some(links.proxy.start()?));
         links.proxy.deliver_at_exit();
         Ok(Self { links, thread })
+    }
+
+    pub fn figures(&self) -> Option<Figures> {
+        self.links.figures.get().copied()
     }
 
     #[inline]
@@ -166,6 +178,9 @@ impl Links {
             lanes.map(open).try_for_each(|lane| lane.map(|lane| sockets.data.push(lane)))?;
             sockets.data.iter().for_each(|socket| Tcp::tune(socket));
             sockets.credits = Some(open(CREDITS_TAG)?);
+            if [control.rank().min(peer) + 1, control.rank().max(peer)] == [self.timed; 2] {
+                greeting.time()?.inspect(|&figures| _ = self.figures.set(figures));
+            }
             log::debug!(
                 "rank {} has {} data sockets to rank {peer}",
                 control.rank(),

@@ -30,9 +30,9 @@ pub(in crate::link) fn threads_for(ranks_here: usize) -> usize {
     share_of(thread::available_parallelism().map_or(1, usize::from), ranks_here)
 }
 
-/// Each rank's caller keeps a core.
+/// Each rank's caller keeps a core. A thread without one would wait milliseconds for those that spin.
 fn share_of(cores: usize, ranks: usize) -> usize {
-    (cores / ranks).saturating_sub(1).clamp(if cores < 4 { 1 } else { 2 }, MAX_DATA_SOCKETS)
+    (cores / ranks).saturating_sub(1).clamp(1, MAX_DATA_SOCKETS)
 }
 
 #[derive(Default)]
@@ -112,5 +112,5 @@ fn serve(roster: &Roster, stopping: &AtomicBool) {
 #[test]
 fn threads_follow_the_cores_that_a_rank_has() {
     let hosts = [(1, 1), (2, 1), (3, 2), (4, 2), (16, 2), (16, 4), (16, 8), (32, 1), (128, 8)];
-    assert_eq!(hosts.map(|(cores, ranks)| share_of(cores, ranks)), [1, 1, 1, 2, 7, 3, 2, 8, 8]);
+    assert_eq!(hosts.map(|(cores, ranks)| share_of(cores, ranks)), [1, 1, 1, 1, 7, 3, 1, 8, 8]);
 }
