@@ -18,8 +18,6 @@ NOT_CODE = re.compile(
     r"|^#\[cfg\(test\)\]\nmod \w+ \{[\s\S]*?^\}",
     re.M,
 )
-# Files inside one of these folders may still form circles.
-EXCUSED = ("runtime/src/engine", "runtime/src/cpu/fold")
 USE = re.compile(r"(pub(?:\([\w :]+\))? )?\buse ([^;]+);")
 
 
@@ -128,11 +126,7 @@ def check(root: Module) -> list[str]:
     for module in root.all():
         for path in module.paths if module.file.name != "tests.rs" else ():
             target, is_module = module.find(path) or (module, True)
-            ends = module.file, target.file
-            is_excused = any(
-                all(end.is_relative_to(it) for end in ends) for it in EXCUSED
-            )
-            if not is_module and target != module and not is_excused:
+            if not is_module and target != module:
                 files[module][target].add(path[-1])
                 if target.top != module.top:
                     tops[module.top][target.top].add(path[-1])

@@ -51,6 +51,29 @@ pub(crate) const fn operator_of(kind: u32) -> Option<Operator> {
     Operator::from_code((kind >> KIND_OPERATOR_SHIFT) % KIND_OPERATORS)
 }
 
+impl Operation {
+    /// What names a call with these arguments, of which it drops those that it does not have.
+    #[doc(hidden)]
+    #[inline]
+    pub const fn signature(
+        self,
+        data_type: DataType,
+        operator: Operator,
+        root: usize,
+        count: usize,
+    ) -> Signature {
+        let row = self.row();
+        Signature {
+            sequence: 0,
+            operation: self,
+            data_type: if row.has_type { data_type } else { DataType::U8 },
+            operator: if row.reduces { operator } else { Operator::Sum },
+            root: if row.has_root { root as u32 } else { 0 },
+            count: if row.has_count { count as u64 } else { 0 },
+        }
+    }
+}
+
 impl Signature {
     /// All but the sequence number and the count, packed.
     #[inline]

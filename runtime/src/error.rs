@@ -95,6 +95,10 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+pub(crate) fn closed() -> Error {
+    Error::new(ErrorKind::InvalidUsage, "the communicator is closed")
+}
+
 /// A failure of the operating system. If a resource ran out, the message names it.
 pub(crate) fn system_error(what: impl fmt::Display, error: impl Into<io::Error>) -> Error {
     let error = error.into();

@@ -4,7 +4,8 @@ use std::{marker::PhantomData, mem, sync::MutexGuard};
 
 use crate::{
     Call, Communicator, Error, Result, Stream,
-    engine::{Agenda, DETOUR_TURN, Engine, GpuEngine, Landings, Run, Waiting, closed},
+    engine::{Agenda, DETOUR_TURN, Engine, GpuEngine, Landings, Run, Waiting},
+    error::closed,
     sync::lock,
 };
 

@@ -2,14 +2,11 @@
 
 use heapless::Vec;
 
-use super::Machine;
+use super::{Machine, RUN_BYTES};
 use crate::{
     descriptor::{MAX_PORTS, Wire},
     fold::{Fold, Source},
 };
-
-/// Results wait for the epilogue in this much scratch memory, which stays in the nearest cache.
-pub(super) const RUN_BYTES: usize = 8 << 10;
 
 /// Runs the fold, but its output gets each result combined with the bias. `spare` has room for
 /// [`RUN_BYTES`].

@@ -29,10 +29,13 @@ use crate::{
     signature,
 };
 
+/// Results wait for the epilogue in this much scratch memory, which stays in the nearest cache.
+const RUN_BYTES: usize = 8 << 10;
+
 /// The size of [`Machine::scratch`]: each port's premultiplier, each port's lines, lines for all,
 /// and results that wait for the epilogue.
 pub const SCRATCH_BYTES: usize =
-    8 * MAX_PORTS + (MAX_PORTS + 1) * MAX_LINE_BYTES as usize + epilogue::RUN_BYTES;
+    8 * MAX_PORTS + (MAX_PORTS + 1) * MAX_LINE_BYTES as usize + RUN_BYTES;
 
 /// The memory that an executor runs on: the real one, or a simulator's.
 pub trait Machine {

@@ -2,10 +2,24 @@
 
 use core::marker::PhantomData;
 
-use super::team::Seat;
+use heapless::Vec;
+
 use crate::{
-    Element, Error, Operation, Operator, descriptor::Work, operations::Role, plan::Collective,
+    Element, Error, Operation, Operator,
+    descriptor::{Link, MAX_PORTS, Work},
+    operations::Role,
+    plan::Collective,
+    tuning::Agreement,
 };
+
+/// What a rank plans and runs its calls with. Its addresses are of the team's memory.
+pub(super) struct Seat<'t> {
+    pub agreed: &'t Agreement,
+    pub rank: usize,
+    pub links: Vec<Link, MAX_PORTS>,
+    pub work: Work,
+    pub scratch: u64,
+}
 
 /// An operation, with the sum as its operator and rank 0 as its root unless it is given others.
 #[derive(Clone, Copy, Debug)]

@@ -2,7 +2,11 @@
 
 use core::{mem, ops::ControlFlow};
 
-use super::{Call, Stage, Team, Wait, call::Planned, memory, team::Seat};
+use super::{
+    Call, Stage, Team, Wait,
+    call::{Planned, Seat},
+    memory,
+};
 use crate::{Element, Error, Operation, Operator, executor::Stall, signature::Signature};
 
 /// A rank that waits reads its peers' journals once in this many rounds.
@@ -20,11 +24,23 @@ pub struct Rank<'t, 'm, W> {
     is_in_call: bool,
 }
 
-impl<'t, 'm, W: FnMut(Wait) -> ControlFlow<()>> Rank<'t, 'm, W> {
-    pub(super) fn new(team: &'t Team<'m>, seat: Seat<'t>, wait: W) -> Self {
-        Self { team, seat, wait, is_in_call: false }
+impl<'m> Team<'m> {
+    /// Takes a place in the team, and returns once all ranks have.
+    ///
+    /// Now and in each call, `wait` is called whenever the rank cannot go on. It may spin, yield or
+    /// sleep. If it breaks, the team fails.
+    pub fn join<W: FnMut(Wait) -> ControlFlow<()>>(
+        &self,
+        rank: usize,
+        memory: &'m mut [u8],
+        mut wait: W,
+    ) -> Result<Rank<'_, 'm, W>, Error> {
+        let seat = self.seat(rank, memory, &mut wait)?;
+        Ok(Rank { team: self, seat, wait, is_in_call: false })
     }
+}
 
+impl<W: FnMut(Wait) -> ControlFlow<()>> Rank<'_, '_, W> {
     /// Replaces the values by the reduction of all ranks' values.
     pub fn all_reduce<T: Element>(
         &mut self,

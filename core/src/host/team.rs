@@ -8,10 +8,10 @@ use core::{
 use heapless::Vec;
 use spin::Once;
 
-use super::{FirstFailure, Rank, memory};
+use super::{FirstFailure, call::Seat, memory};
 use crate::{
     Error,
-    descriptor::{Bank, Link, MAX_PORTS, Status, Work},
+    descriptor::{Bank, MAX_PORTS, Status, Work},
     executor::SCRATCH_BYTES,
     layout::Geometry,
     placement::{Placement, Reach},
@@ -60,15 +60,6 @@ struct Member<'m> {
     has_left: AtomicBool,
 }
 
-/// What a rank plans and runs its calls with. Its addresses are of the team's memory.
-pub(super) struct Seat<'t> {
-    pub agreed: &'t Agreement,
-    pub rank: usize,
-    pub links: Vec<Link, MAX_PORTS>,
-    pub work: Work,
-    pub scratch: u64,
-}
-
 impl<'m> Team<'m> {
     /// For ranks that each bring this much memory. More makes larger slots, and so fewer steps.
     pub fn new(ranks: usize, bytes: usize) -> Result<Self, Error> {
@@ -94,16 +85,13 @@ impl<'m> Team<'m> {
         needs(&self.agreed)
     }
 
-    /// Takes a place in the team, and returns once all ranks have.
-    ///
-    /// Now and in each call, `wait` is called whenever the rank cannot go on. It may spin, yield or
-    /// sleep. If it breaks, the team fails.
-    pub fn join<W: FnMut(Wait) -> ControlFlow<()>>(
+    /// Lays the rank's memory out, and returns once all ranks have.
+    pub(super) fn seat(
         &self,
         rank: usize,
         memory: &'m mut [u8],
-        mut wait: W,
-    ) -> Result<Rank<'_, 'm, W>, Error> {
+        wait: &mut impl FnMut(Wait) -> ControlFlow<()>,
+    ) -> Result<Seat<'_>, Error> {
         let member = self.members.get(rank);
         let member = member.ok_or(Error::NoSuchRank { rank, ranks: self.size() })?;
         self.check_memory(memory.len())?;
@@ -122,12 +110,12 @@ impl<'m> Team<'m> {
         };
         let mut links: Vec<_, _> = agreed.links(rank, start + tracks(agreed) as u64).collect();
         for (peer, link) in links.iter_mut().enumerate() {
-            let theirs = self.await_memory(rank, peer, &mut wait).map_err(|it| self.fail(it))?;
+            let theirs = self.await_memory(rank, peer, wait).map_err(|it| self.fail(it))?;
             (link.inbox, link.outbox) = (inbox(memory, rank, peer), inbox(theirs, peer, rank));
         }
         let (mut work, scratch) = (Work::default(), start + SCRATCH as u64);
         work.executor.status = start;
-        Ok(Rank::new(self, Seat { agreed, rank, links, work, scratch }, wait))
+        Ok(Seat { agreed, rank, links, work, scratch })
     }
 
     /// Fails every wait and every later call. Any thread may call it.

@@ -1,30 +1,7 @@
 //! Arithmetic on accumulators, and the four ways to combine two of them.
 
-use super::Element;
+use super::Accumulator;
 use crate::Operator;
-
-/// A type that values are folded in. Integers wrap; floats round at each step.
-pub trait Accumulator: Element<Accumulator = Self> {
-    /// Adding this changes nothing. For floats that is −0, since +0 would turn −0 into +0.
-    const SUM_IDENTITY: Self;
-    /// One.
-    const PROD_IDENTITY: Self;
-    /// The largest integer, or NaN.
-    const MIN_IDENTITY: Self;
-    /// The smallest integer, or NaN.
-    const MAX_IDENTITY: Self;
-
-    /// The sum.
-    fn plus(self, other: Self) -> Self;
-    /// The product.
-    fn times(self, other: Self) -> Self;
-    /// The minimum. −0 is below +0, and the result is NaN only if both are.
-    fn least(self, other: Self) -> Self;
-    /// The maximum. +0 is above −0, and the result is NaN only if both are.
-    fn greatest(self, other: Self) -> Self;
-    /// The quotient by a positive count. Integers truncate.
-    fn divide(self, count: u32) -> Self;
-}
 
 macro_rules! integers {
     ($($type:ident $wide:ident,)*) => {$(

@@ -1,7 +1,7 @@
 //! The floats narrower than `f32`. Conversions use selects only, so that loops of them vectorise,
 //! and no arithmetic that rounds, so that the thread's rounding mode does not matter.
 
-use super::{Element, sealed::Sealed};
+use super::element::{Element, sealed::Sealed};
 use crate::DataType;
 
 const F32_MANTISSA: u32 = 23;

@@ -1,4 +1,5 @@
 use super::*;
+use crate::DataType;
 use crate::Operator;
 
 /// Checks every finite value against the format's definition, and both sides of every tie.

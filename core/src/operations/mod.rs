@@ -5,7 +5,7 @@ mod row;
 
 pub use row::{Argument, InPlace, Length, Role, Row, Wording};
 
-use crate::{DataType, Operator, kinds::named_enum, signature::Signature};
+use crate::kinds::named_enum;
 use {Argument::*, InPlace::*, Length::*, Role::*};
 
 /// Each entry is a doc line, a code and a name, a [`Row`], and the doc as C and Go word it.
@@ -143,27 +143,6 @@ impl Operation {
     #[inline]
     pub const fn is_rooted(self) -> bool {
         self.row().has_root
-    }
-
-    /// What names a call with these arguments, of which it drops those that it does not have.
-    #[doc(hidden)]
-    #[inline]
-    pub const fn signature(
-        self,
-        data_type: DataType,
-        operator: Operator,
-        root: usize,
-        count: usize,
-    ) -> Signature {
-        let row = self.row();
-        Signature {
-            sequence: 0,
-            operation: self,
-            data_type: if row.has_type { data_type } else { DataType::U8 },
-            operator: if row.reduces { operator } else { Operator::Sum },
-            root: if row.has_root { root as u32 } else { 0 },
-            count: if row.has_count { count as u64 } else { 0 },
-        }
     }
 
     /// How many times `count` elements this rank's input and output hold.

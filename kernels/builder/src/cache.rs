@@ -6,7 +6,8 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::{env, thread};
 
-use crate::Result;
+/// Errors here end up in front of a developer, as text.
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// A folder of build products that several processes may share.
 pub struct Cache {

@@ -1,18 +1,16 @@
 //! Compiles the kernel modules, for the committed bundle and for local builds of edited sources.
 #![forbid(unsafe_code)]
 
+mod bundle;
 mod cache;
 mod pack;
 mod sources;
 mod target;
 
-pub use cache::{Cache, in_parallel, run, tool};
+pub use cache::{Cache, Result, in_parallel, run, tool};
 pub use pack::Pack;
 pub use sources::{Hash, Module, Tree};
 pub use target::{COMMON_FLAGS, Format, Target};
-
-/// Errors here end up in front of a developer, as text.
-pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Compiles and compresses each module for each target, unless the cache has it already.
 pub fn build(cache: &Cache, modules: &[&Module], targets: &[Target]) -> Result<Vec<Pack>> {

@@ -165,7 +165,8 @@ fn executor(
     let sharers = (0..mesh.size()).filter(|&peer| is_here(peer) && identities[peer] == identity);
     let kernels = Kernels::load(device)?;
     device.prove_side_by_side(sharers.clone().filter(|&peer| mesh.same_process(peer)).count())?;
-    let limits = Limits::new(device, &kernels, settings, sharers.count() as u32)?;
+    let resident = |threads| kernels.resident_blocks(threads);
+    let limits = Limits::new(device, resident, settings, sharers.count() as u32)?;
     log::debug!("rank {}: {limits:?}", mesh.rank());
     let tracer = Tracer::start(device, mesh.rank(), limits.warps(), settings)?;
     Ok((Some(GpuExecutor::new(device, kernels, limits, tracer)?), limits.workers()))

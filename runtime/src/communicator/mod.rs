@@ -18,7 +18,8 @@ use wccl_core::{status::StatusView, tuning::Agreement};
 use crate::{
     Call, Device, Error, ErrorKind, Result, Stream, Transport,
     bootstrap::{Health, Mesh},
-    engine::{Agenda, Engine, GpuEngine, closed},
+    engine::{Agenda, Engine, GpuEngine},
+    error::closed,
     gpu::Launches,
     link::Fabric,
     sync::lock,

@@ -9,7 +9,7 @@ use wccl_core::{
     tuning::Agreement,
 };
 
-use super::Landings;
+use super::{Landings, Message};
 use crate::{Call, Error, ErrorKind, Operation, Result, Role};
 
 /// The turns of the launches that end an agenda.
@@ -18,25 +18,6 @@ pub(crate) const DETOUR_TURN: usize = usize::MAX - 2;
 const FOREIGN_TIE_TURN: usize = usize::MAX - 1;
 const TRANSFER_TURN: usize = usize::MAX;
 const DETOUR_ALIGNMENT: u64 = 256;
-
-/// A transfer with its route.
-#[derive(Clone, Copy)]
-pub(crate) struct Message {
-    pub peer: u32,
-    pub direction: u32,
-    order: usize,
-    pub transfer: Transfer,
-    /// As [`Call::overlapping`] says.
-    pub may_overlap: bool,
-    /// Its data is copied to spare memory, and sent from there.
-    pub detours: bool,
-}
-
-impl Message {
-    pub fn has_route_of(&self, other: &Self) -> bool {
-        (self.peer, self.direction) == (other.peer, other.direction)
-    }
-}
 
 pub(crate) enum Content {
     Plan(Collective),

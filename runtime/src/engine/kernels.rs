@@ -41,7 +41,7 @@ impl Kernels {
     }
 
     /// Of the hungriest kernel.
-    pub(super) fn resident_blocks(&self, threads: u32) -> Result<u32> {
+    pub fn resident_blocks(&self, threads: u32) -> Result<u32> {
         let families = self.sums.iter().chain([&self.any]);
         let members = families.flat_map(|family| family.small.iter().chain([&family.general]));
         let mut all = members.chain([&self.copy, &self.transfers]);

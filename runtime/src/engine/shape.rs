@@ -2,7 +2,6 @@
 
 use wccl_core::descriptor::{MAX_BLOCK_THREADS, MAX_WORKERS, Work};
 
-use super::Kernels;
 use crate::{
     Backend, Channel, Device, Result,
     config::Settings,
@@ -49,7 +48,7 @@ impl Limits {
     /// For one of `sharers` ranks on this GPU, whose kernels must all be resident at once.
     pub fn new(
         device: &Device,
-        kernels: &Kernels,
+        resident_blocks: impl FnOnce(u32) -> Result<u32>,
         settings: &Settings,
         sharers: u32,
     ) -> Result<Self> {
@@ -59,7 +58,7 @@ impl Limits {
         // Who limits the blocks wants the most from each.
         let threads =
             threads.or(settings.blocks.map(|_| MAX_BLOCK_THREADS)).unwrap_or(tuning.threads);
-        let room = blocks_for_each(device, kernels.resident_blocks(threads)?, sharers)?;
+        let room = blocks_for_each(device, resident_blocks(threads)?, sharers)?;
         Ok(Self {
             wave,
             blocks: settings.blocks.unwrap_or(tuning.blocks).min(room).max(1),

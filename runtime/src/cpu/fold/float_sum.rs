@@ -6,7 +6,7 @@ use wccl_core::fold::Fold;
 use wccl_core::{Bf16, DataType, Element, F16, Operator};
 
 use super::register::Register;
-use super::{Simd, at};
+use super::{Simd, general::at};
 use crate::cpu::stream;
 
 /// Folds all whole groups of 16 bytes if this is such a sum. Returns how many bytes that was.

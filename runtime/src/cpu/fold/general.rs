@@ -8,7 +8,7 @@ use wccl_core::fold::{Fold, Source};
 use wccl_core::number::{Accumulator, Combine};
 use wccl_core::{Element, Operator, with_combine};
 
-use super::{Simd, at};
+use super::Simd;
 
 /// Elements in a piece.
 const PIECE: usize = 512;
@@ -88,6 +88,12 @@ pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold, done: usize) {
             piece.write(rounded, fold.output.as_slice());
         }
     }
+}
+
+/// Element `index` of the buffer at `address`.
+#[inline(always)]
+pub fn at<T>(address: u64, index: usize) -> *mut T {
+    (address as usize as *mut T).wrapping_add(index)
 }
 
 /// The same elements of every buffer, whatever their type there.

@@ -40,11 +40,5 @@ unsafe fn fold_with(simd: Simd, fold: &Fold, streams: bool) {
     }
 }
 
-/// Element `index` of the buffer at `address`.
-#[inline(always)]
-fn at<T>(address: u64, index: usize) -> *mut T {
-    (address as usize as *mut T).wrapping_add(index)
-}
-
 #[cfg(test)]
 mod tests;

@@ -12,17 +12,20 @@ mod waiting;
 
 use std::{sync::Mutex, thread, time::Duration};
 
-use self::{reports::Board, runner::Runner, tickets::Lines};
+use self::{
+    reports::Board,
+    runner::{Runner, Shared},
+    tickets::Lines,
+};
 pub(crate) use waiting::Waiting;
 
-use super::{Agenda, Descriptors, closed};
-use crate::{Result, bootstrap::Health, link::Fabric, sync::lock};
+use super::{Agenda, Descriptors};
+use crate::{Result, bootstrap::Health, error::closed, link::Fabric, sync::lock};
 
 pub(crate) struct CpuEngine {
     /// `None` once closed.
     pool: Mutex<Option<Pool>>,
-    lines: Lines,
-    board: Board,
+    shared: Shared,
 }
 
 /// It grows to the most threads that have been inside calls at once.
@@ -49,9 +52,9 @@ impl Seat {
 
 impl CpuEngine {
     pub fn new(model: Descriptors) -> Self {
-        let (lines, board) = (Lines::new(model.agreed.ranks), Board::new());
+        let shared = Shared { lines: Lines::new(model.agreed.ranks), board: Board::new() };
         let pool = Pool { idle: vec![Seat::new(&model)], model, taken: 0, is_closing: false };
-        Self { pool: Mutex::new(Some(pool)), lines, board }
+        Self { pool: Mutex::new(Some(pool)), shared }
     }
 
     #[inline]
@@ -111,11 +114,11 @@ impl Run<'_> {
         let (engine, Seat { runner, agenda }) = (self.engine, self.seat());
         describe(agenda)?;
         runner.prepare(agenda)?;
-        runner.begin(engine, agenda);
+        runner.begin(&engine.shared, agenda);
         let mut waiting = Waiting::default();
         loop {
             // SAFETY: the caller's promise.
-            let moved = unsafe { runner.poll(engine, agenda, health) }?;
+            let moved = unsafe { runner.poll(&engine.shared, agenda, health) }?;
             if runner.is_done() {
                 return Ok(());
             }
@@ -131,7 +134,7 @@ impl Run<'_> {
     /// From now on it must be polled until it is done, as other threads may wait for that.
     pub fn begin(&mut self, agenda: &Agenda) {
         let engine = self.engine;
-        self.seat().runner.begin(engine, agenda);
+        self.seat().runner.begin(&engine.shared, agenda);
     }
 
     /// # Safety
@@ -139,7 +142,7 @@ impl Run<'_> {
     pub unsafe fn poll(&mut self, agenda: &Agenda, health: &Health) -> Result<bool> {
         let engine = self.engine;
         // SAFETY: the caller's promise.
-        unsafe { self.seat().runner.poll(engine, agenda, health) }
+        unsafe { self.seat().runner.poll(&engine.shared, agenda, health) }
     }
 
     /// The turn of the launch that is under way or due.

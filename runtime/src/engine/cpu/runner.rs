@@ -11,10 +11,9 @@ use wccl_core::{
 };
 
 use super::{
-    CpuEngine,
     host::Host,
     quitting::Quitting,
-    reports::Reports,
+    reports::{Board, Reports},
     tickets::{Lines, Ticket},
 };
 use crate::{
@@ -32,6 +31,12 @@ struct Parcel {
     track: u64,
     kind: u32,
     count: u64,
+}
+
+/// What all of a rank's threads use.
+pub struct Shared {
+    pub lines: Lines,
+    pub board: Board,
 }
 
 pub struct Runner {
@@ -101,7 +106,7 @@ impl Runner {
     }
 
     #[inline]
-    pub fn begin(&mut self, CpuEngine { lines, .. }: &CpuEngine, agenda: &Agenda) {
+    pub fn begin(&mut self, Shared { lines, .. }: &Shared, agenda: &Agenda) {
         (self.launch, self.launches, self.sending_since) = (0, agenda.launches.len(), None);
         self.stages.clear();
         let last = agenda.launches.iter().rposition(|launch| launch.content.is_collective());
@@ -119,7 +124,7 @@ impl Runner {
     #[inline]
     pub unsafe fn poll(
         &mut self,
-        engine: &CpuEngine,
+        shared: &Shared,
         agenda: &Agenda,
         health: &Health,
     ) -> Result<bool> {
@@ -127,7 +132,7 @@ impl Runner {
             return Ok(false);
         }
         // SAFETY: the caller's promise.
-        let turn = health.check().and_then(|()| unsafe { self.turn(&engine.lines, agenda) });
+        let turn = health.check().and_then(|()| unsafe { self.turn(&shared.lines, agenda) });
         if turn.is_err() {
             let content = agenda.launches.get(self.launch).map(|launch| &launch.content);
             if self.stages == [Stage::Running] && matches!(content, Some(Content::Plan(_))) {
@@ -144,7 +149,7 @@ impl Runner {
         // SAFETY: reports go to the status block.
         let mut access = unsafe { self.host.access() };
         let moved = *turn.as_ref().unwrap_or(&true);
-        self.reports.end_round(moved, &engine.board, &mut access, status);
+        self.reports.end_round(moved, &shared.board, &mut access, status);
         turn.map(|moved| moved | fabric.pump()).map_err(|error| health.fail(error))
     }
 
