@@ -16,7 +16,7 @@ Name = tuple[str, ...]
 NOT_CODE = re.compile(
     r"""//.*|r(#+)"[\s\S]*?"\1|"(?:\\[\s\S]|[^"\\])*"|'(?:\\.|[^'])'"""
     r"|^#\[cfg\(test\)\]\nmod \w+ \{[\s\S]*?^\}",
-    re.M,
+    re.MULTILINE,
 )
 USE = re.compile(r"(pub(?:\([\w :]+\))? )?\buse ([^;]+);")
 
@@ -64,7 +64,9 @@ class Module:
         self.globs = [path[:-1] for _, name, path in uses if name == "*"]
         body = re.sub(r"\bmod \w+;", "", USE.sub("", code))
         kinds = "struct|enum|trait|type|const|static|fn|macro_rules!"
-        self.items = set(re.findall(rf"^(?:\S.* )?(?:{kinds}) (\w+)", body, re.M))
+        self.items = set(
+            re.findall(rf"^(?:\S.* )?(?:{kinds}) (\w+)", body, re.MULTILINE)
+        )
         self.paths = {
             path for is_private, _, path in uses if is_private and path[-1] != "*"
         } | {
@@ -110,7 +112,8 @@ class Module:
 def circles(edges: dict[Module, dict[Module, set[str]]]) -> Iterator[str]:
     reach = {}
     for start in list(edges):
-        reached, fresh = set(), {start}
+        reached: set[Module] = set()
+        fresh = {start}
         while fresh := {to for module in fresh for to in edges[module]} - reached:
             reached |= fresh
         reach[start] = reached

@@ -96,9 +96,10 @@ impl Case {
         let graph =
             (!rank.comm.device().is_cpu()).then(|| Graph::capture(&rank.stream, || call(1)));
         match &graph.transpose()? {
-            // SAFETY: its buffers outlive the replay.
             Some(graph) => {
-                unsafe { graph.replay(&rank.stream) }.and_then(|()| rank.stream.synchronize())?
+                // SAFETY: its buffers outlive the replay.
+                unsafe { graph.replay(&rank.stream) }?;
+                rank.stream.synchronize()?;
             }
             None => call(1)?,
         }
