@@ -102,6 +102,7 @@ fn the_twins_refuse_partial_wavefronts() {
     let core = concat!(env!("CARGO_MANIFEST_DIR"), "/../core/src");
     let modules = format!(
         r#"#[path = "{core}/kinds.rs"] mod kinds; use kinds::*;
+           pub enum Error {{ Operator(Operator) }}
            #[path = "{core}/operations/mod.rs"] mod operations;
            #[path = "{core}/number/mod.rs"] mod number; use number::*;
            #[path = "{core}/primitives/mod.rs"] mod primitives; use primitives::*;"#

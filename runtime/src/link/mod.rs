@@ -240,9 +240,3 @@ impl Fabric {
         self.network.as_ref().map_or(Ok(()), Network::close)
     }
 }
-
-impl Drop for Fabric {
-    fn drop(&mut self) {
-        _ = self.close();
-    }
-}

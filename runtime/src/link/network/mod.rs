@@ -152,6 +152,12 @@ impl Network {
     }
 }
 
+impl Drop for Network {
+    fn drop(&mut self) {
+        _ = self.close();
+    }
+}
+
 impl Links {
     /// With `ask`, the peer does not expect it, and its service thread is told to meet us.
     #[cold]
