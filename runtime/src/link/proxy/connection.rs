@@ -233,7 +233,7 @@ impl Connection {
         received.inspect(|&bytes| self.socket.count(bytes)).unwrap_or(0)
     }
 
-    /// Makes a system call only if the peer may send a credit that rides on no data.
+    /// Makes a system call only if the executor may need a credit.
     pub fn receive_awaited_credits(&self) -> usize {
         let is_awaited = self.credits.is_some() && self.link.progress.awaits_credit();
         if is_awaited { self.receive_credits() } else { 0 }

@@ -62,11 +62,12 @@ impl Progress {
         Self { fifos, inbox: mailboxes.inbox.clone() }
     }
 
-    /// Whether the peer may send a credit that rides on no data.
+    /// Whether a FIFO is so full that its writer may be waiting. The two steps that a short exchange
+    /// leaves open do not count.
     pub fn awaits_credit(&self) -> bool {
         self.fifos.iter().any(|(Fifo { bank, channel }, taken)| {
             let credit = self.inbox.word(bank.credit(*channel)).load(Relaxed) as u32;
-            taken.load(Relaxed).wrapping_sub(credit) as i32 >= bank.slots as i32 / 2
+            taken.load(Relaxed).wrapping_sub(credit) as i32 > bank.slots as i32 / 2
         })
     }
 }
