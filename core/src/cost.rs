@@ -35,9 +35,8 @@ impl Figures {
 
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [micros, gigabytes] =
-            [self.nanoseconds, self.megabytes_per_second].map(|it| f64::from(it) / 1e3);
-        write!(f, "{micros:.1} µs and {gigabytes:.2} GB/s")
+        let micros = f64::from(self.nanoseconds) / 1e3;
+        write!(f, "{micros:.1} µs and {} MB/s", self.megabytes_per_second)
     }
 }
 

@@ -18,6 +18,11 @@ impl Agreement {
             || self.placement.on_rail(one).is_some_and(|both| both.contains(&other))
     }
 
+    /// Whether any plan names this link, so that it must be there before the first call.
+    pub fn is_planned(&self, one: usize, other: usize) -> bool {
+        self.is_whole(one, other) || self.placement.has_hub && one.min(other) == 0
+    }
+
     /// The block in which `owner` keeps the inboxes of these peers. Each can work out its own part.
     pub fn inboxes(
         &self,

@@ -28,6 +28,26 @@ fn sixty_four_processes_on_eight_hosts_add_in_rank_order() {
 }
 
 #[test]
+fn rank_0_connects_to_all_only_while_it_has_files_to_spare() {
+    let job = Job::new(|me| {
+        let open = || fs::read_dir("/proc/self/fd").unwrap().count();
+        let limit = libc::rlimit { rlim_cur: 256, rlim_max: 256 };
+        // SAFETY: a local.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+        let (comm, stream) = join(me);
+        let (mut kept, mut costs) = (Vec::new(), Vec::new());
+        for _ in 0..6 {
+            let before = open();
+            kept.push(comm.split(Some(0), 0, &wccl::Config::default()).unwrap().unwrap());
+            kept.last().unwrap().on(&stream).barrier().unwrap();
+            costs.push(open() - before);
+        }
+        assert!(me.rank > 0 || costs[5] + 20 <= costs[0], "{costs:?}");
+    });
+    job.with([("WCCL_TRANSPORT", "tcp")]).start(17, "").iter_mut().for_each(|it| _ = it.finish());
+}
+
+#[test]
 fn a_buffer_leaves_a_host_of_four_ranks_once() {
     const COUNT: usize = 2 << 20;
     let job = Job::new(|me| {

@@ -108,8 +108,8 @@ fn thirty_two_ranks_keep_few_connections() {
         let before = sockets();
         exercise(&comm, &stream, &[5, 4099]);
         // Over a network, rank 0 takes every rank's short sums.
-        let most = before + 4 * if me.rank == 0 { me.size } else { 1 };
-        assert!(sockets() <= most && before <= 12, "{before} then {} sockets", sockets());
+        let most = 12 + 3 * if me.rank == 0 { me.size } else { 1 };
+        assert!(sockets() <= before && before <= most, "{before} then {} sockets", sockets());
         comm.on(&stream).barrier().unwrap();
         me.say("sending");
         // Off the ring, and with the receiver busy elsewhere until the sender has closed.

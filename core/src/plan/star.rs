@@ -31,7 +31,8 @@ pub(super) fn plan(plan: &mut Plan, wire: Wire, pass: u32) {
         None => fold(plan, wire, pass),
         Some(pass) => hand_out(plan, pass),
     }
-    plan.run_as(Course::default());
+    // Rank 0 hands out no tile before it has folded all.
+    plan.run_as(Course { lag: u32::MAX, laps: 1, ..Course::default() });
 }
 
 fn send_and_receive(plan: &mut Plan) {
@@ -43,7 +44,7 @@ fn send_and_receive(plan: &mut Plan) {
         false => (plan.port(node.start), own),
     };
     plan.step(own, hub, 0, COPY);
-    plan.step(source, dests, 0, DELIVER);
+    plan.step(source, dests, 0, DELIVER | StepFlags::LATE);
 }
 
 /// Gives rank 0 its ports, and returns its loop and these peers.
@@ -74,8 +75,5 @@ fn hand_out(plan: &mut Plan, pass: u32) {
     });
     let (looped, peers) = name(plan, firsts.chain(1..node.end), pass);
     let is_last = folding_passes(placement) + pass + 1 == passes(placement, 0);
-    match is_last {
-        true => plan.step(looped, peers | plan.own, 0, DELIVER),
-        false => plan.step(looped, peers, 0, DELIVER | StepFlags::KEEP),
-    }
+    plan.step(looped, peers | if is_last { plan.own } else { looped }, 0, DELIVER);
 }

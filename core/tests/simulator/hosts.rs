@@ -138,6 +138,26 @@ fn a_short_all_reduce_crosses_the_network_twice_at_most() {
 }
 
 #[test]
+fn a_short_all_reduce_may_fill_the_fifo_at_rank_0() {
+    let tuning = Tuning { one_shot_bytes: 1 << 20, slots: 4, ..TINY };
+    // The second has more receivers than one pass has ports.
+    for sizes in [&[6, 6, 6][..], &[1; 20]] {
+        let (mut world, mut most_rounds) =
+            (World::on_hosts(&consecutive(sizes), None, tuning, 0), 0);
+        for (count, halves) in (1..120).step_by(7).flat_map(|count| [(count, false), (count, true)])
+        {
+            let case = Case { halves, ..Case::new(AllReduceBias, count) };
+            let expectations = case.queue_with(&mut world, |_, work| {
+                let rounds = work.tiles.div_ceil(work.channels.count().into());
+                most_rounds = most_rounds.max(rounds * u64::from(work.continues));
+            });
+            run_and_check(&mut world, &expectations);
+        }
+        assert_eq!(most_rounds, 2);
+    }
+}
+
+#[test]
 fn a_long_chain_keeps_every_link_busy() {
     let (mut world, mut rounds) = (networked(&[2; 6]), 0);
     let expectations = Case::new(AllReduce, 1 << 18).queue_with(&mut world, |_, work| {

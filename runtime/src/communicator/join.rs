@@ -1,6 +1,7 @@
 //! The ways to become a rank.
 
 use std::{
+    fs,
     sync::{Arc, RwLock},
     thread,
 };
@@ -145,10 +146,12 @@ fn build(
     Ok((Engine::new(descriptors, executor), fabric, status, watchdog))
 }
 
-/// Whether the sockets to every peer would leave this process half of its file descriptors.
+/// Whether the sockets to every peer would leave rank 0 half of its free file descriptors.
 fn has_room_for_all(mesh: &Mesh) -> bool {
-    const SOCKETS: u64 = 4;
-    getrlimit(Resource::Nofile).current.is_none_or(|most| 2 * SOCKETS * mesh.size() as u64 <= most)
+    const SOCKETS: usize = 3;
+    let open = || fs::read_dir("/proc/self/fd").map_or(usize::MAX, Iterator::count);
+    let most = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |most| most as usize);
+    mesh.rank() == 0 && 2 * SOCKETS * mesh.size() <= most.saturating_sub(open())
 }
 
 /// A GPU rank's executor, and how many channels it can drive at once. The CPU takes any number: 0.

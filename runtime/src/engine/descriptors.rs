@@ -67,7 +67,8 @@ impl Descriptors {
     fn load_plan(&mut self, call: &Collective, capture: Option<&Capture>) -> Result<()> {
         let (work, links) = (&mut self.work, self.fabric.links());
         self.agreed.plan(self.rank, call, |index| links[index], work);
-        if !self.agreed.all_pairs() {
+        // These are connected already, but the proxy watches them only when told.
+        if work.bank != self.agreed.geometry.collectives {
             for link in &work.links[..work.ports as usize] {
                 self.fabric.link(link.rank as usize)?;
             }

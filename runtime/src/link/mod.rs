@@ -123,7 +123,7 @@ impl Fabric {
         &self.arena.links
     }
 
-    /// Past 16 ranks, the first use of a network link that is not whole connects it. This rank's own
+    /// Past 16 ranks, the first use of a network link that no plan names connects it. This rank's own
     /// link has only tracks.
     #[inline]
     pub fn link(&self, peer: usize) -> Result<Link> {

@@ -74,12 +74,14 @@ impl Network {
         let threads = settings.proxy_threads.map_or_else(usual, |threads| threads as usize);
         let proxy =
             Arc::new(Proxy::new(control.clone(), device.is_cpu(), threads, settings.timeout)?);
-        let at_once: Vec<_> = mirrored.iter().filter(|(_, m)| m.whole).map(|(p, _)| *p).collect();
+        let all = mirrored.iter().map(|&(peer, _)| peer);
+        let at_once = Vec::from_iter(all.filter(|&peer| agreed.is_planned(rank, peer)));
+        let whole = mirrored.iter().filter(|(_, mailboxes)| mailboxes.whole).count();
         let (peers, on_demand) = (mirrored.len(), at_once.len() < mirrored.len());
         let mut remotes: Vec<_> = (0..mesh.size()).map(|_| None).collect();
         for (peer, mailboxes) in mirrored {
             let (wanted, forced) = (routes.between(rank, peer)?, routes.is_forced(rank, peer));
-            let lanes = proxy.lanes_for(if mailboxes.whole { at_once.len() } else { peers });
+            let lanes = proxy.lanes_for(if mailboxes.whole { whole } else { peers });
             let (connecting, connected) = Default::default();
             remotes[peer] =
                 Some(Remote { mailboxes, wanted, forced, lanes, connecting, connected });
