@@ -81,10 +81,10 @@ macro_rules! collectives {
                 sendbuff: In, recvbuff: Out, count: usize, datatype: c_int,
                 $($op: c_int,)? $($root: c_int,)? comm: Handle, stream: RawStream,
             ) {
-                let what = ($operation, count, datatype, SUM $(| $op)?);
+                let request = ($operation, count, datatype, SUM $(| $op)?);
                 // SAFETY: the C caller's buffers and stream.
                 unsafe {
-                    submit(what, comm, stream, |call, _| {
+                    submit(request, comm, stream, |call, _| {
                         Ok(call.input(sendbuff).output(recvbuff)$(.root($root as usize))?)
                     })
                 }
@@ -95,10 +95,10 @@ macro_rules! collectives {
                 $($op: c_int,)? $($root: c_int,)? comm: Handle, stream: RawStream,
                 config: *const CallConfig,
             ) {
-                let what = ($operation, count, datatype, SUM $(| $op)?);
+                let request = ($operation, count, datatype, SUM $(| $op)?);
                 // SAFETY: the C caller's buffers, stream and config.
                 unsafe {
-                    submit(what, comm, stream, |call, _| {
+                    submit(request, comm, stream, |call, _| {
                         accept(config)?;
                         Ok(call.input(sendbuff).output(recvbuff)$(.root($root as usize))?)
                     })

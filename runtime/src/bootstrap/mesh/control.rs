@@ -251,6 +251,9 @@ impl Control {
             Ok(socket) => Ok(socket),
             Err(DialError::Failed(error)) => Err(self.health.fail(error)),
             Err(DialError::Unreachable(why) | DialError::NoRoute(why)) => {
+                // If it left on hearing of another's failure, that news is about to come here too.
+                thread::sleep(SLICE);
+                proceed().map_err(|error| self.health.fail(error))?;
                 let how = format!("has ended or cannot be reached from rank {} ({why})", self.rank);
                 self.write(|state| {
                     state.news[peer].gone = state.link(peer).is_none();

@@ -90,25 +90,14 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     if file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
         return Err(io::Error::other(format!("it is longer than {MAX_BYTES} bytes")));
     }
-    Ok(without_wrapping(&bytes))
-}
-
-/// Undoes what editors add. The rest need not be text.
-fn without_wrapping(bytes: &[u8]) -> Vec<u8> {
-    let units = bytes.as_chunks::<2>().0;
-    let from_utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(units.iter().copied().map(unit)))
-    };
-    let is_high_byte = |at: usize| units.len() > 1 && units.iter().all(|unit| unit[at] == 0);
-    let text = match str::from_utf8(bytes) {
-        _ if bytes.starts_with(b"\xff\xfe") || is_high_byte(1) => from_utf16(u16::from_le_bytes),
-        _ if bytes.starts_with(b"\xfe\xff") || is_high_byte(0) => from_utf16(u16::from_be_bytes),
-        Ok(text) => text.into(),
-        // As Latin-1, which has a character for every byte.
-        Err(_) => bytes.iter().copied().map(char::from).collect(),
-    };
-    let is_blank = |c: char| c.is_whitespace() || "\0\u{1a}\u{200b}\u{feff}".contains(c);
-    text.trim_matches(is_blank).into()
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let key = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{1a}');
+    if is_malformed || key.contains('\0') {
+        return Err(io::Error::other(
+            "it is not text in UTF-8, or in UTF-16 with a byte-order mark",
+        ));
+    }
+    Ok(key.into())
 }
 
 /// Afterwards the file exists: ours, or that of a rank that was faster. A link is atomic on NFS

@@ -60,13 +60,10 @@ fn ranks_that_race_get_one_private_key() {
 fn a_key_reads_the_same_however_it_was_saved_or_the_error_says_why() {
     let home = scratch("saved");
     let path = home.join("secret");
-    let saved: [&[u8]; 12] = [
-        b"k\x001\0\r\0\n\0",
-        b"\0k\x001",
+    let saved: [&[u8]; 9] = [
         b"k1\r\n\x1a",
         b"k1\xc2\xa0\n",
-        b"k1\xa0\n",
-        b"\xff\xfek\x001\0\xa0\0\x1a",
+        b"\xff\xfek\x001\0\xa0\0\x1a\0",
         b"k1",
         b"k1\n",
         b" k1\r\n\r\n",
@@ -84,6 +81,8 @@ fn a_key_reads_the_same_however_it_was_saved_or_the_error_says_why() {
     }
     fs::write(&path, b"\xef\xbb\xbf\r\n").unwrap();
     save("long", &[b'k'; 5000], 0o400);
+    save("unmarked", b"k\x001\0", 0o600);
+    save("latin", b"k1\xa0\n", 0o600);
     save("readable", b"k1", 0o640);
     save("writable", b"k1", 0o602);
     for (name, why) in [
@@ -91,6 +90,8 @@ fn a_key_reads_the_same_however_it_was_saved_or_the_error_says_why() {
         ("long", "longer"),
         (".", "not a file"),
         ("long/x", "directory"),
+        ("unmarked", "byte-order mark"),
+        ("latin", "UTF-8"),
         ("readable", "chmod 600"),
         ("writable", "chmod 600"),
     ] {
