@@ -227,7 +227,10 @@ impl Connection {
             // This tells the peer that all it sent has arrived.
             self.socket.end();
         } else if let Err(error) = &received {
-            self.give_up(error);
+            // After our goodbye that is the peer's answer, and the other sockets may have more to send.
+            if !lock(&self.sending).said_goodbye {
+                self.give_up(error);
+            }
             self.socket.end();
         }
         received.inspect(|&bytes| self.socket.count(bytes)).unwrap_or(0)

@@ -1,5 +1,6 @@
 //! An outbox, its frames and the inbox that they make, with no socket between.
 
+mod parting;
 mod rounds;
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
