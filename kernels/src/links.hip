@@ -1,4 +1,5 @@
 // Tests and times the links that map memory, when ranks join.
+#include "descriptor.h"
 #include <wccl/platform.h>
 
 using namespace wccl;
@@ -29,6 +30,8 @@ struct LinkTrial {
   /// If either is not 0, the kernel does not test. It makes so many round trips to the first peer,
   /// and writes so many bytes to each, `span` bytes at a time.
   u32 trips, bytes, span;
+  /// Not from the board: every wave's read of host memory would be timed with the link.
+  u64 outboxes[MAX_PORTS];
 };
 
 #define WCCL_BOARD(field) (trial.board + __builtin_offsetof(LinkBoard, field))
@@ -69,7 +72,7 @@ WCCL_DEVICE void test(const LinkTrial& trial) {
 
 /// The blocks are a multiple of the peers, and write to all of them at once.
 WCCL_DEVICE void load_links(const LinkTrial& trial) {
-  const u64 outbox = word(WCCL_END(block_id() % trial.peers, outbox));
+  const u64 outbox = trial.outboxes[block_id() % trial.peers];
   for (u32 trip = 0; trip < trial.trips; trip++) {
     if (thread_id() == 0) store_shared<u64>(outbox, trip);
     release();
@@ -86,7 +89,7 @@ WCCL_DEVICE void load_links(const LinkTrial& trial) {
 /// A test takes one wave.
 WCCL_KERNEL(256) void wccl_try_links(WCCL_ARGS(LinkTrial) trial) {
   if (trial.trips != 0 || trial.bytes != 0)
-    load_links(trial);
+    load_links(read_on_demand(trial));
   else
     test(trial);
 }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wccl_core::cost::Figures;
+use wccl_core::{cost::Figures, descriptor::MAX_PORTS};
 
 use crate::{
     Device, Result, Stream,
@@ -30,6 +30,7 @@ struct LinkTrial {
     trips: u32,
     bytes: u32,
     span: u32,
+    outboxes: [u64; MAX_PORTS],
 }
 
 /// One peer: a bulk slot of each direction, and the words that show whose stores arrive.
@@ -112,8 +113,8 @@ impl Trial {
         Ok(heard().collect())
     }
 
-    /// The round trip to the first peer, and the rate of writing to all, in slots that stretch for
-    /// `span` bytes. `None` on the CPU, and if the GPU is too busy to tell.
+    /// The round trip to the first peer, and the rate of writing to all, of at most [`MAX_PORTS`], in
+    /// slots that stretch for `span` bytes. `None` on the CPU, and if the GPU is too busy to tell.
     ///
     /// # Safety
     /// As for [`Self::test`].
@@ -125,8 +126,11 @@ impl Trial {
         /// Beside this, a launch is lost.
         const LONG: Duration = Duration::from_micros(200);
         let Some(prober) = self.0.as_ref().filter(|_| !ends.is_empty()) else { return Ok(None) };
-        let trial = LinkTrial { span, ..prober.post(ends) };
-        let time = |grid, trial: LinkTrial| {
+        let mut trial = LinkTrial { span, peers: ends.len() as u32, ..LinkTrial::default() };
+        ends.iter().enumerate().for_each(|(peer, end)| trial.outboxes[peer] = end.outbox);
+        let time = |grid, trips, bytes| {
+            let mut trial = trial;
+            (trial.trips, trial.bytes) = (trips, bytes);
             let once = || {
                 let start = Instant::now();
                 // SAFETY: the caller's promise, and it is over on return.
@@ -135,23 +139,26 @@ impl Trial {
             };
             once().and_then(|first| Ok(first.min(once()?)))
         };
-        let trips = |trips| time(Grid::new(1, prober.wave), LinkTrial { trips, ..trial });
+        let trips = |trips| time(Grid::new(1, prober.wave), trips, 0);
         let launch = trips(1)?;
         let trip = trips(1 + TRIPS)?.saturating_sub(launch) / TRIPS;
 
         let (mut bytes, peers) = (BLOCK_BYTES, trial.peers);
-        let seconds = loop {
+        let taken = loop {
             let blocks = (bytes / BLOCK_BYTES).min(BLOCKS.div_ceil(peers)) * peers;
-            let taken = time(Grid::new(blocks, 256), LinkTrial { bytes, ..trial })?;
+            let taken = time(Grid::new(blocks, 256), 0, bytes)?;
             let taken = taken.saturating_sub(launch);
             if taken >= LONG || 4 * bytes * peers > MOST_BYTES {
-                break taken.as_secs_f64();
+                break taken;
             }
             bytes *= 4;
         };
-        let megabytes_per_second = (f64::from(bytes * peers) / seconds / 1e6) as u32;
+        let megabytes_per_second = (f64::from(bytes * peers) / taken.as_secs_f64() / 1e6) as u32;
         let figures = Figures { nanoseconds: trip.as_nanos() as u32, megabytes_per_second };
-        let is_credible = trip < Duration::from_micros(20) && megabytes_per_second >= 1000;
+        // Too little time means that the empty launch was held up, and too much was taken off.
+        let is_credible = (Duration::from_nanos(1)..Duration::from_micros(20)).contains(&trip)
+            && taken >= LONG / 4
+            && megabytes_per_second >= 1000;
         Ok(is_credible.then_some(figures))
     }
 }
