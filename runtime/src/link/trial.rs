@@ -129,6 +129,7 @@ impl Trial {
         let mut trial = LinkTrial { span, peers: ends.len() as u32, ..LinkTrial::default() };
         ends.iter().enumerate().for_each(|(peer, end)| trial.outboxes[peer] = end.outbox);
         let time = |grid, trips, bytes| {
+            // `..trial` in a closure crashes rustc 1.95.
             let mut trial = trial;
             (trial.trips, trial.bytes) = (trips, bytes);
             let once = || {

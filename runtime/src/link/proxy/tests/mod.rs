@@ -3,7 +3,10 @@
 mod parting;
 mod rounds;
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    net::{TcpListener, TcpStream},
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use wccl_core::{
     DataType, Operation, Operator,
@@ -17,7 +20,7 @@ use super::{
     frame::Prefix,
     outgoing::{Outgoing, Progress, Role},
 };
-use crate::{Device, gpu::MemoryKind, link::proof::sample};
+use crate::{Device, bootstrap::DataSocket, gpu::MemoryKind, link::proof::sample};
 
 const BANK: Bank = Bank {
     control_offset: 0,
@@ -103,6 +106,12 @@ impl Mirror {
         }
         bytes
     }
+}
+
+fn socket_pair() -> [Arc<DataSocket>; 2] {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let dialled = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    [dialled, listener.accept().unwrap().0].map(|end| Arc::new(DataSocket::new(end)))
 }
 
 fn load(mailbox: &Mailbox, offset: u64, words: u32) -> Vec<u64> {

@@ -1,16 +1,15 @@
 //! How the sockets of one link end.
 
 use std::{
-    net::{TcpListener, TcpStream},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use wccl_core::layout::step_after;
 
-use super::Mirror;
+use super::{Mirror, socket_pair};
 use crate::{
-    bootstrap::{DataSocket, Mesh},
+    bootstrap::Mesh,
     config::Settings,
     link::proxy::{Sockets, Tcp, connection::Connection},
 };
@@ -26,11 +25,7 @@ fn receive_until(connection: &Connection, is_done: impl Fn() -> bool) {
 #[test]
 fn the_answer_to_one_sockets_goodbye_leaves_the_others_their_data() {
     let meshes = Mesh::local(2, &Settings::default()).unwrap();
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let pairs = [(); 2].map(|()| {
-        let dialled = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        [dialled, listener.accept().unwrap().0].map(|end| Arc::new(DataSocket::new(end)))
-    });
+    let pairs = [socket_pair(), socket_pair()];
     let mirrors = [(); 2].map(|()| Mirror::new());
     let [ours, theirs] = [0, 1].map(|end| {
         let sockets =

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -12,7 +12,7 @@ use std::{
 
 use wccl_core::layout::step_after;
 
-use super::Mirror;
+use super::{Mirror, socket_pair};
 use crate::{
     bootstrap::{DataSocket, Mesh},
     config::Settings,
@@ -62,14 +62,12 @@ impl Pair {
         let meshes = Mesh::local(RANKS, &Settings::default()).unwrap();
         let proxies = [0, 1].map(|end| Proxy::new(meshes[end].handle(), true, 1, None).unwrap());
         let wire = Arc::new(Counting { calls: AtomicUsize::new(0), is_stream });
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let link = |peer| {
-            let dialled = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-            let mut sockets = [dialled, listener.accept().unwrap().0].into_iter();
+            let mut sockets = socket_pair().into_iter();
             proxies.each_ref().map(|proxy| {
                 let mut mirror = Mirror::new();
                 (mirror.boxes.whole, mirror.bank) = (false, mirror.boxes.geometry.transfers);
-                let data = vec![Arc::new(DataSocket::new(sockets.next().unwrap()))];
+                let data = vec![sockets.next().unwrap()];
                 proxy
                     .add(peer, Sockets { data, credits: None }, wire.clone(), &mirror.boxes)
                     .unwrap();
