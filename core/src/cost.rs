@@ -80,6 +80,7 @@ impl Tuning {
             pair_one_shot_bytes: in_place(self.pair_one_shot_bytes),
             in_place_bytes: in_place(self.in_place_bytes),
             hot_in_place_bytes: in_place(self.hot_in_place_bytes),
+            pull_bytes: in_place(self.pull_bytes),
             lines_bytes: self.lines_bytes.min(worth / 2),
             simple_lines_bytes: scaled(self.simple_lines_bytes).min(self.simple_lines_bytes),
             // The ranks share no cache for small tiles to stay in.

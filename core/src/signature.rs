@@ -5,19 +5,19 @@ use core::fmt;
 use crate::{
     DataType, Operation, Operator,
     descriptor::{
-        KIND_OPERATOR_SHIFT, KIND_OPERATORS, KIND_ROOT_SHIFT, KIND_TYPE_SHIFT, KIND_TYPES,
+        KIND_OPERATIONS, KIND_OPERATOR_SHIFT, KIND_OPERATORS, KIND_ROOT_SHIFT, KIND_TYPE_SHIFT,
+        KIND_TYPES, MAX_WIDTH,
     },
 };
 
 /// A signature has 48 bits for the count.
 pub const MAX_COUNT: u64 = (1 << 48) - 1;
 
-const OPERATIONS: u32 = 1 << KIND_TYPE_SHIFT;
-
 const _: () = {
-    assert!(Operation::ALL.len() <= OPERATIONS as usize, "the signature needs operation bits");
+    assert!(Operation::ALL.len() <= KIND_OPERATIONS as usize, "the signature needs operation bits");
     assert!(DataType::ALL.len() <= KIND_TYPES as usize, "the signature needs type bits");
     assert!(Operator::ALL.len() <= KIND_OPERATORS as usize, "the signature needs operator bits");
+    assert!(MAX_WIDTH - 1 <= u32::MAX >> KIND_ROOT_SHIFT, "the signature needs width bits");
 };
 
 /// The types whose sums have kernels of their own.
@@ -31,6 +31,7 @@ pub struct Signature {
     pub operation: Operation,
     pub data_type: DataType,
     pub operator: Operator,
+    /// Or a norm's width, less one.
     pub root: u32,
     pub count: u64,
 }
@@ -68,7 +69,7 @@ impl Operation {
             operation: self,
             data_type: if row.has_type { data_type } else { DataType::U8 },
             operator: if row.reduces { operator } else { Operator::Sum },
-            root: if row.has_root { root as u32 } else { 0 },
+            root: if row.has_root | row.norms { root as u32 } else { 0 },
             count: if row.has_count { count as u64 } else { 0 },
         }
     }
@@ -99,7 +100,7 @@ impl Signature {
     pub fn from_words([sequence, kind, low, high]: [u32; 4]) -> Option<Self> {
         Some(Self {
             sequence,
-            operation: Operation::from_code(kind % OPERATIONS)?,
+            operation: Operation::from_code(kind % KIND_OPERATIONS)?,
             data_type: data_type_of(kind)?,
             operator: operator_of(kind)?,
             root: kind >> KIND_ROOT_SHIFT,
@@ -114,6 +115,10 @@ impl fmt::Display for Signature {
         write!(f, "call {}: {}", self.sequence, self.operation)?;
         if !self.operation.row().has_type {
             return Ok(());
+        }
+        if self.operation.row().norms {
+            let width = u64::from(self.root) + 1;
+            return write!(f, "({} x {width} x {})", self.count / width, self.data_type);
         }
         write!(f, "({} x {}", self.count, self.data_type)?;
         if self.operation.reduces() {

@@ -1,8 +1,10 @@
 //! What ranks agree on when they join, and the choices that follow from it for each call.
 
+use core::ops::Range;
+
 pub use crate::placement::Reach;
 use crate::{
-    descriptor::{Bank, MAX_CHANNELS, MAX_PORTS, Task},
+    descriptor::{Bank, MAX_CHANNELS, MAX_PORTS, Work},
     layout::{ARENA_BYTES, Geometry, PAGE},
     placement::Placement,
 };
@@ -36,6 +38,8 @@ pub struct Tuning {
     pub in_place_bytes: u64,
     /// The same for the all-reduces that have kernels of their own.
     pub hot_in_place_bytes: u64,
+    /// The same for those of two ranks that are one-shot, where each reads the other's input.
+    pub pull_bytes: u64,
     /// From this size on the wire, a captured call registers its buffers for its graph.
     pub graph_register_bytes: u64,
     /// The smallest tiles that are worth a channel of their own.
@@ -74,7 +78,8 @@ impl Tuning {
                 simple_lines_bytes: 3 * MIB / 2,
                 in_place_bytes: 3 * MIB / 4,
                 hot_in_place_bytes: 64 << 10,
-                graph_register_bytes: 3 * MIB / 2,
+                pull_bytes: 384 << 10,
+                graph_register_bytes: 384 << 10,
                 line_tile: 256,
                 bulk_tile: 2 * KIB,
                 line_slot: 2 * KIB,
@@ -95,6 +100,7 @@ impl Tuning {
                 simple_lines_bytes: 0,
                 in_place_bytes: 16 << 10,
                 hot_in_place_bytes: 16 << 10,
+                pull_bytes: 16 << 10,
                 graph_register_bytes: u64::MAX,
                 line_tile: 256,
                 bulk_tile: 16 * KIB,
@@ -116,8 +122,9 @@ impl Tuning {
                 simple_lines_bytes: 32 << 10,
                 in_place_bytes: u64::MAX,
                 hot_in_place_bytes: u64::MAX,
+                pull_bytes: u64::MAX,
                 graph_register_bytes: u64::MAX,
-                line_tile: 512,
+                line_tile: 256,
                 bulk_tile: 4 * KIB,
                 line_slot: 2 * KIB,
                 bulk_slot: 64 * KIB,
@@ -265,9 +272,24 @@ impl Agreement {
     }
 
     /// For a call that can be done in place.
-    pub fn registers_in_graphs(&self, task: &Task) -> bool {
-        task.bytes(task.chunk).saturating_mul((self.ranks - 1).into())
-            >= self.tuning.graph_register_bytes
+    pub fn registers_in_graphs(&self, work: &Work) -> bool {
+        work.task.bytes(work.task.chunk).saturating_mul(work.partners.count_ones().into())
+            >= self.tuning_in_place(work).graph_register_bytes
+    }
+
+    /// That of the links to the plan's partners.
+    #[inline]
+    pub(crate) fn tuning_in_place(&self, work: &Work) -> &Tuning {
+        if work.visits() { &self.near_tuning } else { &self.tuning }
+    }
+
+    /// The ranks that may work in this one's buffers. `None` if no rank has any.
+    pub fn circle(&self, rank: u32) -> Option<Range<u32>> {
+        let Placement { reach, near, largest, .. } = self.placement;
+        match reach <= Reach::Cpu && self.all_pairs() {
+            true => Some(0..self.ranks),
+            false => (near <= Reach::Cpu && largest > 1).then(|| self.placement.node(rank)),
+        }
     }
 
     /// Cuts a chunk into whole rows, for a call in which this many `pairs` of ranks pass a tile in

@@ -9,11 +9,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The first value of a wccl_config.
+// The first value of a wccl_config, and of a wccl_norm.
 #ifdef __cplusplus
 #define WCCL_CONFIG_INIT [] { wccl_config config{}; config.size = sizeof config; return config; }()
+#define WCCL_NORM_INIT \
+  [] { wccl_norm norm{}; norm.size = sizeof norm; norm.epsilon = 1e-6f; return norm; }()
 #else
 #define WCCL_CONFIG_INIT {.size = sizeof(wccl_config)}
+#define WCCL_NORM_INIT {.size = sizeof(wccl_norm), .epsilon = 1e-6f}
 #endif
 
 // Leaves a choice to the environment, or else to wccl.
@@ -128,6 +131,21 @@ typedef struct {
 
 // How a reduction combines values.
 typedef int wccl_op;
+
+// Start from WCCL_NORM_INIT. Later versions add fields at the end.
+typedef struct {
+  // sizeof(wccl_norm) where the caller was compiled.
+  size_t size;
+  // `width` elements of the call's type.
+  const void *weight;
+  // Added to the mean of a row's squares. It starts as 1e-6.
+  float epsilon;
+  // Added to each weight: 1 for Gemma.
+  float weight_offset;
+  // Unless NULL, it gets a scale for each row, and the output is fp8: e4m3, or on gfx942 its
+  // FNUZ form.
+  float *scales;
+} wccl_norm;
 
 // A row-major matrix and one of its axes, in elements. A vector is one row along axis 1.
 typedef struct {
@@ -621,6 +639,18 @@ wccl_result wccl_exclusive_scan(const wccl_comm *comm,
                                 size_t count,
                                 wccl_type data_type,
                                 wccl_stream stream);
+
+// Sums the inputs, adds that to `residual`, and writes the RMS norm of each row to `output`.
+// `residual` may be NULL. The type is f16, bf16 or f32, and `width` is 1 to 32768.
+wccl_result wccl_all_reduce_norm(const wccl_comm *comm,
+                                 const void *input,
+                                 void *residual,
+                                 void *output,
+                                 size_t rows,
+                                 size_t width,
+                                 wccl_type data_type,
+                                 const wccl_norm *norm,
+                                 wccl_stream stream);
 
 // On a GPU this may wait for running kernels. Keep it as long as a graph that holds its calls.
 wccl_result wccl_primitives_create(const wccl_device *device, wccl_primitives **primitives);

@@ -3,7 +3,7 @@
 use std::{ffi::c_char, time::Duration};
 
 use wccl::{Algorithm, Backend, Cancel, Channel, Config, Error, LogLevel, Result, Transport};
-use wccl_boundary::argument::{reference, text};
+use wccl_boundary::argument::{growing, newer, reference, text};
 
 use crate::{codes::*, handle::*, result::*};
 
@@ -49,23 +49,13 @@ pub struct wccl_config {
 /// The size of the first version, which every caller has at least.
 const FIRST_SIZE: usize = std::mem::offset_of!(wccl_config, cancel) + size_of::<usize>();
 
-/// Reads the fields that both the caller and we know.
 pub(crate) unsafe fn read_config(pointer: *const wccl_config) -> Result<Config> {
-    let mut raw = wccl_config::default();
-    // SAFETY: every version starts with its size, has that many bytes, and takes any bits.
-    unsafe {
-        let Some(&size) = pointer.cast::<usize>().as_ref() else {
-            return Config::default().resolved();
-        };
-        if !(FIRST_SIZE..=4096).contains(&size) {
-            return Err(Error::invalid("config.size is wrong: start from WCCL_CONFIG_INIT"));
-        }
-        let bytes = std::slice::from_raw_parts(pointer.cast::<u8>(), size);
-        let (known, newer) = bytes.split_at(size.min(size_of::<wccl_config>()));
-        (&raw mut raw).cast::<u8>().copy_from_nonoverlapping(known.as_ptr(), known.len());
-        if raw.reserved != 0 || newer.iter().any(|&byte| byte != 0) {
-            return Err(Error::invalid("config sets a field that is newer than this library"));
-        }
+    // SAFETY: every version starts with its size, and takes any bits.
+    let Some(raw) = (unsafe { growing("config", pointer, FIRST_SIZE) })? else {
+        return Config::default().resolved();
+    };
+    if raw.reserved != 0 {
+        return Err(newer("config"));
     }
     let number = |value: u32| (value != 0).then_some(value);
     let timeout = Duration::try_from_secs_f64(raw.timeout)

@@ -20,6 +20,8 @@ pub mod communicator;
 
 pub mod collectives;
 
+pub mod norm;
+
 pub mod operations;
 
 pub mod primitives;

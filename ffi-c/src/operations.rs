@@ -5,7 +5,9 @@ use std::ffi::{c_int, c_void};
 use wccl::{Operation, Role};
 use wccl_boundary::argument::parts;
 
-use crate::{codes::*, collectives::submit, communicator::*, result::*, stream::wccl_stream};
+use crate::{
+    codes::*, collectives::submit, communicator::*, norm::*, result::*, stream::wccl_stream,
+};
 
 /// Every rank gets the reduction of all inputs. Unless a call says otherwise, it is in place when
 /// `input` equals `output`.
@@ -280,4 +282,27 @@ pub unsafe extern "C" fn wccl_exclusive_scan(
     let head = (Operation::ExclusiveScan, count, data_type, WCCL_SUM);
     // SAFETY: the caller's pointers.
     unsafe { submit(comm, head, stream, |call, _| Ok(call.input(input).output(output))) }
+}
+
+/// Sums the inputs, adds that to `residual`, and writes the RMS norm of each row to `output`.
+/// `residual` may be NULL. The type is f16, bf16 or f32, and `width` is 1 to 32768.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_all_reduce_norm(
+    comm: *const wccl_comm,
+    input: *const c_void,
+    residual: *mut c_void,
+    output: *mut c_void,
+    rows: usize,
+    width: usize,
+    data_type: wccl_type,
+    norm: *const wccl_norm,
+    stream: wccl_stream,
+) -> wccl_result {
+    let head = (Operation::AllReduceNorm, rows.saturating_mul(width), data_type, WCCL_SUM);
+    // SAFETY: the caller's pointers.
+    unsafe {
+        submit(comm, head, stream, |call, _| {
+            call.input(input).residual(residual).output(output).with_norm(norm, width)
+        })
+    }
 }

@@ -134,6 +134,13 @@ pub mod ffi {
         offsets: &'a [usize],
     }
 
+    #[derive(Clone, Copy)]
+    struct Norm {
+        epsilon: f32,
+        weight_offset: f32,
+        output_type: DataType,
+    }
+
     /// The spans and their parts come in the order of the operation's arguments.
     struct Call<'a> {
         operation: u8,
@@ -142,6 +149,7 @@ pub mod ffi {
         parts: &'a [Parts<'a>],
         reduction: &'a Reduction,
         rank: usize,
+        norm: Norm,
     }
 
     struct Shape {

@@ -43,6 +43,10 @@ pub unsafe fn submit(
         for (span, role) in call.spans.iter().zip(operation.row().buffers()) {
             request.buffer(role, span.on(device)?);
         }
+        if operation.row().norms {
+            let ffi::Norm { epsilon, weight_offset, output_type } = call.norm;
+            request.norming(epsilon, weight_offset, output_type.try_into()?);
+        }
         for (parts, role) in call.parts.iter().zip(operation.row().listed()) {
             request.call = request.call.parts_of(role, Parts::new(parts.counts, parts.offsets));
         }

@@ -20,6 +20,13 @@ pub struct Parts {
     offsets: Vec<i64>,
 }
 
+#[derive(uniffi::Record)]
+pub struct Norm {
+    epsilon: f32,
+    weight_offset: f32,
+    output_type: DataType,
+}
+
 /// The regions and their parts come in the order of the operation's arguments.
 #[derive(uniffi::Record)]
 pub struct Call {
@@ -35,6 +42,7 @@ pub struct Call {
     rank: i64,
     regions: Vec<Region>,
     parts: Vec<Parts>,
+    norm: Option<Norm>,
 }
 
 impl Call {
@@ -63,6 +71,9 @@ impl Call {
         }
         for (region, role) in self.regions.iter().zip(operation.row().buffers()) {
             request.buffer(role, region.span(held)?);
+        }
+        if let Some(norm) = &self.norm {
+            request.norming(norm.epsilon, norm.weight_offset, norm.output_type);
         }
         // SAFETY: the Go module checked the bounds and the type, and the memory is held or pinned.
         unsafe { request.submit(queue) }

@@ -2,7 +2,7 @@
 
 package wccl
 
-const maxBuffers = 3
+const maxBuffers = 5
 
 // AllReduce gives every rank the reduction of all inputs.
 func AllReduce[M Memory](in, out M, reduction Reduction) Call {
@@ -77,4 +77,10 @@ func Scan[M Memory](in, out M) Call {
 // ExclusiveScan gives each rank the sum of the inputs of the ranks below it, and rank 0 zeros.
 func ExclusiveScan[M Memory](in, out M) Call {
 	return newCall(14, regionOf(in), regionOf(out))
+}
+
+// AllReduceNorm sums the inputs, adds that to the residual, and gives each rank the RMS norm of
+// every row. The residual may be nil.
+func AllReduceNorm[M, Q Memory](in, residual M, out Q, norm Norm[M]) Call {
+	return newCall(15, regionOf(in), regionOf(residual), regionOf(out)).withNorm(norm.lower())
 }

@@ -67,6 +67,23 @@ constexpr static const u32 POSITION_REPEAT = 8;
 
 constexpr static const u32 POSITION_DONE = 4294967295;
 
+constexpr static const u32 OPERATION_NORM = 15;
+
+/// The most elements in a row.
+constexpr static const u32 MAX_WIDTH = 32768;
+
+/// The most waves that share a row: each has a lane in every wave.
+constexpr static const u32 MAX_CREW = 32;
+
+/// Offset from [`super::Executor::marks`] of the word at which a launch's workers wait for each
+/// other.
+constexpr static const u32 ARRIVALS_OFFSET = 4224;
+
+/// Offset of the waves' trays, in which their crews leave sums of squares and largest values.
+constexpr static const u32 TRAYS_OFFSET = (ARRIVALS_OFFSET + 128);
+
+constexpr static const u32 TRAY_BYTES = ((2 * 8) * MAX_CREW);
+
 /// Threads in each block.
 constexpr static const u32 TILE_THREADS = 256;
 
@@ -91,8 +108,8 @@ constexpr static const u32 REPORT_MISMATCH = 2;
 /// Set with either when the call reads from that peer, rather than waiting for room.
 constexpr static const u32 REPORT_READING = 4;
 
-/// Where the parts of [`Task::kind`] start. The operation is at bit 0, and the three bits below
-/// the root are free.
+/// Where the parts of [`Task::kind`] start. The operation is at bit 0, and the two bits below
+/// the root are free. A norm has its width there, less one.
 constexpr static const u32 KIND_TYPE_SHIFT = 6;
 
 constexpr static const u32 KIND_OPERATOR_SHIFT = 11;
@@ -100,9 +117,11 @@ constexpr static const u32 KIND_OPERATOR_SHIFT = 11;
 /// Set when data travels as flagged lines, and not in bulk slots.
 constexpr static const u32 KIND_LINES = 16384;
 
-constexpr static const u32 KIND_ROOT_SHIFT = 18;
+constexpr static const u32 KIND_ROOT_SHIFT = 17;
 
-/// How many codes the type and the operator have room for.
+/// How many codes the operation, the type and the operator have room for.
+constexpr static const u32 KIND_OPERATIONS = (1 << KIND_TYPE_SHIFT);
+
 constexpr static const u32 KIND_TYPES = (1 << (KIND_OPERATOR_SHIFT - KIND_TYPE_SHIFT));
 
 constexpr static const u32 KIND_OPERATORS = (KIND_LINES >> KIND_OPERATOR_SHIFT);
@@ -132,6 +151,9 @@ constexpr static const u32 SMALL_PORTS = 8;
 
 /// The most threads in a block that makes that kernel's quick attempt.
 constexpr static const u32 QUICK_SUM_THREADS = 256;
+
+/// The longest tile of that attempt.
+constexpr static const u32 QUICK_SUM_BYTES = 512;
 
 /// The most that a kernel moves in place at a time, so that offsets have 32 bits.
 constexpr static const u32 PIECE_BYTES = 1073741824;
@@ -211,6 +233,35 @@ struct alignas(16) Track {
   u32 position;
   /// How many of its tiles that job has finished.
   u32 round;
+};
+
+/// All zeros if there is none.
+struct Norm {
+  /// May be 0.
+  u64 residual;
+  u64 weight;
+  /// If not 0, an f32 for each row, and the fp8 output. The task's output is then spare memory.
+  u64 scales;
+  u64 quantised;
+  u64 rows;
+  u32 width;
+  /// The bits of two f32.
+  u32 epsilon;
+  u32 weight_offset;
+  /// 1 if the fp8 is FNUZ.
+  u32 is_fnuz;
+};
+
+/// How a GPU's waves share the rows. The bits do not depend on it.
+struct Crews {
+  /// The waves of one row. If there are several, no wave has a second row.
+  u32 size;
+  /// The bytes of a row that each of them takes: a power of two.
+  u32 span;
+  /// 1 if that is the tile that it has summed itself, so that it waits for no other's sums.
+  u32 own_tiles;
+  /// 1 if it is also one vector for each lane at most, and nothing is quantised.
+  u32 are_lean;
 };
 
 /// A matrix cut into tiles. A *line* is a run of tiles along the axis, and a *step* is one of them.
@@ -408,13 +459,14 @@ struct Route {
 struct Executor {
   /// The rank's [`super::Status`].
   u64 status;
-  /// Private zeroed words: one set for good when a call fails, then one for each worker.
+  /// Private zeroed words: one set for good when a call fails, then one for each worker, then a
+  /// norm's.
   u64 marks;
   /// Where kernels write their trace, or 0.
   u64 trace;
   /// 1 if a block owns a channel, 0 if a warp does.
   u8 wide;
-  /// 1 if the kernel starts with its quick attempt.
+  /// 1 if the kernel starts with its quick attempt, and 2 if that has two words for each lane.
   u8 quick;
   /// 1 if the stream's next kernel may start once each worker has heard from its peers.
   u8 admits_next;
@@ -473,17 +525,26 @@ struct Work {
   Link links[MAX_PORTS];
   Step steps[MAX_STEPS];
   Phases phases;
-  /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
-  /// others, and its ports stand for the peers' own buffers.
+  /// If it repeats, the rank makes its offers to the `partners`. When all of them do, this step
+  /// replaces the others, and its ports stand for the peers' own buffers.
+  ///
+  /// A plan of [`Form::Steps`] *visits* them instead: it drops its steps for each port, and in
+  /// the rest the partners' ports stand for their buffers. This step then only says what it touches.
   Step in_place;
   /// If it repeats, it runs once the peers are done, on what they have written to the output.
   Step afterwards;
   /// The tiles of both. Kernels ignore them where there is nothing to do afterwards.
   u32 in_place_tile;
+  /// The peers' ports in whose buffers the rank may work.
+  u32 partners;
+  u32 reserved;
   /// 1 if another launch, or *pass*, goes on with this call. Only the last counts it.
   u32 continues;
   Course course;
   Offer offers[MAX_PORTS];
+  /// Only a call's last pass has one.
+  Norm norm;
+  Crews crews;
 };
 
 static_assert(sizeof(ChannelMask) == 136 && alignof(ChannelMask) == 8);
@@ -512,6 +573,23 @@ static_assert(__builtin_offsetof(Track, steps) == 0);
 static_assert(__builtin_offsetof(Track, calls) == 4);
 static_assert(__builtin_offsetof(Track, position) == 8);
 static_assert(__builtin_offsetof(Track, round) == 12);
+
+static_assert(sizeof(Norm) == 56 && alignof(Norm) == 8);
+static_assert(__builtin_offsetof(Norm, residual) == 0);
+static_assert(__builtin_offsetof(Norm, weight) == 8);
+static_assert(__builtin_offsetof(Norm, scales) == 16);
+static_assert(__builtin_offsetof(Norm, quantised) == 24);
+static_assert(__builtin_offsetof(Norm, rows) == 32);
+static_assert(__builtin_offsetof(Norm, width) == 40);
+static_assert(__builtin_offsetof(Norm, epsilon) == 44);
+static_assert(__builtin_offsetof(Norm, weight_offset) == 48);
+static_assert(__builtin_offsetof(Norm, is_fnuz) == 52);
+
+static_assert(sizeof(Crews) == 16 && alignof(Crews) == 4);
+static_assert(__builtin_offsetof(Crews, size) == 0);
+static_assert(__builtin_offsetof(Crews, span) == 4);
+static_assert(__builtin_offsetof(Crews, own_tiles) == 8);
+static_assert(__builtin_offsetof(Crews, are_lean) == 12);
 
 static_assert(sizeof(Tiling) == 40 && alignof(Tiling) == 8);
 static_assert(__builtin_offsetof(Tiling, input) == 0);
@@ -660,7 +738,7 @@ static_assert(sizeof(Offer) == 16 && alignof(Offer) == 8);
 static_assert(__builtin_offsetof(Offer, input) == 0);
 static_assert(__builtin_offsetof(Offer, output) == 8);
 
-static_assert(sizeof(Work) == 1312 && alignof(Work) == 8);
+static_assert(sizeof(Work) == 1392 && alignof(Work) == 8);
 static_assert(__builtin_offsetof(Work, executor) == 0);
 static_assert(__builtin_offsetof(Work, bank) == 32);
 static_assert(__builtin_offsetof(Work, task) == 72);
@@ -679,8 +757,12 @@ static_assert(__builtin_offsetof(Work, phases) == 952);
 static_assert(__builtin_offsetof(Work, in_place) == 1000);
 static_assert(__builtin_offsetof(Work, afterwards) == 1016);
 static_assert(__builtin_offsetof(Work, in_place_tile) == 1032);
-static_assert(__builtin_offsetof(Work, continues) == 1036);
-static_assert(__builtin_offsetof(Work, course) == 1040);
-static_assert(__builtin_offsetof(Work, offers) == 1056);
+static_assert(__builtin_offsetof(Work, partners) == 1036);
+static_assert(__builtin_offsetof(Work, reserved) == 1040);
+static_assert(__builtin_offsetof(Work, continues) == 1044);
+static_assert(__builtin_offsetof(Work, course) == 1048);
+static_assert(__builtin_offsetof(Work, offers) == 1064);
+static_assert(__builtin_offsetof(Work, norm) == 1320);
+static_assert(__builtin_offsetof(Work, crews) == 1376);
 
 } // namespace wccl

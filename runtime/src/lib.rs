@@ -41,7 +41,7 @@ pub use link::describe_rdma;
 #[doc(hidden)]
 pub use log::log_line;
 pub use primitives::{Cumsum, Primitives, Shape};
-pub use queue::{Buffers, Queue, Reduction};
+pub use queue::{Buffers, Norm, Queue, Reduction};
 #[doc(hidden)]
 pub use queue::{Request, Span};
 pub use values::{Algorithm, Backend, Channel, LogLevel, Transport};

@@ -10,7 +10,7 @@ Record = dict[str, Any]
 BySize = dict[int, float]
 
 # A peer's record may leave some of these out, and then stands for any value of them.
-CHOICES = ("program", "ranks", "type", "op", "root", "graph", "registered")
+CHOICES = ("program", "ranks", "type", "op", "root", "graph", "registered", "width", "interleaved")
 
 
 @dataclass
@@ -56,6 +56,10 @@ def words(name: str, value: object) -> str:
             return f"{value} ranks"
         case "root", _:
             return f"root {value}"
+        case "width", _:
+            return f"width {value}"
+        case "interleaved", _:
+            return "between kernels" if value else ""
         case "graph", _:
             return "graph" if value else "eager"
         case "registered", _:
@@ -119,7 +123,7 @@ def read(
     records = medians_of(records, metric) if medians else records
     found: dict[str, Series] = {}
     for record in (record for record in records if record["library"] == "wccl"):
-        choices = {name: record[name] for name in (*CHOICES, "settings")}
+        choices = {name: record.get(name) for name in (*CHOICES, "settings")}
         found.setdefault(str(choices), Series(choices)).own[record["size"]] = record[
             metric
         ]

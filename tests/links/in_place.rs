@@ -4,7 +4,7 @@ use std::{env, fs, thread, time::Duration};
 
 use wccl::{Backend, Buffer, Communicator, Device, Operator, Registration, Stream};
 use wccl_core::tuning::{Reach, Tuning, even_tile};
-use wccl_job::{Job, Process, Rank, free_port};
+use wccl_job::{Job, Network, Process, Rank, free_port};
 use wccl_rigs::Rig;
 
 use crate::{one_host::start_each, workout::*};
@@ -121,4 +121,24 @@ fn unequal_grids_take_the_fifos_if_one_rank_makes_no_offer() {
     for case in ["-rr", "rr-"] {
         assert!(steps_of(make_the_calls, case) > 2 * CALLS * WORKERS, "{case}");
     }
+}
+
+#[test]
+fn gpus_on_two_hosts_neither_scatter_nor_gather_registered_buffers() {
+    let rig = Rig::cuda(&[32]).compute_units(&[8]);
+    let job = Job::new(|me| {
+        let (comm, stream) = join(me);
+        let count = 5 * PART;
+        let mut data = Buffer::from_slice(comm.device(), &values(4, me.rank, 0, count)).unwrap();
+        let _registrations = register(&comm, (me.case == "registered").then_some(&data));
+        comm.on(&stream).all_reduce(&mut data, Operator::Sum).unwrap();
+        check("all-reduce", &stream, &data, &sum(4, 0, count));
+        comm.close().unwrap();
+    });
+    let (job, network) = (job.with(rig.environment()), Network::new(2));
+    let hosts = [0, 0, 1, 1].map(|host| &network[host]);
+    let job = job.with([("WCCL_BACKEND", "cuda")]);
+    let [registered, plain] = ["registered", ""].map(|it| steps(&job, |j| j.start_on(&hosts, it)));
+    // Of four steps on the first host and three on the second, two are left and one.
+    assert_eq!(7 * registered, 3 * plain);
 }

@@ -3,7 +3,7 @@
 use std::{fs, thread, time::Duration};
 
 use wccl::{Buffer, Communicator, Config, Device, Operator, Stream};
-use wccl_job::{Job, Rank};
+use wccl_job::{Job, Network, Rank};
 
 use crate::workout::*;
 
@@ -63,6 +63,18 @@ fn expect(job: &Job, case: &str, lines: &[&str]) {
 #[test]
 fn peers_use_registered_buffers_in_place() {
     expect(&Job::new(reduce_registered), "sss", &["mapped 2 touched 6"; 3]);
+}
+
+#[test]
+fn the_ranks_of_each_host_use_their_buffers_in_place() {
+    let network = Network::new(2);
+    let hosts = [0, 0, 1, 1].map(|host| &network[host]);
+    let counts = [[2, 4], [2, 4], [2, 2], [0, 2]];
+    let ranks = Job::new(reduce_registered).start_on(&hosts, "sss-");
+    for (mut rank, [mapped, touched]) in ranks.into_iter().zip(counts) {
+        assert_eq!(rank.expect(""), format!("mapped {mapped} touched {touched}"));
+        rank.finish();
+    }
 }
 
 #[test]

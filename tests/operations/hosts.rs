@@ -74,7 +74,7 @@ impl Case {
     }
 
     /// On a GPU it runs a second time, from a graph.
-    fn check(self, rank: &Rank, meet: &dyn Fn()) -> Result<()> {
+    fn check(self, rank: &Rank, registers: bool, meet: &dyn Fn()) -> Result<()> {
         let Self(operation, data_type, operator, count) = self;
         let (own, size) = (rank.comm.rank(), rank.comm.size());
         let root = size / 2;
@@ -83,6 +83,8 @@ impl Case {
         let bias = rank.buffer(self.bytes(0, count, |index| self.value(size + own, index)));
         let expected = self.expected(own, size, root);
         let outputs = [(); 2].map(|()| rank.buffer(vec![0u8; expected.len()]));
+        let registered = [&input, &outputs[0]].into_iter().filter(|_| registers);
+        let _registrations = Vec::from_iter(registered.map(|it| rank.comm.register(it).unwrap()));
         meet();
         let call = |output: usize| {
             let call = Call::new(operation, data_type, count).operator(operator).root(root);
@@ -131,7 +133,18 @@ fn on_hosts(device: &Device, sizes: &[usize], on_device: &[usize]) -> Vec<Rank> 
 }
 
 fn every_case(ranks: Vec<Rank>) {
-    in_threads(ranks, |rank, meet| CASES.iter().try_for_each(|case| case.check(rank, meet)));
+    in_threads(ranks, |rank, meet| CASES.iter().try_for_each(|it| it.check(rank, false, meet)));
+}
+
+pub fn hosts_with_registered_buffers_give_the_oracles_bits(device: &Device) {
+    let cases = [
+        Case(AllReduce, Bf16, Sum, 900_001),
+        Case(AllReduce, F32, Avg, 400_000),
+        Case(Reduce, F16, Sum, 800_000),
+        Case(ReduceScatter, F32, Sum, 200_001),
+    ];
+    let ranks = on_hosts(device, &[2, 2, 2], &[0, 1, 2, 3]);
+    in_threads(ranks, |rank, meet| cases.iter().try_for_each(|it| it.check(rank, true, meet)));
 }
 
 pub fn equal_hosts_give_the_oracles_bits(device: &Device) {

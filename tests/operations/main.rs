@@ -63,6 +63,7 @@ scenarios! {
         hosts::equal_hosts_give_the_oracles_bits,
         hosts::unequal_hosts_past_16_ranks_give_the_oracles_bits,
         hosts::one_host_past_16_ranks_gives_the_oracles_bits,
+        hosts::hosts_with_registered_buffers_give_the_oracles_bits,
         hosts::a_group_sends_within_its_host_and_beyond,
         bad_input::a_bad_call_names_its_argument_and_changes_nothing;
     on_gpus:

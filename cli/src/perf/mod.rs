@@ -5,6 +5,7 @@ mod collectives;
 mod contender;
 mod crew;
 mod measure;
+mod norm;
 mod options;
 mod parse;
 mod pattern;

@@ -20,7 +20,8 @@ const FOR_SOCKETS: [&str; 4] = [
 #[derive(clap::Args)]
 pub struct Options {
     /// all_reduce, all_gather, broadcast, reduce_scatter, reduce, alltoall, scatter, gather,
-    /// sendrecv, alltoallv, hypercube or all_reduce_bias; several with commas; or all
+    /// sendrecv, alltoallv, hypercube, all_reduce_bias or all_reduce_norm; several with commas; or
+    /// all, which is all but the last
     #[arg(value_name = "NAME", value_parser = parse::programs)]
     pub programs: List<Program>,
 
@@ -40,6 +41,10 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', value_parser = parse::size)]
     #[arg(conflicts_with_all = ["minbytes", "maxbytes", "stepfactor", "stepbytes"])]
     sizes: Vec<usize>,
+
+    /// Elements in a row of all_reduce_norm
+    #[arg(long, value_name = "N", default_value = "4096", value_parser = parse::positive)]
+    width: usize,
 
     /// Calls in one timed sample [default: 20, or 100 in a graph; fewer when large]
     #[arg(short = 'n', long, value_name = "N", value_parser = parse::positive)]
@@ -193,6 +198,7 @@ impl Options {
                             root,
                             replays,
                             registered,
+                            width: (program == Program::AllReduceNorm).then_some(self.width),
                         })
                     }));
                 }

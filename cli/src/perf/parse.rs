@@ -80,9 +80,13 @@ fn named<T: Copy, const N: usize>(
 }
 
 pub fn programs(text: &str) -> Parsed<List<Program>> {
-    named(&text.replace("_perf", ""), &Program::NAMED.map(|entry| entry.1), |program| {
-        [program.name()]
-    })
+    let all = Program::NAMED.map(|entry| entry.1);
+    let mut list = named(&text.replace("_perf", ""), &all, |program| [program.name()])?;
+    // It takes few types, and no other library has it.
+    list.0.retain(|&program| {
+        program != Program::AllReduceNorm || text.to_lowercase().contains(program.name())
+    });
+    Ok(list)
 }
 
 pub fn data_types(text: &str) -> Parsed<List<DataType>> {

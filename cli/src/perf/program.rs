@@ -1,4 +1,4 @@
-//! The twelve programs of rccl-tests: what each rank calls, and what it must end up with.
+//! The twelve programs of rccl-tests, and the fused norm: what each rank calls, and what it must end up with.
 
 use std::ops::Range;
 use wccl::{DataType, Operation, Operator};
@@ -17,12 +17,13 @@ pub enum Program {
     AllToAllV,
     Hypercube,
     AllReduceBias,
+    AllReduceNorm,
 }
 
 use Program::*;
 
 impl Program {
-    pub const NAMED: [(&str, Self); 12] = [
+    pub const NAMED: [(&str, Self); 13] = [
         ("all_reduce", AllReduce),
         ("all_gather", AllGather),
         ("broadcast", Broadcast),
@@ -35,6 +36,7 @@ impl Program {
         ("alltoallv", AllToAllV),
         ("hypercube", Hypercube),
         ("all_reduce_bias", AllReduceBias),
+        ("all_reduce_norm", AllReduceNorm),
     ];
 
     pub fn name(self) -> &'static str {
@@ -42,7 +44,7 @@ impl Program {
     }
 
     pub fn reduces(self) -> bool {
-        matches!(self, AllReduce | ReduceScatter | Reduce | AllReduceBias)
+        matches!(self, AllReduce | ReduceScatter | Reduce | AllReduceBias | AllReduceNorm)
     }
 
     pub fn has_root(self) -> bool {
@@ -62,7 +64,7 @@ impl Program {
     pub fn bus_factor(self, ranks: usize) -> f64 {
         let others = (ranks - 1) as f64 / ranks as f64;
         match self {
-            AllReduce | AllReduceBias => 2.0 * others,
+            AllReduce | AllReduceBias | AllReduceNorm => 2.0 * others,
             Broadcast | Reduce | SendRecv => 1.0,
             _ => others,
         }
@@ -71,7 +73,7 @@ impl Program {
     /// The number of equal parts that the size is cut into.
     fn parts(self, ranks: usize) -> usize {
         match self {
-            AllReduce | AllReduceBias | Broadcast | Reduce | SendRecv => 1,
+            AllReduce | AllReduceBias | AllReduceNorm | Broadcast | Reduce | SendRecv => 1,
             AllToAllV => ranks * (ranks + 1) / 2,
             _ => ranks,
         }
@@ -89,6 +91,15 @@ pub struct Series {
     /// How many times a graph is replayed, or 0 for eager calls.
     pub replays: usize,
     pub registered: bool,
+    /// Of a norm's rows.
+    pub width: Option<usize>,
+}
+
+impl Series {
+    /// Of the rows of a norm of this many elements. If they are few, they are one row.
+    pub fn width_for(&self, count: usize) -> usize {
+        self.width.unwrap_or(1).min(count).max(1)
+    }
 }
 
 /// One measurement.
@@ -110,12 +121,13 @@ pub struct Span {
     pub bias_source: Option<usize>,
 }
 
-/// Where a rank's three buffers start.
+/// Where a rank's buffers start. A norm's residual is the bias.
 #[derive(Clone, Copy)]
 pub struct Addresses {
     pub input: u64,
     pub output: u64,
     pub bias: u64,
+    pub weight: u64,
 }
 
 /// A call, in the terms that every library has. Counts and offsets are in elements.
@@ -167,6 +179,7 @@ pub struct Work {
     pub buffers: Addresses,
     pub input: Span,
     pub bias: Option<Span>,
+    /// What a norm leaves in its residual.
     pub output: Vec<Span>,
     pub steps: Vec<Step>,
 }
@@ -176,6 +189,9 @@ impl Case {
     pub fn count(&self) -> usize {
         let (Series { program, ranks, .. }, element) = (self.series, self.series.data_type.size());
         let bytes = self.size / program.parts(ranks);
+        if let Some(width) = self.series.width.filter(|&width| width * element <= bytes) {
+            return bytes / element / width * width;
+        }
         // nccl-tests keeps each rank's part aligned.
         (if program.parts(ranks) > 1 && bytes >= 16 { bytes & !15 } else { bytes }) / element
     }
@@ -206,7 +222,8 @@ impl Case {
             series: self.series,
             buffers,
             input: own(rank, if gathers { part } else { self.bytes() }),
-            bias: (program == AllReduceBias).then(|| own(self.series.ranks + rank, part)),
+            bias: matches!(program, AllReduceBias | AllReduceNorm)
+                .then(|| own(self.series.ranks + rank, part)),
             output: self.output(rank),
             steps: self.steps(rank, buffers),
         }
@@ -235,7 +252,9 @@ impl Case {
         match self.series.program {
             Reduce | Gather if rank != root => vec![],
             AllReduce | Reduce => vec![reduced(0)],
-            AllReduceBias => vec![Span { bias_source: Some(ranks + rank), ..reduced(0) }],
+            AllReduceBias | AllReduceNorm => {
+                vec![Span { bias_source: Some(ranks + rank), ..reduced(0) }]
+            }
             ReduceScatter => vec![reduced(rank * part)],
             AllGather | Hypercube | Gather => from_each(0),
             AllToAll => from_each(rank * part),
@@ -260,6 +279,7 @@ impl Case {
         let operation = match self.series.program {
             AllReduce => Operation::AllReduce,
             AllReduceBias => Operation::AllReduceBias,
+            AllReduceNorm => Operation::AllReduceNorm,
             AllGather => Operation::AllGather,
             Broadcast => Operation::Broadcast,
             ReduceScatter => Operation::ReduceScatter,

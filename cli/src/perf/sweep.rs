@@ -100,10 +100,13 @@ impl Sweep<'_> {
         mut allocate: impl FnMut(usize) -> Result<Option<u64>>,
     ) -> Result<Option<Addresses>> {
         let bytes = self.sizes.iter().copied().max().unwrap_or(0).max(16);
-        let has_bias = self.options.programs.0.contains(&Program::AllReduceBias);
+        let has = |program| self.options.programs.0.contains(&program);
+        let norms = has(Program::AllReduceNorm);
         let (input, output) = (allocate(bytes)?, allocate(bytes)?);
-        let bias = if has_bias { allocate(bytes)?.unwrap_or(0) } else { 0 };
-        Ok(input.zip(output).map(|(input, output)| Addresses { input, output, bias }))
+        let mut extra = |wanted| if wanted { allocate(bytes) } else { Ok(None) };
+        let bias = extra(norms || has(Program::AllReduceBias))?.unwrap_or(0);
+        let weight = extra(norms)?.unwrap_or(0);
+        Ok(input.zip(output).map(|(input, output)| Addresses { input, output, bias, weight }))
     }
 }
 

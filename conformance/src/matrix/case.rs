@@ -13,6 +13,8 @@ pub struct Work {
     pub operator: Option<Operator>,
     /// As NCCL counts: per peer where the buffer has a part for each.
     pub count: usize,
+    /// Of a norm's rows, or else 0.
+    pub width: usize,
     pub values: Values,
     pub in_place: bool,
     /// Each buffer starts a few elements off any wider alignment, differently on each rank.
@@ -122,11 +124,14 @@ impl Case {
 /// No name has all the words of another, so a name is a filter for that case alone.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Work { operation, data_type, operator, count, values, in_place, misaligned } =
+        let Work { operation, data_type, operator, count, width, values, in_place, misaligned } =
             self.work;
         let operation = if operation == Operation::Send { "sendrecv" } else { operation.name() };
         let operator = operator.map_or("move", Operator::name);
         write!(f, "{operation}/{data_type}/{operator}/ranks={}/count={count}", self.ranks)?;
+        if width > 0 {
+            write!(f, "/width={width}")?;
+        }
         let place = if in_place { "in-place" } else { "out-of-place" };
         let alignment = if misaligned { "misaligned" } else { "aligned" };
         write!(f, "/{}/{place}/{alignment}/{}/{}", values.name(), self.mode.name(), self.setting)
@@ -144,7 +149,7 @@ impl Work {
     /// Out of place and aligned, on any bits.
     pub fn moving(operation: Operation, data_type: DataType, count: usize) -> Self {
         let (values, in_place, misaligned) = (Values::Bits, false, false);
-        Self { operation, data_type, operator: None, count, values, in_place, misaligned }
+        Self { operation, data_type, operator: None, count, width: 0, values, in_place, misaligned }
     }
 }
 

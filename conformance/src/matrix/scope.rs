@@ -12,7 +12,7 @@ pub const RANKS: [usize; 6] = [1, 2, 3, 4, 7, 8];
 pub enum Subject {
     /// wccl through the NCCL ABI.
     DropIn,
-    /// wccl through its Rust API, which also has barrier, scans and both families of fp8.
+    /// wccl through its Rust API, which also has barrier, scans, the norm and both families of fp8.
     RustApi,
     /// Some other library with the NCCL ABI.
     Foreign,
@@ -77,7 +77,7 @@ impl Scope {
         let rust = self.subject == Subject::RustApi;
         Operation::ALL.iter().copied().filter(move |operation| match operation {
             Recv => false,
-            Barrier | Scan | ExclusiveScan => rust,
+            Barrier | Scan | ExclusiveScan | AllReduceNorm => rust,
             _ => true,
         })
     }

@@ -6,10 +6,13 @@ use super::thresholds::thresholds;
 use super::{Case, Fault, Mode, RANKS, Scope, Setting, Values, Work};
 use crate::random::mix;
 use std::collections::HashSet;
-use wccl::{DataType, Operation, Operator};
+use wccl::{Algorithm, DataType, Operation, Operator};
+use wccl_core::signature::HOT_TYPES;
 
 /// The largest buffer of a case at a threshold.
 const MOST_BYTES: usize = 48 << 20;
+const MOST_NORMED: usize = 640 << 10;
+const WIDTHS: [usize; 13] = [1, 2, 7, 64, 130, 576, 1031, 2880, 4096, 7168, 8192, 32767, 32768];
 
 impl Scope {
     /// The cases, with those that share a communicator next to each other.
@@ -34,6 +37,7 @@ impl Scope {
                     sections.thresholds();
                 }
                 sections.modes();
+                sections.norms();
             }
         }
         let mut seen = HashSet::new();
@@ -126,6 +130,35 @@ impl Sections<'_> {
         }
     }
 
+    /// Each width, with few rows and with many.
+    fn norms(&mut self) {
+        for operation in self.scope.operations().filter(|&it| it == Operation::AllReduceNorm) {
+            for (width, rows) in WIDTHS.into_iter().flat_map(|it| [1, 3, 8, 70].map(|n| (it, n))) {
+                let work = Work { width, ..self.any(operation, width * rows) };
+                let mode = self.pick(&[Mode::Plain, Mode::Plain, Mode::Registered, Mode::Graph]);
+                // Most programs' buffers are aligned, and those have kernels of their own.
+                let misaligned = work.misaligned && self.pick(&[false, true]);
+                self.add(Work { misaligned, ..work }, mode, 8);
+            }
+        }
+    }
+
+    /// Gives a norm a type that it takes, and whole rows, not too many for the oracle.
+    fn fit_norm(&mut self, work: &mut Work) {
+        if !HOT_TYPES.contains(&work.data_type) {
+            work.data_type = self.pick(&HOT_TYPES);
+        }
+        if work.width == 0 {
+            work.width =
+                self.pick(&WIDTHS[..WIDTHS.partition_point(|&it| it <= work.count.max(1))]);
+        }
+        work.count = work.count.min(MOST_NORMED) / work.width * work.width;
+        // Only then are the sums those of the oracle.
+        if self.setting.algorithm == Some(Algorithm::Ring) {
+            work.values = Values::Exact;
+        }
+    }
+
     /// Every operation with each bad argument that it can be given.
     fn refusals(&mut self) {
         use {Fault::*, Operation::*};
@@ -151,6 +184,9 @@ impl Sections<'_> {
     fn add(&mut self, mut work: Work, mode: Mode, rarity: u64) {
         use Operation::*;
         work.in_place &= !matches!(work.operation, AllToAllV | Send | Barrier);
+        if work.operation == AllReduceNorm {
+            self.fit_norm(&mut work);
+        }
         let case = Case { work, mode, ranks: self.ranks, setting: self.setting };
         let quick = self.draw().is_multiple_of(rarity);
         if (quick || self.scope.full) && self.scope.can_run(&case) {
@@ -215,7 +251,7 @@ fn operators(operation: Operation) -> Vec<Option<Operator>> {
         AllReduce | AllReduceBias | ReduceScatter | Reduce => {
             Operator::ALL.iter().copied().map(Some).collect()
         }
-        Scan | ExclusiveScan => vec![Some(Operator::Sum)],
+        Scan | ExclusiveScan | AllReduceNorm => vec![Some(Operator::Sum)],
         _ => vec![None],
     }
 }

@@ -14,6 +14,7 @@ pub fn thresholds(reach: Reach, ranks: usize) -> Vec<usize> {
         tuning.simple_lines_bytes,
         tuning.in_place_bytes,
         tuning.hot_in_place_bytes,
+        tuning.pull_bytes,
         tuning.rooted_one_shot_bytes,
     ] {
         // A buffer goes to one peer, or whole to each, or a share of it to each.

@@ -3,9 +3,11 @@
 //! Only the names of types and operators are shared with the library.
 
 mod format;
+mod norm;
 mod tolerance;
 
 pub use format::Format;
+pub use norm::Norm;
 pub use tolerance::{Estimate, Tolerance};
 use wccl::{DataType, Operator};
 

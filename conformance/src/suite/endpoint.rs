@@ -1,8 +1,8 @@
 //! One rank's communicator in some library, as the cases use it.
 
-use super::step::{Seat, Step};
+use super::step::{NormChoices, Seat, Step};
 use crate::matrix::Fault;
-use std::ptr::null_mut;
+use std::{ffi::c_void, ptr::null_mut};
 use wccl::{Operation, Operator, Stream};
 use wccl_nccl_loader::{self as nccl, Scalar};
 
@@ -45,6 +45,8 @@ pub struct Call {
     /// Of an all-to-all-v: counts and indices to send, then counts and indices to receive.
     pub parts: [Vec<usize>; 4],
     pub null_comm: bool,
+    /// Of a fused norm, whose residual is the bias: its width, its weight and its scales.
+    pub norm: Option<(NormChoices, usize, [*mut c_void; 2])>,
 }
 
 impl Call {
@@ -75,7 +77,10 @@ impl Call {
             operator: work.operator.unwrap_or(Operator::Sum) as i32,
             root: step.root() as i32,
         };
-        let mut call = Self { arguments, scalar, parts: Default::default(), null_comm: false };
+        let norm =
+            (work.width > 0).then(|| (step.norm(), work.width, [step.weight, step.scales].map(at)));
+        let parts = Default::default();
+        let mut call = Self { arguments, scalar, parts, null_comm: false, norm };
         if work.operation == AllToAllV {
             for (out, back) in (0..size).map(|peer| (step.part(rank, peer), step.part(peer, rank)))
             {

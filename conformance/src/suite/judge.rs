@@ -1,9 +1,11 @@
 //! Compares what a library left in a rank's memory with the oracle.
 
+use super::norm::{self, Written};
 use super::step::{Output, PERIOD, Step};
 use super::verdict::Verdict;
 use crate::oracle::{Estimate, Format, Tolerance};
 use std::ops::Range;
+use wccl::DataType;
 
 /// What a library promises about reductions of floats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,8 @@ pub struct Expected<'a> {
     round: u64,
     scalars: Vec<u64>,
     patterns: Vec<Pattern>,
+    /// What a norm makes of them, in their place.
+    normed: Vec<Written>,
 }
 
 impl Finding {
@@ -46,7 +50,7 @@ impl Finding {
 }
 
 impl<'a> Expected<'a> {
-    pub fn new(step: &'a Step, round: u64) -> Self {
+    pub fn new(step: &'a Step, round: u64, fp8: DataType) -> Self {
         let scalars: Vec<_> = (0..step.seat.size).map(|rank| step.scalar_of(rank)).collect();
         let (size, mut values) = (step.work.data_type.size(), Vec::new());
         let pattern = |output: Output| {
@@ -64,8 +68,12 @@ impl<'a> Expected<'a> {
             }
             Pattern { output, bytes, estimates }
         };
-        let patterns = step.outputs().into_iter().filter(|it| it.len > 0).map(pattern).collect();
-        Self { step, round, scalars, patterns }
+        let mut patterns =
+            Vec::from_iter(step.outputs().into_iter().filter(|it| it.len > 0).map(pattern));
+        let normed = patterns.pop_if(|_| step.work.width > 0).map_or(Vec::new(), |sums| {
+            norm::expected(step, round, &Vec::from_iter(sums.bytes.chunks(size).map(bits_of)), fp8)
+        });
+        Self { step, round, scalars, patterns, normed }
     }
 
     /// Judges the outputs in `after`, and checks that the rest of the span is as in `before`.
@@ -83,6 +91,12 @@ impl<'a> Expected<'a> {
                 }
                 previous = chunk;
             }
+        }
+        for written in &self.normed {
+            untouched(self.step, checked..written.offset, before, after)?;
+            checked = written.offset + written.bytes();
+            let found = after[written.offset..checked].chunks(written.element_bytes());
+            written.judge(self.step, found.map(bits_of))?;
         }
         untouched(self.step, checked..self.step.span.end, before, after)?;
         Ok(finding)

@@ -6,6 +6,7 @@ pub(crate) mod contestant;
 pub(crate) mod endpoint;
 pub(crate) mod judge;
 pub(crate) mod native;
+mod norm;
 pub(crate) mod rank;
 mod script;
 pub(crate) mod step;

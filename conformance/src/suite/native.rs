@@ -31,13 +31,20 @@ fn translate(call: &Call) -> wccl::Call<'_> {
     let arguments = call.arguments;
     let data_type = DataType::from_code(arguments.data_type as u32).expect(CHECKED);
     let [sent, from, received, to] = &call.parts;
-    let plain = wccl::Call::new(arguments.operation, data_type, arguments.count)
+    let mut plain = wccl::Call::new(arguments.operation, data_type, arguments.count)
         .operator(Operator::from_code(arguments.operator as u32).expect(CHECKED))
         .input(arguments.send)
         .output(arguments.recv)
         .bias(arguments.bias)
         .root(arguments.root as usize)
         .parts(Parts::new(sent, from), Parts::new(received, to));
+    if let Some((choices, width, [weight, scales])) = call.norm {
+        let only = |wanted: bool, buffer| if wanted { buffer } else { std::ptr::null_mut() };
+        plain = plain
+            .norm(weight, width, choices.epsilon, choices.weight_offset)
+            .residual(only(choices.has_residual, arguments.bias))
+            .scales(only(choices.quantises, scales).cast());
+    }
     match call.scalar {
         None => plain,
         Some(Scalar::Bits(bits)) => plain.scalar(bits),

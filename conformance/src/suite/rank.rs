@@ -32,8 +32,9 @@ impl Rank {
         };
         let case = Case { work: Work { data_type, ..case.work }, ..*case };
         let steps = script::steps(&case, self.bench.seat, self.seed);
+        let fp8 = self.bench.device.fp8();
         let rounds: Vec<Vec<_>> = (0..if case.mode == Mode::Graph { 3 } else { 1 })
-            .map(|round| steps.iter().map(|step| Expected::new(step, round)).collect())
+            .map(|round| steps.iter().map(|step| Expected::new(step, round, fp8)).collect())
             .collect();
 
         let trial = self.library.run(&mut self.bench, case.mode, &steps, &rounds)?;

@@ -29,10 +29,22 @@ pub struct Step {
     pub seed: u64,
     pub send: usize,
     pub recv: usize,
+    /// Or a norm's residual.
     pub bias: usize,
+    pub weight: usize,
+    pub scales: usize,
     pub scalar: usize,
     /// All of the above with their guards. It is the same on every rank.
     pub span: Range<usize>,
+}
+
+/// What a case's name does not say of a norm.
+#[derive(Clone, Copy, Debug)]
+pub struct NormChoices {
+    pub has_residual: bool,
+    pub quantises: bool,
+    pub epsilon: f32,
+    pub weight_offset: f32,
 }
 
 /// A run of output elements that come from a run of input elements.
@@ -70,9 +82,14 @@ impl Step {
         } else {
             (place(sent * stride(work)), place(received * stride(work)))
         };
-        let bias = place(if work.operation == Operation::AllReduceBias { work.count } else { 0 });
+        let bias = place(if has_addend(work) { work.count } else { 0 });
+        // A scale is two elements at most, and is moved up to an aligned place.
+        let [weight, scales] = match work.width {
+            0 => [0; 2],
+            width => [place(width), place(2 * work.count / width + 1).next_multiple_of(4)],
+        };
         let scalar = place(1);
-        Self { work, seat, seed, send, recv, bias, scalar, span: start..end }
+        Self { work, seat, seed, send, recv, bias, weight, scales, scalar, span: start..end }
     }
 
     /// One of `options`, chosen alike on all ranks.
@@ -82,6 +99,15 @@ impl Step {
 
     pub fn root(&self) -> usize {
         self.choice(0, self.seat.size)
+    }
+
+    pub fn norm(&self) -> NormChoices {
+        NormChoices {
+            has_residual: self.choice(1 << 20, 4) > 0,
+            quantises: self.choice(2 << 20, 3) == 0,
+            epsilon: [1e-6, 1e-5, 0.0][self.choice(3 << 20, 3)],
+            weight_offset: self.choice(4 << 20, 2) as f32,
+        }
     }
 
     /// The ranks that this one sends to and receives from. Sometimes that is itself.
@@ -145,7 +171,8 @@ impl Step {
         };
         let sent = parts(self.work.operation, ranks).0 * stride(self.work);
         write(self.send, sent, &|index| self.input(round, rank, index));
-        if self.work.operation == Operation::AllReduceBias {
+        write(self.weight, self.work.width, &|index| self.input(round, 2 * ranks, index));
+        if has_addend(self.work) {
             write(self.bias, self.work.count, &|index| self.input(round, ranks + rank, index));
         }
         write(self.scalar, 1, &|_| self.scalar_of(rank));
@@ -165,7 +192,7 @@ impl Step {
         let from_each = |first| (0..size).map(|p| at(p * count, count, p..p + 1, first)).collect();
         match self.work.operation {
             Reduce | Gather if rank != root => Vec::new(),
-            AllReduce | AllReduceBias | Reduce => whole(0..size, 0),
+            AllReduce | AllReduceBias | AllReduceNorm | Reduce => whole(0..size, 0),
             ReduceScatter => whole(0..size, rank * count),
             Scan => whole(0..rank + 1, 0),
             ExclusiveScan => whole(0..rank, 0),
@@ -182,6 +209,10 @@ impl Step {
             other => unreachable!("the suite lacks {other}"),
         }
     }
+}
+
+fn has_addend(work: Work) -> bool {
+    matches!(work.operation, Operation::AllReduceBias | Operation::AllReduceNorm)
 }
 
 /// Elements from one peer's part of a buffer to the next.

@@ -64,6 +64,9 @@ pub struct Link {
 
 /// A collective's [`Track::position`] is its step, plus this for each repeat done.
 pub const POSITION_REPEAT: u32 = 8;
+/// Set in the position of a CPU's job that runs its steps in its partners' buffers.
+/// cbindgen:ignore
+pub const POSITION_VISITING: u32 = 0x4000_0000;
 /// The CPU's job has made its offer and waits for the peers'.
 /// cbindgen:ignore
 pub const POSITION_OFFERED: u32 = 0xFFFF_FFFD;

@@ -2,6 +2,7 @@
 
 mod channels;
 mod fifo;
+mod norm;
 mod primitives;
 mod status;
 mod step;
@@ -11,6 +12,7 @@ mod work;
 
 pub use channels::*;
 pub use fifo::*;
+pub use norm::*;
 pub use primitives::*;
 pub use status::*;
 pub use step::*;

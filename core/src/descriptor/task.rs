@@ -2,14 +2,15 @@
 
 use static_assertions::const_assert_eq;
 
-/// Where the parts of [`Task::kind`] start. The operation is at bit 0, and the three bits below
-/// the root are free.
+/// Where the parts of [`Task::kind`] start. The operation is at bit 0, and the two bits below
+/// the root are free. A norm has its width there, less one.
 pub const KIND_TYPE_SHIFT: u32 = 6;
 pub const KIND_OPERATOR_SHIFT: u32 = 11;
 /// Set when data travels as flagged lines, and not in bulk slots.
 pub const KIND_LINES: u32 = 0x4000;
-pub const KIND_ROOT_SHIFT: u32 = 18;
-/// How many codes the type and the operator have room for.
+pub const KIND_ROOT_SHIFT: u32 = 17;
+/// How many codes the operation, the type and the operator have room for.
+pub const KIND_OPERATIONS: u32 = 1 << KIND_TYPE_SHIFT;
 pub const KIND_TYPES: u32 = 1 << (KIND_OPERATOR_SHIFT - KIND_TYPE_SHIFT);
 pub const KIND_OPERATORS: u32 = KIND_LINES >> KIND_OPERATOR_SHIFT;
 pub const OPERATOR_PREMULTIPLIED: u32 = 5;

@@ -2,7 +2,7 @@
 
 use static_assertions::const_assert_eq;
 
-use super::{Bank, ChannelMask, Course, Form, Link, Phases, Step, Task};
+use super::{Bank, ChannelMask, Course, Crews, Form, Link, Norm, Phases, Step, Task};
 
 /// Links that one plan can name, counting the rank's own.
 pub const MAX_PORTS: usize = 16;
@@ -11,6 +11,8 @@ pub const MAX_STEPS: usize = 6;
 pub const SMALL_PORTS: u32 = 8;
 /// The most threads in a block that makes that kernel's quick attempt.
 pub const QUICK_SUM_THREADS: u32 = 256;
+/// The longest tile of that attempt.
+pub const QUICK_SUM_BYTES: u32 = 512;
 /// The most that a kernel moves in place at a time, so that offsets have 32 bits.
 pub const PIECE_BYTES: u32 = 0x4000_0000;
 /// The index among [`Executor::marks`] of worker 0's. The cache line before is the failure's.
@@ -24,13 +26,14 @@ pub const MARK_QUICK: u32 = 4;
 pub struct Executor {
     /// The rank's [`super::Status`].
     pub status: u64,
-    /// Private zeroed words: one set for good when a call fails, then one for each worker.
+    /// Private zeroed words: one set for good when a call fails, then one for each worker, then a
+    /// norm's.
     pub marks: u64,
     /// Where kernels write their trace, or 0.
     pub trace: u64,
     /// 1 if a block owns a channel, 0 if a warp does.
     pub wide: u8,
-    /// 1 if the kernel starts with its quick attempt.
+    /// 1 if the kernel starts with its quick attempt, and 2 if that has two words for each lane.
     pub quick: u8,
     /// 1 if the stream's next kernel may start once each worker has heard from its peers.
     pub admits_next: u8,
@@ -71,17 +74,26 @@ pub struct Work {
     pub links: [Link; MAX_PORTS],
     pub steps: [Step; MAX_STEPS],
     pub phases: Phases,
-    /// If it repeats, the rank makes its offers. When every rank does, this step replaces the
-    /// others, and its ports stand for the peers' own buffers.
+    /// If it repeats, the rank makes its offers to the `partners`. When all of them do, this step
+    /// replaces the others, and its ports stand for the peers' own buffers.
+    ///
+    /// A plan of [`Form::Steps`] *visits* them instead: it drops its steps for each port, and in
+    /// the rest the partners' ports stand for their buffers. This step then only says what it touches.
     pub in_place: Step,
     /// If it repeats, it runs once the peers are done, on what they have written to the output.
     pub afterwards: Step,
     /// The tiles of both. Kernels ignore them where there is nothing to do afterwards.
     pub in_place_tile: u32,
+    /// The peers' ports in whose buffers the rank may work.
+    pub partners: u32,
+    pub reserved: u32,
     /// 1 if another launch, or *pass*, goes on with this call. Only the last counts it.
     pub continues: u32,
     pub course: Course,
     pub offers: [Offer; MAX_PORTS],
+    /// Only a call's last pass has one.
+    pub norm: Norm,
+    pub crews: Crews,
 }
 
-const_assert_eq!(size_of::<Work>(), 1312);
+const_assert_eq!(size_of::<Work>(), 1392);

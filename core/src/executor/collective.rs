@@ -1,9 +1,9 @@
 //! A collective, as one job for each of its channels.
 
-use super::{Channel, Jobs, Machine, Progress, Stall, journal};
+use super::{Channel, Jobs, Machine, Progress, Stall, journal, step::Slots};
 use crate::descriptor::{
-    Course, POSITION_DONE, POSITION_LEAVING, POSITION_OFFERED, POSITION_REPEAT, StepFlags, Track,
-    Work,
+    Course, POSITION_DONE, POSITION_LEAVING, POSITION_OFFERED, POSITION_REPEAT, POSITION_VISITING,
+    Step, StepFlags, Track, Work,
 };
 
 impl Work {
@@ -30,13 +30,14 @@ impl Work {
         Some((self.tile(job, round), lap)).filter(|&(tile, _)| tile < self.tiles)
     }
 
+    /// Has `run` do the job's next step, on the tile with some index, and counts it.
     #[inline]
-    fn run_step(
+    pub(super) fn run_step(
         &self,
-        machine: &mut impl Machine,
         channel: &Channel,
         job: u32,
         track: &mut Track,
+        run: impl FnOnce(&Channel, Step, u64) -> Result<(), Stall>,
     ) -> Result<(), Stall> {
         let (index, repeats) = (track.position % POSITION_REPEAT, track.position / POSITION_REPEAT);
         let mut step = self.steps[index as usize];
@@ -49,7 +50,7 @@ impl Work {
             if lap.is_some_and(|[moved, kept]| step.chunk + moved != kept) {
                 step.dests &= !(1 << self.own);
             }
-            Channel { lap, ..*channel }.exchange(machine, step, tile)?;
+            run(&Channel { lap, ..*channel }, step, tile)?;
         }
         if repeats + 1 < step.repeat {
             track.position += POSITION_REPEAT;
@@ -93,7 +94,10 @@ impl Jobs for Work {
             POSITION_DONE => return Ok(Progress::Idle),
             POSITION_OFFERED => self.work_in_place(machine, &channel, job, &mut track)?,
             POSITION_LEAVING => self.leave(machine, &channel, job, &mut track)?,
-            _ => self.run_step(machine, &channel, job, &mut track)?,
+            POSITION_VISITING.. => self.visit(machine, &channel, job, &mut track)?,
+            _ => self.run_step(&channel, job, &mut track, |channel, step, tile| {
+                channel.exchange(machine, step, tile, &Slots { channel, flags: step.flags })
+            })?,
         }
         let finished = track.position == POSITION_DONE;
         if finished {

@@ -1,15 +1,22 @@
 //! A collective on registered buffers: meet the peers, move the rank's chunk, meet again.
 
 use super::{Channel, Machine, Stall, join, load_flagged, ports, split, store_flagged};
-use crate::descriptor::{MAX_PORTS, Offer, POSITION_DONE, POSITION_LEAVING, Task, Track, Work};
+use crate::descriptor::{
+    MAX_PORTS, Offer, POSITION_DONE, POSITION_LEAVING, POSITION_VISITING, Task, Track, Work,
+};
 
 impl Work {
+    #[inline]
+    pub(super) fn partner_ports(&self) -> u16 {
+        self.partners as u16
+    }
+
     #[inline(never)]
     pub(super) fn offer(&self, machine: &mut impl Machine, channel: &Channel) {
         // Peers may touch the buffers as soon as they see this.
         machine.release();
         let [a, b, c, d] = channel.signature();
-        for port in ports(self.writes) {
+        for port in ports(self.partner_ports()) {
             let [e, f] = split(self.offers[port].input);
             let [g, h] = split(self.offers[port].output);
             let at = self.links[port].outbox + self.bank.offer(channel.index);
@@ -22,13 +29,13 @@ impl Work {
     /// After this, the job does not touch the peers' buffers.
     #[inline]
     pub(super) fn take_back_offer(&self, machine: &mut impl Machine, channel: &Channel) {
-        for port in ports(if self.in_place.repeat > 0 { self.writes } else { 0 }) {
+        for port in ports(if self.in_place.repeat > 0 { self.partner_ports() } else { 0 }) {
             machine.store(self.links[port].outbox + self.bank.offer(channel.index), 0);
         }
     }
 
     pub(super) fn post_done(&self, machine: &mut impl Machine, channel: &Channel, done: u32) {
-        for port in ports(self.writes) {
+        for port in ports(self.partner_ports()) {
             machine.store(self.links[port].outbox + self.bank.done(channel.index), done.into());
         }
     }
@@ -44,14 +51,14 @@ impl Work {
     }
 
     /// Every peer's offer, or `None` once some peer has sent data instead.
-    fn collect_offers(
+    pub(super) fn collect_offers(
         &self,
         machine: &mut impl Machine,
         channel: &Channel,
     ) -> Result<Option<[Offer; MAX_PORTS]>, Stall> {
         let mut offers = [Offer::default(); MAX_PORTS];
         let mut missing = None;
-        for port in ports(self.reads) {
+        for port in ports(self.partner_ports()) {
             let at = self.links[port].inbox + self.bank.offer(channel.index);
             if let Some(words) = load_flagged::<8>(machine, at, channel.sequence) {
                 channel.check(port, &words)?;
@@ -87,6 +94,10 @@ impl Work {
             track.position = 0;
             return Ok(());
         };
+        if self.visits() {
+            track.position = POSITION_VISITING;
+            return Ok(());
+        }
         let ((task, tiles), tile) = (self.task_in_place(), self.tile(job, track.round));
         let channel = &Channel { task: &task, ..*channel };
         machine.acquire();
@@ -94,11 +105,20 @@ impl Work {
         self.mind_quitters(machine, channel, tile, &offers)?;
         track.round += 1;
         if self.tile(job, track.round) >= tiles {
-            track.steps = track.steps.wrapping_add(1);
-            self.post_done(machine, channel, track.steps);
-            track.position = POSITION_LEAVING;
+            self.begin_to_leave(machine, channel, track);
         }
         Ok(())
+    }
+
+    pub(super) fn begin_to_leave(
+        &self,
+        machine: &mut impl Machine,
+        channel: &Channel,
+        track: &mut Track,
+    ) {
+        track.steps = track.steps.wrapping_add(1);
+        self.post_done(machine, channel, track.steps);
+        track.position = POSITION_LEAVING;
     }
 
     #[inline(never)]
@@ -112,7 +132,7 @@ impl Work {
         // What was read of a peer's buffer counts only if its word still stands afterwards.
         machine.acquire();
         let is_late = |&port: &usize| self.done_by(machine, channel, port) != track.steps;
-        if let Some(late) = ports(self.reads).find(is_late) {
+        if let Some(late) = ports(self.partner_ports()).find(is_late) {
             return Err(channel.stall(self.quitter(machine, channel).unwrap_or(late), true));
         }
         machine.acquire();

@@ -11,6 +11,7 @@ mod step;
 mod tile;
 mod transfers;
 mod transform;
+mod visit;
 
 use core::{
     mem::offset_of,

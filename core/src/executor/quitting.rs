@@ -6,8 +6,8 @@
 
 use super::{Channel, Machine, Stall, load_flagged, ports};
 use crate::descriptor::{
-    DONE_OFFSET, Offer, POSITION_LEAVING, POSITION_OFFERED, QUIT_LEFT, QUIT_OFFSET, QUIT_WAITING,
-    Track, Work,
+    DONE_OFFSET, Offer, POSITION_DONE, POSITION_LEAVING, POSITION_VISITING, QUIT_LEFT, QUIT_OFFSET,
+    QUIT_WAITING, Track, Work,
 };
 
 impl Work {
@@ -33,7 +33,7 @@ impl Work {
     ) {
         for job in 0..if self.in_place.repeat > 0 { self.channels.count() } else { 0 } {
             let (channel, track, _) = self.job(machine, job);
-            if matches!(track.position, POSITION_OFFERED | POSITION_LEAVING) {
+            if (POSITION_VISITING..POSITION_DONE).contains(&track.position) {
                 body(machine, &channel, track);
             }
         }
@@ -41,13 +41,13 @@ impl Work {
 
     /// The peers that have offered too, and are not done.
     fn guests(&self, machine: &mut impl Machine, channel: &Channel, track: Track) -> u16 {
-        let done = track.steps.wrapping_add((track.position == POSITION_OFFERED).into());
+        let done = track.steps.wrapping_add((track.position != POSITION_LEAVING).into());
         let is_inside = |&port: &usize| {
             let offer = self.links[port].inbox + self.bank.offer(channel.index);
             load_flagged::<1>(machine, offer, channel.sequence).is_some()
                 && self.done_by(machine, channel, port) != done
         };
-        ports(self.reads).filter(is_inside).map(|port| 1 << port).sum()
+        ports(self.partner_ports()).filter(is_inside).map(|port| 1 << port).sum()
     }
 
     /// Gives up a call that has started. No peer begins another tile in the buffers, and none
@@ -59,7 +59,7 @@ impl Work {
                 self.post_done(machine, channel, track.steps.wrapping_sub(1));
             }
             machine.release();
-            self.post_quit(machine, channel, self.writes, QUIT_WAITING);
+            self.post_quit(machine, channel, self.partner_ports(), QUIT_WAITING);
         });
         machine.fence();
     }
@@ -83,7 +83,7 @@ impl Work {
     }
 
     pub(super) fn quitter(&self, machine: &mut impl Machine, channel: &Channel) -> Option<usize> {
-        ports(self.reads).find(|&port| self.quit_word(machine, channel, port) != 0)
+        ports(self.partner_ports()).find(|&port| self.quit_word(machine, channel, port) != 0)
     }
 
     /// The job can then never end, and lets that peer go.
@@ -108,7 +108,7 @@ impl Work {
     ) -> Result<(), Stall> {
         // A peer that has not left by the end of this fence fills its output after the tile.
         machine.fence();
-        for port in ports(self.in_place.dests & self.writes) {
+        for port in ports(self.in_place.dests & self.partner_ports()) {
             if self.quit_word(machine, channel, port) == QUIT_LEFT {
                 channel.spoil(machine, self.in_place, tile, offers[port]);
             }

@@ -11,10 +11,27 @@ use crate::{
 };
 
 /// The slots of a step with these flags, or for lines the scratch memory that they pass through.
-struct Slots<'a> {
-    channel: &'a Channel<'a>,
-    flags: StepFlags,
+pub(super) struct Slots<'a> {
+    pub channel: &'a Channel<'a>,
+    pub flags: StepFlags,
 }
+
+/// Where a step over the FIFOs finds its peers' data.
+pub(super) trait Ways: Places {
+    /// The ports that it reaches without a FIFO.
+    #[inline]
+    fn bypassed(&self) -> u16 {
+        0
+    }
+
+    /// Whether the peers may hear of what was just moved.
+    #[inline]
+    fn confirm(&self, _: &mut impl Machine) -> Result<(), Stall> {
+        Ok(())
+    }
+}
+
+impl Ways for Slots<'_> {}
 
 impl Places for Slots<'_> {
     #[inline]
@@ -100,10 +117,15 @@ impl Channel<'_> {
 
     /// Runs the step over the FIFOs, or changes nothing.
     #[inline(always)]
-    pub fn exchange(&self, machine: &mut impl Machine, step: Step, tile: u64) -> Result<(), Stall> {
-        let (bank, peers) = (self.bank, !(1 << self.own));
+    pub fn exchange(
+        &self,
+        machine: &mut impl Machine,
+        step: Step,
+        tile: u64,
+        slots: &impl Ways,
+    ) -> Result<(), Stall> {
+        let (bank, peers) = (self.bank, !(1 << self.own | slots.bypassed()));
         let (reads, writes) = (step.sources & peers, step.dests & peers);
-        let slots = Slots { channel: self, flags: step.flags };
         for port in ports(reads) {
             self.receive(machine, step, port, tile)?;
         }
@@ -113,7 +135,8 @@ impl Channel<'_> {
 
         machine.acquire();
         let scalar = self.fetch_scalar(machine);
-        self.transform(machine, step, tile, &slots);
+        self.transform(machine, step, tile, slots);
+        slots.confirm(machine)?;
         for port in ports(writes) {
             let number = self.sending(machine, port);
             let lines = || self.links[port].outbox + bank.lines(self.index, number);

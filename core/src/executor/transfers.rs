@@ -1,6 +1,6 @@
 //! Sends and receives, as one job for each channel of each route.
 
-use super::{Channel, Jobs, Machine, Progress, Stall};
+use super::{Channel, Jobs, Machine, Progress, Stall, step::Slots};
 use crate::descriptor::{
     Bank, POSITION_DONE, ROUTE_RECEIVE, ROUTE_SEND, Route, Step, Task, Track, Transfer,
 };
@@ -73,7 +73,8 @@ impl Jobs for Transfers<'_> {
             lap: None,
         };
         let tile = u64::from(index) + u64::from(round) * u64::from(channels);
-        channel.exchange(machine, Step { sources, dests, ..Step::default() }, tile)?;
+        let step = Step { sources, dests, ..Step::default() };
+        channel.exchange(machine, step, tile, &Slots { channel: &channel, flags: step.flags })?;
 
         let mut track = Track { round: round + 1, ..Track::load(machine, at) };
         if (tile + u64::from(channels)) * u64::from(tile_bytes) >= bytes {

@@ -15,10 +15,10 @@ pub(super) trait Places {
 }
 
 /// The peers' own buffers, from these offsets on.
-struct Offered<'a> {
-    offers: &'a [Offer],
-    input: u64,
-    output: u64,
+pub(super) struct Offered<'a> {
+    pub offers: &'a [Offer],
+    pub input: u64,
+    pub output: u64,
 }
 
 impl Places for Offered<'_> {

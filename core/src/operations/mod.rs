@@ -124,6 +124,14 @@ operations! {
     Row::new(&[Buffer(Input, One), Buffer(Output, One)], Whole).scanning(),
     c: "Rank r gets the sum of the inputs of the ranks below r. Rank 0 gets zeros.",
     go: "gives each rank the sum of the inputs of the ranks below it, and rank 0 zeros.";
+
+    /// Sums the inputs, adds that to the residual, and gives each rank the RMS norm of every row.
+    AllReduceNorm = 15 "all_reduce_norm",
+    Row::new(&[Buffer(Input, One), Buffer(Residual, OneIfGiven), Buffer(Output, One), Norm], Whole),
+    c: "Sums the inputs, adds that to `residual`, and writes the RMS norm of each row to `output`. \
+        `residual` may be NULL. The type is f16, bf16 or f32, and `width` is 1 to 32768.",
+    go: "sums the inputs, adds that to the residual, and gives each rank the RMS norm of every \
+        row. The residual may be nil.";
 }
 
 impl Operation {

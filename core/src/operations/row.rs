@@ -8,13 +8,16 @@ named_enum! {
         Input = 0 "the input",
         Output = 1 "the output",
         Bias = 2 "the bias",
+        Residual = 3 "the residual",
+        Weight = 4 "the weight",
+        Scales = 5 "the scales",
     }
 }
 
 impl Role {
     /// Whether a call writes such a buffer.
     pub const fn is_written(self) -> bool {
-        matches!(self, Self::Output)
+        matches!(self, Self::Output | Self::Residual | Self::Scales)
     }
 
     /// What messages call the lists of a buffer that is [`Length::Listed`].
@@ -30,6 +33,12 @@ pub enum Length {
     Absent,
     One,
     PerRank,
+    /// The caller may leave the buffer out.
+    OneIfGiven,
+    /// One element for each column of a norm.
+    Width,
+    /// One for each of its rows, unless the caller leaves the buffer out.
+    RowsIfGiven,
     /// Only the root has the buffer.
     OneAtRoot,
     /// Only the root has the buffer.
@@ -39,7 +48,7 @@ pub enum Length {
 }
 
 impl Length {
-    /// The number of runs on one of `ranks` ranks. Lists do not count.
+    /// The number of runs on one of `ranks` ranks, for an input or an output without lists.
     #[inline]
     pub const fn extent(self, ranks: u32, is_root: bool) -> u32 {
         let is_here = matches!(self, Self::One | Self::PerRank)
@@ -59,6 +68,8 @@ pub enum Argument {
     Buffer(Role, Length),
     /// An operator, or a premultiplied sum.
     Reduction,
+    /// The weight, the scales and two numbers. The inputs are summed, and the count is of rows.
+    Norm,
     Root,
     Peer,
 }
@@ -84,6 +95,7 @@ pub struct Row {
     pub reduces: bool,
     /// It sums the inputs of lower ranks, and takes no other operator.
     pub scans: bool,
+    pub norms: bool,
     pub has_root: bool,
     pub has_peer: bool,
     /// It has buffers, and so a data type.
@@ -100,6 +112,7 @@ impl Row {
             in_place,
             reduces: false,
             scans: false,
+            norms: false,
             has_root: false,
             has_peer: false,
             has_type: false,
@@ -118,6 +131,11 @@ impl Row {
                     row.has_run_per_rank |= length.is_per_rank();
                 }
                 Argument::Reduction => row.reduces = true,
+                Argument::Norm => {
+                    (row.reduces, row.norms) = (true, true);
+                    row.lengths[Role::Weight as usize] = Length::Width;
+                    row.lengths[Role::Scales as usize] = Length::RowsIfGiven;
+                }
                 Argument::Root => row.has_root = true,
                 Argument::Peer => row.has_peer = true,
             }
@@ -144,10 +162,14 @@ impl Row {
     /// The roles of its buffers, in the order of the arguments.
     #[inline]
     pub fn buffers(&self) -> impl Iterator<Item = Role> + use<> {
-        self.arguments.iter().filter_map(|argument| match argument {
-            Argument::Buffer(role, _) => Some(*role),
-            _ => None,
-        })
+        self.arguments
+            .iter()
+            .flat_map(|argument| match argument {
+                Argument::Buffer(role, _) => core::slice::from_ref(role),
+                Argument::Norm => &[Role::Weight, Role::Scales],
+                _ => &[],
+            })
+            .copied()
     }
 
     /// Those of them that come with lists.

@@ -2,7 +2,11 @@
 
 use core::ops::Range;
 
-use crate::{Operation, descriptor::Epilogue, signature::Signature};
+use crate::{
+    Operation,
+    descriptor::{Epilogue, Norm},
+    signature::Signature,
+};
 
 /// One rank's call. Its arguments have been checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +16,7 @@ pub struct Collective {
     pub input: u64,
     pub output: u64,
     pub epilogue: Epilogue,
+    pub norm: Norm,
     pub scalar: u64,
     pub scalar_address: u64,
     /// No tile or chunk splits a run of this many elements. It divides the count, fits a bulk slot,
@@ -27,8 +32,19 @@ impl Collective {
     /// A call with nothing but its two buffers.
     #[inline]
     pub fn new(signature: Signature, input: u64, output: u64) -> Self {
-        let (epilogue, scalar, scalar_address, extents, pass) = Default::default();
-        Self { signature, input, output, epilogue, scalar, scalar_address, row: 1, extents, pass }
+        let (epilogue, norm, scalar, scalar_address, extents, pass) = Default::default();
+        Self {
+            signature,
+            input,
+            output,
+            epilogue,
+            norm,
+            scalar,
+            scalar_address,
+            row: 1,
+            extents,
+            pass,
+        }
     }
 
     /// The size of this rank's output.
@@ -49,7 +65,7 @@ impl Collective {
         let range = |start: u64, extent: u32| start..start + u64::from(extent) * bytes;
         let (read, written) = (
             operation != AllGather,
-            matches!(operation, AllReduce | AllReduceBias | AllGather | Reduce),
+            matches!(operation, AllReduce | AllReduceBias | AllReduceNorm | AllGather | Reduce),
         );
         [
             range(self.input, if read { inputs } else { 0 }),

@@ -49,6 +49,11 @@ pub(super) fn plan(plan: &mut Plan, wire: Wire, shares: u32) {
     if receivers & own != 0 && !stays {
         plan.gather(carriers, StepFlags::EPILOGUE | StepFlags::LATE);
     }
+    // The check that follows each step could not hold lines back, and a bias is its rank's own.
+    let all_carry = local != own && local == carriers | own && share.is_some();
+    if all_carry && scatters == stays && !plan.uses_lines() && !plan.has_epilogue() {
+        plan.visit(local, receivers, rank - node.start);
+    }
 
     // Each link on the way there and back stays busy with half of its slots.
     let lag = agreed.placement.nodes_after(rank) * agreed.geometry.collectives.slots / 2;

@@ -4,7 +4,7 @@ use super::Collective;
 use crate::{
     Operation::*,
     Operator,
-    descriptor::{Bank, SMALL_PORTS, Wire},
+    descriptor::{Bank, MAX_CREW, SMALL_PORTS, Wire},
     signature::Signature,
     tuning::{Agreement, Algorithm, Cut},
 };
@@ -32,8 +32,6 @@ pub(super) struct Choice<'a> {
     pub shares: u32,
     /// In elements.
     pub chunk: u64,
-    /// The most peers that one step writes to.
-    pub fan_out: u32,
     pub cut: Cut,
 }
 
@@ -58,7 +56,7 @@ impl Agreement {
             _ if self.ranks == 1 => Scheme::OneShot,
             (AllToAll | Gather | Scatter, _) => Scheme::OneShot,
             (_, Algorithm::Ring) => Scheme::Ring,
-            (AllReduce | AllReduceBias, Algorithm::TwoShot) => Scheme::TwoShot,
+            (AllReduce | AllReduceBias | AllReduceNorm, Algorithm::TwoShot) => Scheme::TwoShot,
             (Broadcast | Reduce, _) if self.algorithm.is_none() => self.rooted_scheme(call),
             (Reduce, Algorithm::TwoShot) if self.ranks > 2 => Scheme::TwoShot,
             _ => Scheme::OneShot,
@@ -95,7 +93,7 @@ impl Agreement {
         let (both_ways, bytes) = (onward + u64::from(hosts > 2), bytes(call));
         // What leaves that host by the direct plan and by the other, and their crossings in a row.
         let (sent, crossings) = match (call.operation, direct) {
-            (AllReduce | AllReduceBias | Reduce, Scheme::TwoShot) => {
+            (AllReduce | AllReduceBias | AllReduceNorm | Reduce, Scheme::TwoShot) => {
                 let ways = if call.operation == Reduce { 1 } else { 2 };
                 let parts = bytes.saturating_mul(ways * links) / ranks;
                 ([parts, bytes.saturating_mul(both_ways)], [2, 2 * (hosts - 1)])
@@ -124,10 +122,11 @@ impl Agreement {
         let (signature, bank) = (&call.signature, &self.geometry.exchanges);
         let (ranks, hosts) = (u64::from(self.ranks), u64::from(self.placement.runs));
         let row_bytes = call.row * signature.data_type.accumulator_size() as u32;
-        let suits = matches!(signature.operation, AllReduce | AllReduceBias | Barrier)
-            && self.placement.has_hub
-            && bytes(signature).saturating_mul(ranks) <= 2 * hosts * self.tuning.one_shot_bytes
-            && row_bytes <= bank.bulk_bytes;
+        let suits =
+            matches!(signature.operation, AllReduce | AllReduceBias | AllReduceNorm | Barrier)
+                && self.placement.has_hub
+                && bytes(signature).saturating_mul(ranks) <= 2 * hosts * self.tuning.one_shot_bytes
+                && row_bytes <= bank.bulk_bytes;
         // The whole fold waits in a FIFO from one pass to the next.
         let fits = |it: &Choice| it.cut.tiles <= (it.cut.channels * bank.slots / 2).into();
         suits.then(|| self.lay_out(call, Scheme::Star)).filter(fits)
@@ -139,7 +138,9 @@ impl Agreement {
         let (bytes, shift) = (bytes(signature), data_type.size().ilog2());
         let shares = match (operation, scheme) {
             (AllGather | ReduceScatter, _) => 1,
-            (_, Scheme::TwoShot) | (AllReduce | AllReduceBias, Scheme::Ring) => self.ranks,
+            (_, Scheme::TwoShot) | (AllReduce | AllReduceBias | AllReduceNorm, Scheme::Ring) => {
+                self.ranks
+            }
             // Each rail costs a message at every crossing.
             (_, Scheme::Chain | Scheme::Relay) => (bytes / u64::from(self.tuning.bulk_tile))
                 .clamp(1, self.placement.rails.into())
@@ -180,8 +181,16 @@ impl Agreement {
             && !drops_chunks
             && row_bytes <= bank.line_bytes
             && self.uses_lines(slots, chunk_bytes, fan_out, simple);
-        let cut = self.cut(slots, chunk_bytes, row_bytes, pairs, lines);
-        Choice { scheme, wire, bank, shares, chunk, fan_out, cut }
+        let mut cut = self.cut(slots, chunk_bytes, row_bytes, pairs, lines);
+        if operation == AllReduceNorm && scheme == Scheme::OneShot && lines {
+            // Tiles that a crew can take as its spans.
+            let normed = call.norm.width << shift;
+            let span = cut.tile_bytes.max(normed.div_ceil(MAX_CREW)).next_power_of_two();
+            if normed.is_multiple_of(span) && span <= bank.line_bytes {
+                cut = self.cut(slots, chunk_bytes, span, pairs, lines);
+            }
+        }
+        Choice { scheme, wire, bank, shares, chunk, cut }
     }
 
     /// Whether the kernel for small messages can take the call.
@@ -189,6 +198,7 @@ impl Agreement {
         self.ranks <= SMALL_PORTS
             && match call.operation {
                 AllReduceBias => call.is_hot() && bytes(call).is_multiple_of(8),
+                AllReduceNorm => (u64::from(call.root + 1) * size(call)).is_multiple_of(16),
                 _ => call.operator != Operator::PreMulSum && bytes(call).is_multiple_of(4),
             }
     }
@@ -203,5 +213,9 @@ impl Agreement {
 }
 
 fn bytes(call: &Signature) -> u64 {
-    call.count * call.data_type.size() as u64
+    call.count * size(call)
+}
+
+fn size(call: &Signature) -> u64 {
+    call.data_type.size() as u64
 }

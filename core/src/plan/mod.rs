@@ -3,6 +3,7 @@
 mod call;
 mod chain;
 mod choice;
+mod crews;
 mod one_shot;
 mod rails;
 mod relay;
@@ -20,7 +21,8 @@ use self::{
 use crate::{
     DataType, Operation, Operator,
     descriptor::{
-        Bank, ChannelMask, Epilogue, KIND_LINES, Link, PIECE_BYTES, Task, Transfer, Work,
+        Bank, ChannelMask, Epilogue, Form, KIND_LINES, Link, Norm, PIECE_BYTES, Task, Transfer,
+        Work,
     },
     layout::Geometry,
     signature::Signature,
@@ -76,7 +78,7 @@ impl Agreement {
         use Operation::*;
         let Signature { operation, data_type, count, root, .. } = call.signature;
         debug_assert!(self.plans(operation));
-        let Choice { scheme, wire, bank, shares, chunk, fan_out, cut } = self.choose(call);
+        let Choice { scheme, wire, bank, shares, chunk, cut } = self.choose(call);
         let (inputs, outputs) = operation.extents(self.ranks, rank == root);
         let total = match operation {
             AllGather | ReduceScatter | AllToAll | Gather | Scatter => {
@@ -110,6 +112,7 @@ impl Agreement {
         work.tiles = cut.tiles;
         work.channels = ChannelMask::first(cut.channels);
         work.continues = (call.pass + 1 < self.passes_of(rank, call, scheme)).into();
+        work.norm = if work.continues == 0 { call.norm } else { Norm::default() };
 
         let mut plan = Plan::new(self, rank, call.signature, work);
         match scheme {
@@ -121,12 +124,16 @@ impl Agreement {
             Scheme::Relay => relay::broadcast(&mut plan, shares),
             Scheme::Star => star::plan(&mut plan, wire, call.pass),
         }
-        let Tuning { in_place_bytes, hot_in_place_bytes, .. } = self.tuning;
-        let is_hot = operation == AllReduce && call.signature.is_hot();
-        let least = if is_hot { hot_in_place_bytes } else { in_place_bytes };
+        let tuning = self.tuning_in_place(work);
+        let is_hot = matches!(operation, AllReduce | AllReduceNorm) && call.signature.is_hot();
+        let least = match work.form {
+            Form::Swap if is_hot => tuning.pull_bytes,
+            Form::Phased if is_hot => tuning.hot_in_place_bytes,
+            _ => tuning.in_place_bytes,
+        };
         // An offer carries no premultiplier and no extents, and peers would write over a bias in
         // the output.
-        if chunk_bytes.saturating_mul(fan_out.into()) < least
+        if chunk_bytes.saturating_mul(work.partners.count_ones().into()) < least
             || call.signature.operator == Operator::PreMulSum
             || call.extents != 0
             || (operation == AllReduceBias && call.epilogue.bias == call.output)

@@ -11,7 +11,11 @@ pub(super) fn plan(plan: &mut Plan) {
     let Plan { rank, own, all, peers, .. } = *plan;
     let (root, below, above) = (1 << plan.signature.root, own - 1, peers & !(own - 1));
     match (plan.signature.operation, plan.is_root()) {
-        (Operation::AllReduce | Operation::AllReduceBias | Operation::Barrier, _) => plan.swap(),
+        (Operation::AllReduce | Operation::AllReduceNorm, _) => {
+            plan.swap();
+            plan.pull();
+        }
+        (Operation::AllReduceBias | Operation::Barrier, _) => plan.swap(),
         (Operation::ReduceScatter, _) => {
             plan.scatter(peers);
             plan.fold(all, own, rank, COMPLETE);

@@ -22,7 +22,10 @@ pub(super) fn plan(plan: &mut Plan, wire: Wire) {
     plan.incoming = if rank > 1 { wire } else { Wire::Elements };
     plan.outgoing = if rank > 0 { wire } else { Wire::Elements };
     match plan.signature.operation {
-        Operation::AllReduce | Operation::AllReduceBias | Operation::Barrier => {
+        Operation::AllReduce
+        | Operation::AllReduceBias
+        | Operation::AllReduceNorm
+        | Operation::Barrier => {
             reduce_scatter(plan, own | next);
             pass_around(plan);
         }

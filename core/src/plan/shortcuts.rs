@@ -1,11 +1,12 @@
 //! Which calls suit the kernels' shorter paths.
 
 use crate::{
-    Operator,
+    DataType, Operator,
     descriptor::{
-        Executor, Form, KIND_LINES, PIECE_BYTES, RUN_BYTES, SMALL_PORTS, Transfer, Wire, Work,
+        Executor, Form, KIND_LINES, PIECE_BYTES, QUICK_SUM_BYTES, RUN_BYTES, SMALL_PORTS, Transfer,
+        Wire, Work,
     },
-    signature::operator_of,
+    signature::{data_type_of, operator_of},
 };
 
 impl Executor {
@@ -16,12 +17,22 @@ impl Executor {
 }
 
 impl Work {
+    pub fn data_type(&self) -> DataType {
+        data_type_of(self.task.kind).expect("planned from a type")
+    }
+
     /// Whether the buffers and all their chunks and tiles start and end at multiples of this.
     pub fn is_aligned_to(&self, bytes: u64) -> bool {
         let task = &self.task;
         let lengths = task.bytes(task.chunk | task.total | u64::from(task.tile));
         task.extents == 0
             && (task.input | task.output | task.epilogue.bias | lengths).is_multiple_of(bytes)
+    }
+
+    /// Whether it offers to run its steps in its partners' buffers.
+    #[inline]
+    pub fn visits(&self) -> bool {
+        self.in_place.repeat > 0 && self.form == Form::Steps
     }
 
     /// Whether all that travels is elements, which any kernel can move.
@@ -43,15 +54,23 @@ impl Work {
             && self.is_aligned_to(4)
     }
 
-    /// Whether a small plan suits the quick attempt: a swap of one word for each of these lanes.
-    pub fn is_quick_sum(&self, lanes: u32) -> bool {
-        self.form == Form::Swap && self.task.bytes(self.task.tile.into()) <= 8 * u64::from(lanes)
+    /// If a small plan suits the quick attempt, how many words it has for each of these lanes.
+    pub fn quick_words(&self, lanes: u32) -> Option<u8> {
+        let bytes = self.task.tile << self.task.element_shift;
+        (self.form == Form::Swap && bytes <= QUICK_SUM_BYTES)
+            .then(|| bytes.div_ceil(8 * lanes) as u8)
+    }
+
+    /// Whether it offers to read its peer's whole input.
+    pub fn pulls(&self) -> bool {
+        self.in_place.repeat > 0 && self.form == Form::Swap
     }
 
     /// Whether a sum that has made its offers suits the quick attempt in place.
     pub fn is_quick_in_place(&self) -> bool {
         self.in_place.repeat > 0
             && self.afterwards.repeat == 0
+            && !self.visits()
             && matches!(self.ports, 2 | 4 | 8)
             && self.is_aligned_to(16)
             && self.task.bytes(self.task.chunk) <= PIECE_BYTES.into()

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::{
     Operator,
-    descriptor::{Course, Epilogue, Form, Link, Step, StepFlags, Wire, Work},
+    descriptor::{Course, Epilogue, Form, KIND_LINES, Link, Step, StepFlags, Wire, Work},
     signature::Signature,
     tuning::Agreement,
 };
@@ -101,6 +101,10 @@ impl<'a> Plan<'a> {
         self.rank == self.signature.root
     }
 
+    pub fn uses_lines(&self) -> bool {
+        self.work.task.kind & KIND_LINES != 0
+    }
+
     pub fn has_epilogue(&self) -> bool {
         self.work.task.epilogue != Epilogue::default()
     }
@@ -165,6 +169,24 @@ impl<'a> Plan<'a> {
     /// The step that replaces the others when every rank's buffers are registered.
     pub fn in_place(&mut self, sources: u16, dests: u16, flags: StepFlags) {
         self.work.in_place = self.make((self.ranks > 1).into(), sources, dests, self.rank, flags);
+        self.work.partners = self.peers.into();
+    }
+
+    /// In place, each of two ranks folds both inputs. With more, that would load the links too much.
+    pub fn pull(&mut self) {
+        let Work { task, norm, .. } = &*self.work;
+        // The peer reads the input while the output is written.
+        if self.ranks == 2 && task.input != task.output && task.input != norm.quantised {
+            self.in_place(self.all, self.own, COMPLETE);
+            self.work.in_place.chunk = 0;
+        }
+    }
+
+    /// Lets the steps read one chunk in these ports' inputs and write it to those ports' outputs,
+    /// when all their buffers are registered. Each of them must carry a chunk in the same way.
+    pub fn visit(&mut self, sources: u16, dests: u16, chunk: u32) {
+        self.work.in_place = Step { sources, dests, chunk, repeat: 1, ..Step::default() };
+        self.work.partners = (sources & !self.own).into();
     }
 
     /// The step that follows it, on the chunks that these ports have written to the output.

@@ -158,7 +158,10 @@ impl Case {
         };
         let mut passes = world.plan(rank, &call);
         for work in &mut passes {
-            work.in_place.repeat &= u32::from(registered);
+            let circle = world.agreed.circle(rank as u32).unwrap_or_default();
+            let mut partners = (0..16).filter(|port| work.partners >> port & 1 != 0);
+            let is_near = partners.all(|port| circle.contains(&work.links[port].rank));
+            work.in_place.repeat &= u32::from(registered && is_near);
             work.offers.fill(Offer { input: from, output: to });
         }
         (passes, to)
@@ -188,7 +191,8 @@ impl Case {
         let part = |from: usize| inputs[from][rank * count..][..count].to_vec();
         match self.operation {
             Operation::Reduce | Operation::Gather if !is_root => Vec::new(),
-            Operation::AllReduce | Operation::Reduce => reduce(ranks, 0),
+            // The executor leaves the norm to its caller.
+            Operation::AllReduce | Operation::AllReduceNorm | Operation::Reduce => reduce(ranks, 0),
             Operation::AllReduceBias => {
                 reduce(ranks, 0).iter().zip(bias).map(|(a, b)| combine(*a, *b)).collect()
             }

@@ -5,7 +5,7 @@ use wccl_core::{
     descriptor::Work,
     executor::{Jobs, Machine, Progress, SCRATCH_BYTES},
     fold::Fold,
-    tuning::Algorithm,
+    tuning::{Algorithm, Tuning},
 };
 
 use crate::{
@@ -146,20 +146,30 @@ fn play(seed: u64, manner: Manner) -> [usize; 2] {
     let mut random = Random(seed);
     let (size, operation) = (2 + random.below(3), random.pick(&OPERATIONS));
     let mut world = World::new(size, Some(Algorithm::TwoShot), TINY, seed);
+    if size == 2 && operation == AllReduce && seed.is_multiple_of(2) {
+        world = World::new(size, Some(Algorithm::OneShot), TINY, seed);
+    }
+    let mut count = random.pick(&[5, 70, 201]);
+    if size == 4 && seed.is_multiple_of(2) && !matches!(operation, AllGather | AllToAll) {
+        let tuning = Tuning { one_shot_bytes: 0, lines_bytes: 0, simple_lines_bytes: 0, ..TINY };
+        (world, count) = (World::on_hosts(&[0, 0, 1, 1], None, tuning, seed), 40);
+    }
     let case = Case {
         root: random.below(size),
         in_place: random.below(2) == 0 && operation != AllToAll,
         // Now and then a rank sends data instead.
         registered: random.pick(&[15, 15, 15, 15, 14]),
-        ..Case::new(operation, random.pick(&[5, 70, 201]))
+        ..Case::new(operation, count)
     };
     let mut works = Vec::new();
     let expectations = case.queue_with(&mut world, |_, work| works.push(*work));
+    // A call that is cut short over a network takes longer to get anywhere.
+    let patience = if works[0].visits() { 8 } else { 1 };
     let ranks = works.iter().enumerate().map(|(owner, &work)| {
         let scratch = world.memory.allocate(Access::Private { owner }, vec![0; SCRATCH_BYTES]);
         Some(Rank { work, scratch, stage: Stage::Late, jobs: (0..work.count()).collect() })
     });
-    let (ranks, odds) = (ranks.collect(), random.pick(&[8, 25, 100]));
+    let (ranks, odds) = (ranks.collect(), patience * random.pick(&[8, 25, 100]));
     let mut scene = Scene { ranks, random, manner, odds };
 
     let has_ended = |rank: &Rank| matches!(rank.stage, Stage::Failed | Stage::Succeeded);

@@ -37,6 +37,25 @@ fn agreement_buffers_are_used_in_place_only_if_all_are_registered() {
 }
 
 #[test]
+fn agreement_each_host_works_in_place_by_itself() {
+    const WORDS: usize = 6000;
+    for (operation, count) in [(AllReduce, WORDS), (Reduce, WORDS), (ReduceScatter, WORDS / 6)] {
+        let sent = |registered| {
+            let mut world = World::on_hosts(&[0, 0, 0, 1, 1, 1], None, TINY, 2);
+            let expectations = Case { registered, ..Case::new(operation, count) }.queue(&mut world);
+            run_and_check(&mut world, &expectations);
+            [1, 4].map(|rank| world.memory.bytes_sent(rank))
+        };
+        // Two thirds of the input are no longer scattered.
+        let (copied, spared) = (sent(0), 4 * WORDS as u64 * 2 / 3);
+        for (registered, in_place) in [(0b111_111, [true; 2]), (0b111_011, [false, true])] {
+            let found = sent(registered);
+            assert_eq!([0, 1].map(|host| found[host] + spared <= copied[host]), in_place);
+        }
+    }
+}
+
+#[test]
 fn agreement_a_bias_goes_in_place_unless_it_lies_in_an_output() {
     for biased_output in [None, Some(1)] {
         let mut world = World::new(3, Some(Algorithm::TwoShot), TINY, 2);

@@ -27,6 +27,7 @@ pub const TINY: Tuning = Tuning {
     simple_lines_bytes: 200,
     in_place_bytes: 0,
     hot_in_place_bytes: 0,
+    pull_bytes: 0,
     graph_register_bytes: u64::MAX,
     line_tile: 16,
     bulk_tile: 16,
@@ -85,12 +86,13 @@ impl World {
         };
         let ranks = hosts.len() as u32;
         let reach = (0..ranks).map(|rank| between(0, rank)).max().unwrap();
-        let agreed = Agreement::tuned(
+        let mut agreed = Agreement::tuned(
             Placement::new(ranks, reach, between),
             8.max(2 * tuning.channels),
             algorithm,
             tuning,
         );
+        agreed.near_tuning.in_place_bytes = tuning.in_place_bytes;
         let mut memory = Memory::new(hosts, tuning.answers_in_slot);
         let ranks = (0..hosts.len()).map(|owner| {
             let mut allocate = |bytes| memory.allocate(Access::Private { owner }, vec![0; bytes]);

@@ -49,6 +49,36 @@ pub unsafe fn text<'a>(name: &str, pointer: *const c_char) -> Result<&'a str> {
     text.map_err(|_| Error::invalid(format_args!("{name} is not UTF-8")))
 }
 
+/// Reads the fields that both the caller and we know, of a struct that later versions extend.
+///
+/// # Safety
+/// The pointer is null, or leads to a size and is valid for that many bytes. `T` takes any bits.
+pub unsafe fn growing<T: Default>(
+    name: &str,
+    pointer: *const T,
+    least: usize,
+) -> Result<Option<T>> {
+    let mut read = T::default();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(&size) = pointer.cast::<usize>().as_ref() else { return Ok(None) };
+        if !(least..=4096).contains(&size) {
+            let start = name.to_uppercase();
+            let message = format_args!("{name}.size is wrong: start from WCCL_{start}_INIT");
+            return Err(Error::invalid(message));
+        }
+        let bytes = std::slice::from_raw_parts(pointer.cast::<u8>(), size);
+        let (known, rest) = bytes.split_at(size.min(size_of::<T>()));
+        (&raw mut read).cast::<u8>().copy_from_nonoverlapping(known.as_ptr(), known.len());
+        if rest.iter().all(|&byte| byte == 0) { Ok(Some(read)) } else { Err(newer(name)) }
+    }
+}
+
+#[cold]
+pub fn newer(name: &str) -> Error {
+    Error::invalid(format_args!("{name} sets a field that is newer than this library"))
+}
+
 /// A rank, a size or an index.
 #[inline]
 pub fn unsigned(name: &str, value: c_int) -> Result<usize> {

@@ -16,14 +16,15 @@ pub fn file() -> String {
     let imports = "use std::ffi::{c_int, c_void};\n
         use wccl::{Operation, Role};
         use wccl_boundary::argument::parts;\n
-        use crate::{codes::*, collectives::submit, communicator::*, result::*, stream::wccl_stream};";
+        use crate::{codes::*, collectives::submit, communicator::*, norm::*, result::*,
+            stream::wccl_stream};";
     format!("{imports}\n\n{}", all(export))
 }
 
 fn export(operation: Operation) -> String {
     let [buffers, others, setters] = columns(operation, |kind| match kind {
         Kind::Read(_) => ["$name: *const c_void,", "", ".$name($name)"],
-        Kind::Written(_) => ["$name: *mut c_void,", "", ".$name($name)"],
+        Kind::Written(_) | Kind::Optional => ["$name: *mut c_void,", "", ".$name($name)"],
         Kind::Lists => [
             "$name_counts: *const usize, $name_offsets: *const usize,",
             "",
@@ -31,14 +32,21 @@ fn export(operation: Operation) -> String {
                 parts(["$name_counts", "$name_offsets"], $name_counts, $name_offsets, comm.size())?)"#,
         ],
         Kind::Reduction => ["", "op: wccl_op,", ""],
+        Kind::Norm => ["", "$name: *const wccl_norm,", ".with_norm($name, width)?"],
         Kind::Rank => ["", "$name: c_int,", ".$name($name as usize)"],
     });
     let (row, doc) = (operation.row(), comment("///", operation.wording().c));
-    let (counted, count) = if row.has_count { ("count: usize,", "count") } else { ("", "0") };
+    let (counted, count) = match row.has_count {
+        true if row.norms => ("rows: usize, width: usize,", "rows.saturating_mul(width)"),
+        true => ("count: usize,", "count"),
+        false => ("", "0"),
+    };
     let (typed, data_type) =
         if row.has_type { ("data_type: wccl_type,", "data_type") } else { ("", "WCCL_U8") };
     let op = if row.arguments.contains(&Argument::Reduction) { "op" } else { "WCCL_SUM" };
     let comm = if row.listed().count() > 0 { "comm" } else { "_" };
+    let call = format!("call{setters}");
+    let call = call.strip_suffix('?').map_or_else(|| format!("Ok({call})"), String::from);
     format!(
         r#"{doc}
         #[unsafe(no_mangle)]
@@ -47,7 +55,7 @@ fn export(operation: Operation) -> String {
         ) -> wccl_result {{
             let head = (Operation::{operation:?}, {count}, {data_type}, {op});
             // SAFETY: the caller's pointers.
-            unsafe {{ submit(comm, head, stream, |call, {comm}| Ok(call{setters})) }}
+            unsafe {{ submit(comm, head, stream, |call, {comm}| {call}) }}
         }}"#
     )
 }

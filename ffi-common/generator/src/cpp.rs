@@ -12,13 +12,24 @@ fn member(operation: Operation) -> String {
     let [parameters, spans, parts, reduction, rank] = columns(operation, |kind| match kind {
         Kind::Read(_) => ["const $Short& $name, ", "detail::readable($name), ", "", "", ""],
         Kind::Written(_) => ["$Short&& $name, ", "detail::writable($name), ", "", "", ""],
+        Kind::Optional => ["$Short&& $name, ", "detail::optional($name), ", "", "", ""],
+        Kind::Norm => [
+            "const Norm<detail::ElementOf<const In>>& $name, ",
+            "detail::readable($name.weight), detail::writable($name.scales), ",
+            "",
+            "",
+            "{}, {$name.epsilon, $name.weight_offset, detail::type_of<Out>()}",
+        ],
         Kind::Lists => ["const Parts& $lists, ", "", "lend($lists), ", "", ""],
         Kind::Reduction => ["ReductionOf<Out> $name, ", "", "", "detail::Access::inner($name)", ""],
         Kind::Rank => ["size_t $name, ", "", "", "", "$name"],
     });
     let [classes, types] = columns(operation, |kind| match kind {
         Kind::Read(_) => ["class $Short, ", "const $Short, "],
+        // A norm's output may be fp8.
+        Kind::Written(_) if operation.row().norms => ["class $Short, ", ""],
         Kind::Written(_) => ["class $Short, ", "$Short, "],
+        Kind::Optional => ["class $Short, ", "detail::Given<$Short, const In>, "],
         _ => ["", ""],
     });
     let (template, data_type) = match operation.row().has_type {

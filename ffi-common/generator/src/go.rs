@@ -10,8 +10,14 @@ pub fn file() -> String {
 }
 
 fn function(operation: Operation) -> String {
+    let norms = operation.row().norms;
     let [parameters, regions, setters] = columns(operation, |kind| match kind {
-        Kind::Read(_) | Kind::Written(_) => ["<$short M>, ", ", regionOf($short)", ""],
+        // A norm's output may be fp8.
+        Kind::Written(_) if norms => ["$short Q, ", ", regionOf($short)", ""],
+        Kind::Norm => ["$name Norm[M], ", "", ".withNorm($name.lower())"],
+        Kind::Read(_) | Kind::Written(_) | Kind::Optional => {
+            ["<$short M>, ", ", regionOf($short)", ""]
+        }
         Kind::Lists => ["$lists Parts, ", "", ".withParts($lists)"],
         Kind::Reduction => ["$name Reduction, ", "", ".withReduction($name)"],
         Kind::Rank => ["$name int, ", "", ".withRank($name)"],
@@ -19,8 +25,12 @@ fn function(operation: Operation) -> String {
     // Buffers side by side share their type, as in `in, out M`.
     let parameters = parameters.replace(" M>, <", ", ").replace(['<', '>'], "");
     let doc = comment("//", &format!("{operation:?} {}", operation.wording().go));
-    let (generic, code) =
-        (if operation.row().has_type { "[M Memory]" } else { "" }, operation as u8);
+    let generic = match operation.row().has_type {
+        true if norms => "[M, Q Memory]",
+        true => "[M Memory]",
+        false => "",
+    };
+    let code = operation as u8;
     format!(
         "{doc}
         func {operation:?}{generic}({parameters}) Call {{

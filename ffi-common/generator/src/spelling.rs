@@ -9,9 +9,12 @@ use wccl_core::{
 pub enum Kind {
     Read(Role),
     Written(Role),
+    /// It is written, and may be left out.
+    Optional,
     /// The counts and offsets of the buffer before.
     Lists,
     Reduction,
+    Norm,
     Rank,
 }
 
@@ -24,11 +27,13 @@ pub fn columns<const N: usize>(
     let mut columns = [const { String::new() }; N];
     for &argument in operation.row().arguments {
         let (kind, role) = match argument {
+            Argument::Buffer(role, Length::OneIfGiven) => (Kind::Optional, format!("{role:?}")),
             Argument::Buffer(role, _) if role.is_written() => {
                 (Kind::Written(role), format!("{role:?}"))
             }
             Argument::Buffer(role, _) => (Kind::Read(role), format!("{role:?}")),
             Argument::Reduction => (Kind::Reduction, format!("{argument:?}")),
+            Argument::Norm => (Kind::Norm, format!("{argument:?}")),
             Argument::Root | Argument::Peer => (Kind::Rank, format!("{argument:?}")),
         };
         let short = role.trim_end_matches("put");

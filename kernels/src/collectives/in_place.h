@@ -4,6 +4,7 @@
 // channels have. So a worker waits for offers on its first channel alone.
 #pragma once
 
+#include "crew.h"
 #include "describe.h"
 #include "meeting.h"
 #include "pieces.h"
@@ -16,9 +17,16 @@ enum InPlaceProgress : u32 {
   kNothingMoved,
   kAllMoved,
   kAfterwards = 1u << 31,
+  kMet = ~3u,
   kOffered = ~2u,
   kLeft = ~1u,
+  kNotInPlace = ~0u,
 };
+
+/// Whether a call in place reads the peer's input in its norm, and makes no moves.
+WCCL_DEVICE bool norms_as_it_pulls(const Work& work) {
+  return norms(work) && work.form == Form::Swap;
+}
 
 /// For the leading wave. What lasts from one move to the next is kept in the `Move`.
 template <bool Scales> class InPlace {
@@ -138,11 +146,18 @@ template <bool Scales> class InPlace {
 
 public:
   WCCL_DEVICE InPlace(const Work& work, u32 worker, Watch& watch, Move& move)
-      : work(work), worker(worker), watch(watch), move(move), is_peer(has_lane(work.writes)),
+      : work(work), worker(worker), watch(watch), move(move), is_peer(has_lane(work.partners)),
         link(work.links[lane_id() % MAX_PORTS]) {}
 
-  /// Describes the next move, or returns `kStop`, `kFail` or `kDeclined`. `progress` starts as
-  /// `kNothingMoved`, and is then one more than the last piece.
+  /// Ends a visit whose work has come to `kStop` or `kFail`.
+  WCCL_DEVICE u32 end_visit(u32 ending) const {
+    if (ending == kStop) ending = leave();
+    if (ending == kFail) quit(true);
+    return ending;
+  }
+
+  /// Describes the next move, or returns `kStop`, `kFail`, `kDeclined` or `kVisit`. `progress`
+  /// starts as `kNothingMoved`, and is then one more than the last piece.
   WCCL_DEVICE u32 next(u32& progress, bool failed) const {
     const bool begins = progress == kNothingMoved, was_afterwards = progress & kAfterwards;
     const u32 last = (progress & ~kAfterwards) - 1;
@@ -157,6 +172,7 @@ public:
         quit(!begins);
       return ending;
     }
+    if (Scales ? work.form == Form::Steps : norms_as_it_pulls(work)) return kVisit;
     admit_next_kernel(work);
     const u32 piece = begins || ends ? pieces.first() : pieces.after(last);
     describe(piece, ends || was_afterwards);

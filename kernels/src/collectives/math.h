@@ -20,6 +20,7 @@ template <class T> class PlainSum {
   float sums[kCount];
 
 public:
+  using Element = T;
   static constexpr bool kFolds = true, kIsPlainSum = true, kScales = false;
   WCCL_DEVICE PlainSum() {
     WCCL_UNROLL

@@ -99,6 +99,13 @@ public:
     return waited != Waited::Ready ? Answer::None : declined ? Answer::Declined : Answer::Offered;
   }
 
+  /// Whether what was just read of the peers' buffers counts. If not, it waits for the failure.
+  WCCL_DEVICE bool still_stands() const {
+    acquire();
+    const auto look = [&]() WCCL_INLINED { return Obstacle{.late = told(QUIT_OFFSET)}; };
+    return waiter.until(call(), look) == Waited::Ready;
+  }
+
   /// Tells the peer that this worker is done with its buffers.
   WCCL_DEVICE void post_done() const { tell(DONE_OFFSET, u64(done())); }
   WCCL_DEVICE bool is_peer_done() const { return !is_peer || told(DONE_OFFSET) == done(); }

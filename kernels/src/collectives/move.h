@@ -32,6 +32,9 @@ enum MoveMode : u32 {
   /// The first source, or every destination but the output, is `Wire::Sums`.
   kFromSums = 8192,
   kToSums = 16384,
+  /// No move: the worker has met its partners, and is to run the plan's steps or its norm in their
+  /// buffers.
+  kVisit = 32768,
 };
 
 struct alignas(16) MoveHead {

@@ -20,6 +20,8 @@ template <bool Scales> class PlanJobs {
   /// With what the step under way sends to this lane's peer.
   u32 job = 0, sent_bytes = 0;
   Track track{};
+  /// The ports that stand for the peers' own buffers.
+  u32 visited = 0;
 
   WCCL_DEVICE u32 peers() const { return ports_read(work) | work.writes; }
   WCCL_DEVICE Signature call() const { return {track.calls, work.task.kind, work.task.count}; }
@@ -45,9 +47,11 @@ template <bool Scales> class PlanJobs {
         if (++track.round >= work.course.lag && tile(STEP_LATE) >= work.tiles) break;
       }
       track.position = index;
+      if (is_visiting() && in_words(work.steps[index]).flags & STEP_EACH) continue;
       if (work.course.lag == 0 || tile(in_words(work.steps[index]).flags) < work.tiles) return;
     }
-    track.calls += 1 - work.continues;
+    // Parting counts a visit.
+    track.calls += 1 - work.continues - is_visiting();
     track.position = POSITION_DONE;
   }
 
@@ -86,6 +90,10 @@ template <bool Scales> class PlanJobs {
     End from{at.input, 0, at.bytes}, to{at.output, 0, at.bytes};
     if (reads) from = exchange.incoming(at.bytes, lines);
     if (writes) to = exchange.outgoing(at.bytes, lines);
+    if (is_visiting() && has_lane(visited)) {
+      from.address += move.offers[lane_id()].input - task.input;
+      to.address += move.offers[lane_id()].output - task.output;
+    }
     if (step.flags & STEP_KEEP) exchange.keep_slot();
     sent_bytes = at.bytes << (Scales && step.outgoing == Wire::Sums ? 2 - task.element_shift : 0);
     if (Scales && premultiplies(task) && has_lane(step.sources))
@@ -95,7 +103,7 @@ template <bool Scales> class PlanJobs {
   }
 
 public:
-  static constexpr bool kIsPlan = true;
+  static constexpr bool kIsPlan = true, kVisits = Scales;
 
   WCCL_DEVICE PlanJobs(const Work& work, u32 worker, Watch& watch)
       : work(work), watch(watch), exchange({&work.bank, worker}, {watch}),
@@ -112,6 +120,9 @@ public:
     return {work, worker, watch, move};
   }
 
+  WCCL_DEVICE void visit() { visited = work.partners; }
+  WCCL_DEVICE bool is_visiting() const { return kVisits && visited != 0; }
+
   WCCL_DEVICE void open(u32 next_job, bool starts) {
     job = next_job;
     exchange.fifo.channel = channel_of(work.channels, job);
@@ -120,7 +131,8 @@ public:
     track = broadcast(opened, work.own);
     if (!starts) return;
     if (job == 0) watch.journal(call());
-    track.position = 0;
+    // The first step scatters.
+    track.position = is_visiting();
     track.round = 0;
   }
 
@@ -133,7 +145,8 @@ public:
   WCCL_DEVICE Waited attempt(Move& move) {
     const Step step = current_step();
     const u32 own = 1u << work.own;
-    const bool reads = has_lane(step.sources & ~own), writes = has_lane(step.dests & ~own);
+    const u32 fifos = ~(own | visited);
+    const bool reads = has_lane(step.sources & fifos), writes = has_lane(step.dests & fifos);
     const Waited waited = exchange.begin(call(), reads, writes);
     if (waited != Waited::Ready) return waited;
     if (__builtin_popcount(step.sources | own) == int(work.task.ranks)) admit_next_kernel(work);
@@ -141,18 +154,25 @@ public:
     return Waited::Ready;
   }
 
-  WCCL_DEVICE void complete() {
+  /// False if the call has failed.
+  WCCL_DEVICE bool complete() {
+    // Another node would succeed with what was read of a partner that has quit.
+    if (is_visiting() && !Meeting<Waiting::Patient>(work, {watch, 0, link.rank}, link,
+                                                    has_lane(visited), exchange.fifo,
+                                                    join(track.steps, track.calls))
+                              .still_stands())
+      return false;
     exchange.end(call(), sent_bytes, own_scalar());
     const u32 index = track.position % POSITION_REPEAT;
     if (track.position / POSITION_REPEAT + 1 < work.steps[index].repeat)
       track.position += POSITION_REPEAT;
     else
       seek(index + 1);
+    return true;
   }
 
   WCCL_DEVICE void poison_outputs(const Team& team, Shares shares) const {
-    poison({team.wave, team.waves}, work.executor.workers, shares, work.task.output,
-           work.output_bytes);
+    poison_results(work, {team.wave, team.waves}, shares);
   }
 };
 

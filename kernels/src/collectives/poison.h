@@ -26,4 +26,19 @@ WCCL_DEVICE void poison(Split team, u32 workers, Shares shares, u64 output, u64 
   }
 }
 
+/// The same for all that a plan writes.
+WCCL_DEVICE void poison_results(const Work& work, Split team, Shares shares) {
+  const Norm& norm = work.norm;
+  const u64 bytes = work.output_bytes;
+  WCCL_ROLLED
+  for (u32 index = 0; index < 4; index++) {
+    const u64 start = index == 0   ? work.task.output
+                      : index == 1 ? norm.residual
+                      : index == 2 ? norm.quantised
+                                   : norm.scales;
+    const u64 length = index < 2 ? bytes : index == 2 ? work.task.count : 4 * norm.rows;
+    if (start != 0) poison(team, work.executor.workers, shares, start, length);
+  }
+}
+
 } // namespace wccl

@@ -2,6 +2,7 @@
 // takes over where it stops.
 #pragma once
 
+#include "fences.h"
 #include "in_place.h"
 #include "move_vectors.h"
 
@@ -76,16 +77,17 @@ WCCL_DEVICE InPlaceProgress try_quick_in_place(const Work& work, u32 worker, Wat
   admit_next_kernel(work);
 
   acquire();
+  if (norms_as_it_pulls(work)) return kMet;
   if (work.ports == 2) sum_spans<Sum, 2>(work, worker, move.offers);
   if (work.ports == 4) sum_spans<Sum, 4>(work, worker, move.offers);
   if (work.ports == 8) sum_spans<Sum, 8>(work, worker, move.offers);
-  release();
+  // A pull has only read the peer's buffer, and its stores have waited for that.
+  if (kCostlyFences || work.form != Form::Swap) release();
   wave_sync();
 
   meeting.post_done();
   if (!meeting.part()) return kAllMoved;
   acquire();
-  watch.end_quick();
   return kLeft;
 }
 

@@ -1,5 +1,5 @@
-// The quick attempt at a one-shot all-reduce of one row for each warp. Each port has a group of
-// lanes, which split the row, so ports cost few instructions.
+// The quick attempt at a one-shot all-reduce of a row or two for each warp. Each port has a group of
+// lanes, which split the rows, so ports cost few instructions.
 #pragma once
 
 #include "caching.h"
@@ -13,13 +13,39 @@ struct PortRows {
   u64 words[SMALL_PORTS][kWave];
 };
 
+/// The word at `address`, of which `left` bytes are in the tile. A plain sum has only whole ones.
+template <class Math> WCCL_DEVICE u64 fetch_word(u64 address, u32 left) {
+  using Brief = Waiter<Waiting::Brief>;
+  if constexpr (Math::kIsPlainSum) return Brief::fetch<u64>(address);
+  return join(Brief::fetch<u32>(address), left > 4 ? Brief::fetch<u32>(address + 4) : 0);
+}
+
+template <class Math> WCCL_DEVICE void put_word(u64 address, u32 left, u64 word) {
+  if constexpr (Math::kIsPlainSum) return store_through(address, word);
+  store_through(address, u32(word));
+  if (left > 4) store_through(address + 4, u32(word >> 32));
+}
+
+/// Folds the word of each of the plan's ports, of which there are `Ports` at most.
+template <class Math, u32 Ports, class Word> WCCL_DEVICE u64 fold_ports(const Work& work, Word word) {
+  Math math(work);
+#pragma unroll Math::kIsPlainSum ? Ports : 1
+  for (u32 port = 0; port < Ports; port++)
+    if (Ports == 2 || port < work.ports)
+      math.add({u32(word(port)), u32(word(port) >> 32)}, port == 0, false, 0);
+  u32 halves[2];
+  math.finish(halves, !Math::kIsPlainSum && in_words(work.phases.fold).flags & STEP_FINISH);
+  return join(halves[0], halves[1]);
+}
+
 /// For up to `Ports` ports. False if it gave up.
-template <class Sum, u32 Ports>
+template <class Math, u32 Ports, u32 Rows>
 WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows& rows) {
   using Brief = Waiter<Waiting::Brief>;
   // A lone peer has all the lanes.
   constexpr bool kPair = Ports == 2;
   constexpr u32 kGroups = kPair ? 1 : Ports, kGroup = kWave / kGroups, kStride = 8 * kGroup;
+  constexpr u32 kWords = Rows * kGroups;
   const Task& task = work.task;
   const Fifo fifo{&work.bank, job};
   const u32 port = kPair ? work.own ^ 1 : lane_id() / kGroup, place = lane_id() % kGroup;
@@ -31,18 +57,18 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
   const auto has = [&](u32 index, u32 bytes)
                        WCCL_INLINED { return int(index * kStride) < int(bytes - at); };
   const u32 summed = start + 8 * lane_id();
-  const bool sums = 8 * lane_id() < bytes;
+  const auto left = [&](u32 row) WCCL_INLINED { return int(bytes - row * kWordRow - 8 * lane_id()); };
   const Link link = work.links[takes_part ? port : 0];
-  const u64 input = task.input + (start + at), bias_at = task.epilogue.bias;
+  const u64 input = task.input + (start + at), bias_at = Math::kIsPlainSum ? task.epilogue.bias : 0;
   const u64 calls_at = own_track(work, fifo) + __builtin_offsetof(Track, calls);
   Exchange<Waiting::Brief> exchange(fifo, {watch, place});
 
   prefetch(link.tracks + fifo.track());
   grid_dependency_wait();
-  u64 words[kGroups] = {};
+  u64 words[kWords] = {};
   WCCL_UNROLL
-  for (u32 i = 0; i < kGroups; i++)
-    if (has(i, bytes)) words[i] = Brief::fetch<u64>(input + i * kStride);
+  for (u32 i = 0; i < kWords; i++)
+    if (has(i, bytes)) words[i] = fetch_word<Math>(input + i * kStride, bytes - at - i * kStride);
   const u32 opened = exchange.open(link, is_peer).calls;
   const u32 calls = kPair ? Brief::fetch<u32>(calls_at) : opened;
   const bool failed = watch.begin();
@@ -50,24 +76,28 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
   exchange.begin({}, false, is_peer & !failed);
   const End to = exchange.outgoing(bytes);
   WCCL_UNROLL
-  for (u32 i = 0; i < kGroups; i++)
+  for (u32 i = 0; i < kWords; i++)
     if (has(i, to.bytes)) store_line(to.address + 2 * at + 2 * i * kStride, to.flag, words[i]);
   const Signature call{kPair ? calls : shuffle(calls, work.own * kGroup), task.kind, task.count};
   exchange.end(call, bytes);
   if (__builtin_expect(any(failed | exchange.is_stuck()), 0)) return false;
   if (job == 0) watch.journal(call);
-  const u64 bias = sums && bias_at != 0 ? Brief::fetch<u64>(bias_at + summed) : 0;
+  u64 biases[Rows] = {};
+  WCCL_UNROLL
+  for (u32 row = 0; row < Rows; row++)
+    if (left(row) > 0 && bias_at != 0)
+      biases[row] = Brief::fetch<u64>(bias_at + summed + row * kWordRow);
 
   exchange.begin(call, is_peer, false);
   const End from = exchange.incoming(bytes);
   // Lines that are not fetched pass the check. Were that to skip them, each load would be checked,
   // and so awaited, before the next was made.
-  Pair lines[kGroups];
+  Pair lines[kWords];
   WCCL_UNROLL
   for (Pair& line : lines) line = {join(0, from.flag), join(0, from.flag)};
   const auto fetch = [&]() WCCL_INLINED {
     WCCL_UNROLL
-    for (u32 i = 0; i < kGroups; i++)
+    for (u32 i = 0; i < kWords; i++)
       if (has(i, from.bytes)) lines[i] = load_shared<Pair>(from.address + 2 * at + 2 * i * kStride);
   };
   const auto lacking = [&]() WCCL_INLINED {
@@ -79,25 +109,27 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
   if (!exchange.receive(call, fetch, lacking)) return false;
   admit_next_kernel(work);
 
-  Sum sum;
-  if constexpr (kPair) {
-    sum.add(words[0], true);
-    sum.add(data_of(lines[0]), false);
-  } else {
-    WCCL_UNROLL
-    for (u32 i = 0; i < kGroups; i++)
-      rows.words[port][place + i * kGroup] = is_peer ? data_of(lines[i]) : words[i];
-    wave_sync();
-    WCCL_UNROLL
-    for (u32 source = 0; source < Ports; source++)
-      if (source < work.ports) sum.add(rows.words[source][lane_id()], source == 0);
+  WCCL_UNROLL
+  for (u32 row = 0; row < Rows; row++) {
+    if constexpr (!kPair) {
+      if (row > 0) wave_sync();
+      WCCL_UNROLL
+      for (u32 i = 0, word = row * kGroups; i < kGroups; i++, word++)
+        rows.words[port][place + i * kGroup] = is_peer ? data_of(lines[word]) : words[word];
+      wave_sync();
+    }
+    // The order of two changes no plain sum.
+    const u32 own = Math::kIsPlainSum ? 0 : work.own;
+    u64 result = fold_ports<Math, Ports>(work, [&](u32 source) WCCL_INLINED {
+      return !kPair ? rows.words[source][lane_id()] : source == own ? words[row] : data_of(lines[row]);
+    });
+    if constexpr (Math::kIsPlainSum)
+      if (bias_at != 0) result = through_epilogue<Math>(result, biases[row]);
+    if (left(row) > 0) put_word<Math>(task.output + summed + row * kWordRow, left(row), result);
   }
-  const u64 result = bias_at != 0 ? through_epilogue<Sum>(sum.finish(), bias) : sum.finish();
-  if (sums) store_through(task.output + summed, result);
   exchange.end(call, 0);
   if (is_peer) exchange.save(link);
   if (lane_id() == 0) store(calls_at, call.sequence + 1);
-  watch.end_quick();
   return true;
 }
 

@@ -275,7 +275,6 @@ public:
     if (takes_part && !is_own) exchange.save(link);
     if (is_own)
       store(link.tracks + exchange.fifo.track() + __builtin_offsetof(Track, calls), calls + 1);
-    watch.end();
     return true;
   }
 };

@@ -79,7 +79,7 @@ class TransferJobs {
   }
 
 public:
-  static constexpr bool kIsPlan = false;
+  static constexpr bool kIsPlan = false, kVisits = false;
 
   WCCL_DEVICE TransferJobs(const Batch& batch, u32, Watch& watch)
       : batch(batch), watch(watch), exchange({batch.banks, 0}, {watch}) {}
@@ -116,13 +116,14 @@ public:
     return waited;
   }
 
-  WCCL_DEVICE void complete() {
+  WCCL_DEVICE bool complete() {
     exchange.end(call(), bytes());
     track.round++;
-    if (offset() < transfer.bytes) return;
+    if (offset() < transfer.bytes) return true;
     track.calls++;
     track.round = 0;
     seek(track.position + 1);
+    return true;
   }
 
   WCCL_DEVICE void poison_outputs(const Team& team, Shares shares) const {

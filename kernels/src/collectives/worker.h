@@ -4,6 +4,7 @@
 #include "fences.h"
 #include "fold_any.h"
 #include "line_run.h"
+#include "norm.h"
 #include "quick_in_place.h"
 
 namespace wccl {
@@ -75,22 +76,19 @@ WCCL_DEVICE bool run_move(const Args& args, const Team& team, const Move& move, 
   return true;
 }
 
-template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const Args& args) {
-  WCCL_SHARED Move moves[MAX_BLOCK_THREADS / kWave];
+/// Gives the whole team what its leading wave has.
+WCCL_DEVICE u32 tell_team(const Team& team, Move& move, u32 ending) {
+  team.sync();
+  if (team.leads() && lane_id() == 0) move.head.mode = ending;
+  team.sync();
+  return move.head.mode;
+}
+
+/// Makes moves until it comes to `kStop`, `kFail` or, for a norm, `kVisit`.
+template <class Math, class Jobs, class Args>
+WCCL_DEVICE u32 run_moves(const Args& args, const Team& team, Watch& watch, Move& move,
+                          u32 progress) {
   const Executor& executor = args.executor;
-  const Team team(executor.wide);
-  if (team.worker >= executor.workers) return;
-  Move& move = moves[team.seat];
-  Watch watch(executor, team.worker);
-  constexpr u32 kNotInPlace = ~0u;
-  u32 progress = kNotInPlace;
-  if constexpr (Jobs::kIsPlan)
-    progress = args.in_place.repeat != 0 ? u32(kNothingMoved) : kNotInPlace;
-  if constexpr (Math::kIsPlainSum) {
-    if (in_words(executor).quick)
-      progress = try_quick_in_place<Math>(args, team.worker, watch, move);
-    if (progress == kLeft) return;
-  }
   Jobs jobs(args, team.worker, watch);
   JobCycle<Jobs> cycle(team.worker, executor.workers, jobs.count());
   const WaveLog log{executor.trace};
@@ -111,30 +109,26 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
       if constexpr (Jobs::kIsPlan)
         if (progress != kNotInPlace)
           ending = jobs.in_place(team.worker, move).next(progress, failed);
+      if constexpr (Jobs::kVisits)
+        if (ending == kVisit) jobs.visit(), ending = kDeclined;
       if (ending == kDeclined) {
         progress = kNotInPlace;
         ending = cycle.next(jobs, move, failed);
+        if constexpr (Jobs::kVisits)
+          if (ending != 0 && jobs.is_visiting())
+            ending = jobs.in_place(team.worker, move).end_visit(ending);
       }
       if (ending == 0) log.trace("move", jobs.traced_channel(), jobs.traced_step());
       // Results that are still in a cache could land on the ones of a worker that fails.
       if (kCostlyFences && ending == kStop && progress == kNotInPlace) release<Scope::Device>();
-      if (ending == kStop) watch.end();
-      if (ending == kFail) watch.fail();
-      const Shares shares = ending == kFail ? watch.shares() : Shares{};
-      if (ending != 0 && lane_id() == 0) {
-        move.head.mode = ending;
-        move.shares = shares;
-      }
+      if (ending != 0 && lane_id() == 0) move.head.mode = ending;
     }
     MoveHead head;
     WCCL_ROLLED
     do {
       team.sync();
       head = move.head;
-      if (head.mode & (kStop | kFail)) {
-        if (head.mode & kFail) jobs.poison_outputs(team, move.shares);
-        return;
-      }
+      if (head.mode & (kStop | kFail | kVisit)) return head.mode;
       if (!run_move<Math, !Jobs::kIsPlan>(args, team, move, head, watch)) move.abandoned = 1;
       finish_accesses(team);
       team.sync();
@@ -144,8 +138,61 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
     } while (Math::kFolds && head.mode & kMoreParts);
     failed = move.abandoned;
     if (team.leads()) log.trace("moved", jobs.traced_channel(), jobs.traced_step());
-    if (team.leads() && !failed && progress == kNotInPlace) jobs.complete();
+    if (team.leads() && !failed && progress == kNotInPlace) failed = !jobs.complete();
   }
+}
+
+/// Follows the sums or, if it `pulls`, makes them too. The leading wave gets `kStop` or `kFail`.
+template <class Math>
+WCCL_DEVICE u32 run_norm(const Work& work, const Team& team, Watch& watch, Move& move, bool pulls) {
+  const bool goes_on = !team.leads() || pulls || await_workers(work, team.worker, watch);
+  if (team.leads() && lane_id() == 0) move.abandoned = 0;
+  if (tell_team(team, move, goes_on ? kStop : kFail) == kFail) return kFail;
+  acquire_together(team);
+  const Split split{team.worker * team.waves + team.wave, work.executor.workers * team.waves};
+  const u64 peer = pulls ? move.offers[work.own ^ 1].input : 0;
+  if (!norm_rows<Math>(work, split, watch, peer)) move.abandoned = 1;
+  finish_accesses(team);
+  team.sync();
+  const u32 ending = move.abandoned ? kFail : kStop;
+  if (kCostlyFences && team.leads()) release<Scope::Device>();
+  if (!pulls || !team.leads()) return ending;
+  return InPlace<false>(work, team.worker, watch, move).end_visit(ending);
+}
+
+template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const Args& args) {
+  WCCL_SHARED Move moves[MAX_BLOCK_THREADS / kWave];
+  const Team team(args.executor.wide);
+  if (team.worker >= args.executor.workers) return;
+  Move& move = moves[team.seat];
+  Watch watch(args.executor, team.worker);
+  u32 progress = kNotInPlace;
+  if constexpr (Jobs::kIsPlan)
+    progress = args.in_place.repeat != 0 ? u32(kNothingMoved) : kNotInPlace;
+  if constexpr (Math::kIsPlainSum) {
+    if (in_words(args.executor).quick)
+      progress = try_quick_in_place<Math>(args, team.worker, watch, move);
+    if (progress == kLeft && !norms(args)) return watch.end_quick();
+  }
+  const bool was_quick = progress == kLeft || progress == kMet;
+  u32 ending = progress == kMet ? kVisit : kStop;
+  if (!was_quick) ending = run_moves<Math, Jobs>(args, team, watch, move, progress);
+  if constexpr (Math::kFolds)
+    if (ending != kFail && norms(args)) {
+      ending = run_norm<Math>(args, team, watch, move, Math::kIsPlainSum && ending == kVisit);
+      ending = tell_team(team, move, ending);
+    }
+  if (ending == kStop) {
+    if (team.leads()) was_quick ? watch.end_quick() : watch.end();
+    return;
+  }
+  if (team.leads()) {
+    watch.fail();
+    const Shares shares = watch.shares();
+    if (lane_id() == 0) move.shares = shares;
+  }
+  team.sync();
+  Jobs(args, team.worker, watch).poison_outputs(team, move.shares);
 }
 
 } // namespace wccl

@@ -11,7 +11,7 @@ use wccl_core::{
 };
 
 use super::{Call, Parts, Scalar};
-use crate::{Error, ErrorKind, Operator, Result};
+use crate::{DataType, Error, ErrorKind, Operator, Result};
 
 impl Call<'_> {
     /// How many elements of its input and of its output the call touches on this rank.
@@ -40,6 +40,10 @@ impl Call<'_> {
     pub(crate) fn extent(&self, role: Role, rank: usize, size: usize) -> Result<usize> {
         match self.operation.row().length(role) {
             Length::Listed => self.listed_extent(role, size),
+            Length::OneIfGiven | Length::RowsIfGiven if self.address(role) == 0 => Ok(0),
+            Length::OneIfGiven => Ok(self.count),
+            Length::RowsIfGiven => Ok(self.count / self.width.max(1)),
+            Length::Width => Ok(self.width),
             length => {
                 let runs = length.extent(size as u32, rank == self.rank);
                 Ok(self.count.saturating_mul(runs as usize))
@@ -70,18 +74,19 @@ impl Call<'_> {
     #[inline]
     pub(crate) fn check(&self, rank: usize, size: usize) -> Result<Collective> {
         let (inputs, outputs) = self.extents(rank, size)?;
-        let [input, output, bias] = self.addresses;
+        if self.operation.row().norms {
+            return self.check_norm();
+        }
+        let [input, output, bias, ..] = self.addresses;
         let read = self.buffer("the input (send) buffer", input, inputs)?;
         let written = self.buffer("the output (receive) buffer", output, outputs)?;
         self.check_overlap(&read, &written, rank)?;
-        // Any further buffer is the very output, or lies apart from it.
-        for &role in &Role::ALL[2..] {
-            if self.operation.row().length(role) != Length::Absent {
-                let elements = self.extent(role, rank, size)?;
-                let other = self.buffer(role.name(), self.address(role), elements)?;
-                if overlap(&other, &written) && other != written {
-                    return Err(self.refuse(format_args!("{role} overlaps part of the output")));
-                }
+        // A bias is the very output, or lies apart from it.
+        if self.operation.row().length(Role::Bias) != Length::Absent {
+            let other =
+                self.buffer(Role::Bias.name(), bias, self.extent(Role::Bias, rank, size)?)?;
+            if overlap(&other, &written) && other != written {
+                return Err(self.refuse("the bias overlaps part of the output"));
             }
         }
         let signature = self.signature()?;
@@ -108,7 +113,18 @@ impl Call<'_> {
 
     #[inline(always)]
     fn buffer(&self, name: &str, start: u64, elements: usize) -> Result<Range<u64>> {
-        let (data_type, size) = (self.data_type, self.data_type.size() as u64);
+        self.typed_buffer(name, start, elements, self.data_type)
+    }
+
+    #[inline(always)]
+    pub(super) fn typed_buffer(
+        &self,
+        name: &str,
+        start: u64,
+        elements: usize,
+        data_type: DataType,
+    ) -> Result<Range<u64>> {
+        let size = data_type.size() as u64;
         match start.checked_add(elements as u64 * size) {
             _ if elements == 0 => Ok(0..0),
             _ if start == 0 => Err(self.refuse(format_args!("{name} is null"))),
@@ -147,6 +163,6 @@ impl Call<'_> {
     }
 }
 
-fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
+pub(super) fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
     one.start < other.end && other.start < one.end
 }

@@ -3,6 +3,7 @@
 //! [`Queue`]: crate::Queue
 
 mod check;
+mod norm;
 
 use std::ffi::c_void;
 
@@ -40,6 +41,9 @@ pub struct Call<'a> {
     pub(crate) rank: usize,
     pub(crate) addresses: [u64; Role::ALL.len()],
     scalar: Option<Scalar>,
+    pub(crate) width: usize,
+    epsilon: f32,
+    weight_offset: f32,
     pub(crate) sent: Parts<'a>,
     pub(crate) received: Parts<'a>,
     pub(crate) may_overlap: bool,
@@ -58,6 +62,9 @@ impl<'a> Call<'a> {
             rank: 0,
             addresses: [0; _],
             scalar: None,
+            width: 0,
+            epsilon: 0.0,
+            weight_offset: 0.0,
             sent: Parts::default(),
             received: Parts::default(),
             may_overlap: false,
@@ -98,6 +105,31 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn bias(self, bias: *const c_void) -> Self {
         self.at(Role::Bias, bias as u64)
+    }
+
+    /// The rows of [`Operation::AllReduceNorm`], whose `count` is their elements together. Each is
+    /// `width` long, as the weight is.
+    #[inline]
+    pub fn norm(
+        self,
+        weight: *const c_void,
+        width: usize,
+        epsilon: f32,
+        weight_offset: f32,
+    ) -> Self {
+        Self { width, epsilon, weight_offset, ..self.at(Role::Weight, weight as u64) }
+    }
+
+    /// What a norm's sums are added to, as long as the input.
+    #[inline]
+    pub fn residual(self, residual: *mut c_void) -> Self {
+        self.at(Role::Residual, residual as u64)
+    }
+
+    /// Unless null, a scale for each row of a norm, whose output is then [`crate::Device::fp8`].
+    #[inline]
+    pub fn scales(self, scales: *mut f32) -> Self {
+        self.at(Role::Scales, scales as u64)
     }
 
     /// Makes it a premultiplied sum. The low bits are an element of the call's type.

@@ -2,12 +2,14 @@
 
 mod float_state;
 mod fold;
+mod norm;
 mod simd;
 #[cfg(target_arch = "x86_64")]
 mod stream;
 
 pub use float_state::StandardFloats;
 pub use fold::fold;
+pub use norm::norm;
 pub use simd::Simd;
 
 /// With `streams`, what is written may bypass the caches.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wccl_core::{
-    descriptor::{ROUTE_LOCAL, ROUTE_RECEIVE, ROUTE_SEND, Transfer},
+    descriptor::{Norm, ROUTE_LOCAL, ROUTE_RECEIVE, ROUTE_SEND, Transfer},
     plan::Collective,
     signature::Signature,
     tuning::Agreement,
@@ -109,6 +109,10 @@ impl Agenda {
                 }
             }
             _ if agreed.plans(operation) => {
+                if collective.norm.scales != 0 {
+                    let bytes = collective.output_bytes(0, 1);
+                    self.spare_bytes = self.spare_bytes.max(bytes);
+                }
                 let passes = 0..agreed.passes(rank as u32, &collective);
                 let plans = passes.map(|pass| Content::Plan(Collective { pass, ..collective }));
                 self.launches.extend(plans.map(|content| Launch { stream, turn, content }));
@@ -227,7 +231,7 @@ impl Agenda {
         routes.map(|route| (route[0].peer, route[0].direction))
     }
 
-    /// Gives the detours their memory, whose address `reserve` finds for a size.
+    /// Gives the detours, and the sums that are to be quantised, their memory, whose address `reserve` finds for a size.
     #[inline]
     pub fn place_detours(&mut self, reserve: impl FnOnce(usize) -> Result<u64>) -> Result<()> {
         if self.spare_bytes > 0 {
@@ -235,6 +239,13 @@ impl Agenda {
             for &(copy, send) in &self.detours {
                 self.messages[copy].transfer.output += start;
                 self.messages[send].transfer.input = self.messages[copy].transfer.output;
+            }
+            for launch in &mut self.launches {
+                if let Content::Plan(call @ Collective { norm: Norm { scales: 1.., .. }, .. }) =
+                    &mut launch.content
+                {
+                    call.output = start;
+                }
             }
         }
         Ok(())

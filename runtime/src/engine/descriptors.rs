@@ -73,12 +73,19 @@ impl Descriptors {
                 self.fabric.link(link.rank as usize)?;
             }
         }
+        // Kernels norm a peer's input as they read it, but only in vectors.
+        if work.pulls() && !work.has_aligned_rows() {
+            work.in_place.repeat = 0;
+        }
         self.may_offer = work.in_place.repeat > 0;
         if self.may_offer {
-            let buffers = call.exposed(self.rank, self.agreed.ranks);
-            let is_long = self.agreed.registers_in_graphs(&work.task);
+            let [read, written] = call.exposed(self.rank, self.agreed.ranks);
+            let buffers = [read, if work.pulls() { 0..0 } else { written }];
+            let is_long = self.agreed.registers_in_graphs(work);
             work.in_place.repeat =
                 self.fabric.offer(&buffers, capture, is_long, &mut work.offers).into();
+            // Other nodes' ports may come first.
+            work.offers.rotate_right((work.partners | 1 << work.own).trailing_zeros() as usize);
         }
         Ok(())
     }

@@ -3,13 +3,13 @@
 use std::{ffi::c_void, ptr};
 
 use wccl_core::{
-    descriptor::{self, Batch, INLINE_TRANSFERS, MAX_WORKERS, Work},
+    descriptor::{self, Batch, INLINE_TRANSFERS, MAX_WORKERS, TRAY_BYTES, TRAYS_OFFSET, Work},
     signature::Signature,
 };
 
 use super::{Agenda, Content, Descriptors, Kernels, Limits, overlap::Spare, shape::Shape};
 use crate::{
-    Device, Result, Stream,
+    DataType, Device, Result, Stream,
     device_log::Tracer,
     gpu::{Launches, Memory, MemoryKind, Order, Turn},
 };
@@ -39,26 +39,27 @@ struct Dispatcher {
     limits: Limits,
     marks: Memory,
     tracer: Option<Tracer>,
+    is_fnuz: bool,
 }
 
 impl GpuExecutor {
-    const MARK_BYTES: usize = 4 * (descriptor::FIRST_MARK as usize + MAX_WORKERS);
-
     pub fn new(
         device: &Device,
         kernels: Kernels,
         limits: Limits,
         tracer: Option<Tracer>,
     ) -> Result<Self> {
-        let marks = device.allocate(MemoryKind::Device, Self::MARK_BYTES)?;
-        let dispatcher = Dispatcher { kernels, limits, marks, tracer };
+        let trays = limits.warps().min(MAX_WORKERS) * TRAY_BYTES as usize;
+        let marks = device.allocate(MemoryKind::Device, TRAYS_OFFSET as usize + trays)?;
+        let is_fnuz = device.fp8() == DataType::F8E4M3Fnuz;
+        let dispatcher = Dispatcher { kernels, limits, marks, tracer, is_fnuz };
         let (order, spare) = (Order::new(device)?, Spare::default());
         Ok(Self { device: device.clone(), order, dispatcher, spare })
     }
 
     /// What it has allocated on the GPU.
     pub fn gpu_bytes(&self) -> usize {
-        Self::MARK_BYTES + self.spare.bytes()
+        self.dispatcher.marks.bytes() + self.spare.bytes()
     }
 
     /// To be called once for a sealed agenda, before its launches.
@@ -117,12 +118,30 @@ impl Dispatcher {
         }
     }
 
+    /// Forms a norm's crews, with more workers than the plan has jobs for if that helps.
+    fn share_rows(&self, work: &mut Work, shape: &mut Shape) {
+        let is_small =
+            shape.has_warp_for_each(work.tiles) && work.is_small() && work.has_aligned_rows();
+        work.norm.is_fnuz = self.is_fnuz.into();
+        work.crews =
+            work.crews_of_tiles(self.limits.wave).filter(|_| is_small).unwrap_or_else(|| {
+                // In place, a worker meets the peers on its own channels.
+                if work.in_place.repeat == 0 {
+                    *shape = self.limits.with_warps(*shape, work.norming_waves());
+                }
+                work.crews(shape.warps(self.limits.wave))
+            });
+    }
+
     /// # Safety
     /// As for [`GpuExecutor::launch`].
     unsafe fn launch_plan(&self, mut turn: Turn, work: &mut Work, call: &Signature) -> Result<()> {
         let task = &work.task;
         let (tile_bytes, bytes) = (task.tile << task.element_shift, task.bytes(task.total));
         let mut shape = self.limits.shape(work.channels.count(), tile_bytes, bytes);
+        if work.norm.width != 0 {
+            self.share_rows(work, &mut shape);
+        }
         let admits_next = shape.admits_next(work);
         // After a call like itself, it starts while all units are equally busy or equally idle.
         shape.grid.early |= admits_next || work.in_place.repeat > 0;

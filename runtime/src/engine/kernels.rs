@@ -57,14 +57,18 @@ impl Kernels {
         wave: u32,
     ) -> &Kernel {
         let hot = HOT_TYPES.iter().position(|&hot| hot == call.data_type).unwrap_or(0);
-        let sums = (call.is_hot() && work.has_plain_wires()).then(|| &self.sums[hot]);
+        let sums =
+            call.is_hot() && work.has_plain_wires() && !work.visits() && work.has_aligned_rows();
+        let sums = sums.then(|| &self.sums[hot]);
         let whole_sums = sums.filter(|_| work.is_aligned_to(8));
+        let is_bare = work.task.epilogue.bias == 0 && work.norm.width == 0;
         if shape.has_warp_for_each(work.tiles)
-            && let Some(family) = whole_sums.or((work.task.epilogue.bias == 0).then_some(&self.any))
+            && let Some(family) = whole_sums.or(is_bare.then_some(&self.any))
             && work.is_small()
         {
-            let fits = work.is_quick_sum(wave) && shape.grid.threads <= QUICK_SUM_THREADS;
-            work.executor.try_quick_if(fits);
+            let words = work.quick_words(wave).filter(|_| shape.grid.threads <= QUICK_SUM_THREADS);
+            work.executor.try_quick_if(words.is_some());
+            work.executor.quick *= words.unwrap_or(0);
             return &family.small[(work.reads | work.writes).count_ones().max(1).ilog2() as usize];
         }
         if !call.operation.reduces() {

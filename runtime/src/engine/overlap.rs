@@ -78,7 +78,7 @@ impl Landings {
     }
 }
 
-/// The memory that detours pass through. The newest block is the largest.
+/// The memory that detours pass through, and sums that are to be quantised. The newest block is the largest.
 #[derive(Default)]
 pub(super) struct Spare(Vec<Memory>);
 
@@ -96,7 +96,8 @@ impl Spare {
             let least = if device.is_cpu() { 0 } else { 2 * had };
             self.0.retain(|_| !device.is_cpu());
             let block = device.allocate(MemoryKind::Device, bytes.max(least)).map_err(|why| {
-                let purpose = "sending from a range that is also received into needs a copy of it";
+                let purpose = "a norm to fp8, or a send from a range that is also received into, \
+                               needs a copy of its data";
                 Error::new(why.kind(), format_args!("{purpose}: {why}"))
             });
             self.0.push(block?);

@@ -1,12 +1,15 @@
 //! How many blocks and threads a launch gets. These choices are local: peers need not agree.
 
-use wccl_core::descriptor::{MAX_BLOCK_THREADS, MAX_WORKERS, Work};
+use wccl_core::descriptor::{MAX_BLOCK_THREADS, MAX_WORKERS, QUICK_SUM_BYTES, Work};
 
 use crate::{
     Backend, Channel, Device, Result,
     config::Settings,
     gpu::{Grid, sharing::blocks_for_each},
 };
+
+/// Warps with little to do share a block, and so its instruction cache.
+const ROWS_PER_BLOCK: u32 = 4;
 
 /// The largest grid of one rank.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +34,11 @@ pub(super) struct Shape {
 impl Shape {
     pub fn has_warp_for_each(&self, jobs: u64) -> bool {
         !self.wide && jobs <= self.workers.into()
+    }
+
+    /// Those that are in a worker.
+    pub fn warps(&self, wave: u32) -> u32 {
+        self.workers * if self.wide { self.grid.threads / wave } else { 1 }
     }
 
     /// Whether the stream's next kernel may start once each worker has heard from its peers. By
@@ -113,10 +121,8 @@ impl Limits {
         /// A kernel that starts early gets the compute units that happen to be free, and an uneven
         /// spread costs a long one more than its start saves.
         const EARLY_BYTES: u64 = 2 << 20;
-        /// Warps with no more than a row each share a block, and so its instruction cache.
-        const ROWS_PER_BLOCK: u32 = 4;
         let jobs = jobs.clamp(1, MAX_WORKERS as u32);
-        let has_rows = tile_bytes <= 8 * self.wave && self.channel != Some(Channel::Block);
+        let has_rows = tile_bytes <= QUICK_SUM_BYTES && self.channel != Some(Channel::Block);
         let together = if has_rows { ROWS_PER_BLOCK.min(self.threads / self.wave) } else { 1 };
         let blocks = jobs.div_ceil(together).min(self.blocks);
         let wide = match self.channel {
@@ -126,7 +132,18 @@ impl Limits {
                     || (self.fences_cost && self.blocks_fill_better(jobs, tile_bytes))
             }
         };
-        let grid = |threads| Grid { blocks, threads, early: bytes <= EARLY_BYTES };
+        self.spread(jobs, blocks, wide, bytes <= EARLY_BYTES)
+    }
+
+    /// The same kind of shape, with this many warps if it has fewer and there is room.
+    pub(super) fn with_warps(&self, shape: Shape, warps: u32) -> Shape {
+        let together = if shape.wide { self.threads / self.wave } else { ROWS_PER_BLOCK };
+        let blocks = warps.div_ceil(together).clamp(shape.grid.blocks, self.blocks);
+        self.spread(warps.max(shape.workers), blocks, shape.wide, shape.grid.early)
+    }
+
+    fn spread(&self, jobs: u32, blocks: u32, wide: bool, early: bool) -> Shape {
+        let grid = |threads| Grid { blocks, threads, early };
         if wide {
             return Shape { grid: grid(self.threads), wide, workers: blocks };
         }

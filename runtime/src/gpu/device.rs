@@ -5,9 +5,9 @@ use super::{
     driver::{Driver, Library, abi::*},
     loans::Loans,
 };
-use crate::{Backend, Error, ErrorKind, Result};
+use crate::{Backend, DataType, Error, ErrorKind, Result};
 use std::{fmt, sync::OnceLock};
-use wccl_core::arch::Architecture;
+use wccl_core::arch::{Architecture, Fp8Format};
 
 impl Backend {
     /// A backend that has a GPU, preferring a runtime that the program has loaded, or else the CPU.
@@ -96,6 +96,14 @@ impl Device {
     /// Whether it is the host.
     pub fn is_cpu(&self) -> bool {
         self.gpu.is_none()
+    }
+
+    /// What a norm with scales writes: e4m3, in the form that frameworks use on this device.
+    pub fn fp8(&self) -> DataType {
+        match self.architecture().map(|row| row.fp8) {
+            Some(Fp8Format::Fnuz) => DataType::F8E4M3Fnuz,
+            _ => DataType::F8E4M3,
+        }
     }
 
     /// What is known about it, if it is a GPU.

@@ -24,7 +24,7 @@ use std::{
 
 use wccl_core::{
     descriptor::{Link, MAX_PORTS, Offer},
-    placement::{Placement, Reach},
+    placement::Placement,
     tuning::Agreement,
 };
 
@@ -85,9 +85,10 @@ impl Fabric {
         let measured = Measured { mapped, network: network.as_ref().and_then(Network::figures) };
         let measured = measured.agree(mesh)?;
         measured.tune(&mut arena.agreement);
-        let direct = arena.agreement.placement.reach <= Reach::Cpu && arena.agreement.all_pairs();
         let (token, graphs) = (routes.profiles[0].token, settings.graph_register);
-        let registry = direct.then(|| Registry::start(mesh, device, token, graphs)).transpose()?;
+        let circle = arena.agreement.circle(rank as u32).map(|it| it.start as _..it.end as _);
+        let registry = circle.map(|it| Registry::start(mesh, device, it, token, graphs));
+        let registry = registry.transpose()?;
         let fabric = Self { network, arena, registry, transports };
         if log::enabled(LogLevel::Info) {
             fabric.log_links(&routes, rank, measured);

@@ -1,7 +1,7 @@
-//! The buffers and the reduction of a typed call.
+//! The buffers, the reduction and the norm of a typed call.
 
-use super::Request;
-use crate::{Element, Operator, Role, Slice, SliceMut};
+use super::{Request, Span};
+use crate::{DataType, Element, Operator, Role, Slice, SliceMut};
 
 /// How a reduction combines values: an [`Operator`], or a premultiplied sum.
 #[derive(Clone, Debug)]
@@ -24,12 +24,12 @@ impl<T> From<Operator> for Reduction<'_, T> {
 /// The buffers of a call. Make it from `(input, output)`, or from one mutable slice for a call in
 /// place: where input and output differ in length, the shorter is this rank's part of that slice.
 #[derive(Debug)]
-pub struct Buffers<'a, T> {
+pub struct Buffers<'a, T, U = T> {
     input: Option<Slice<'a, T>>,
-    output: SliceMut<'a, T>,
+    output: SliceMut<'a, U>,
 }
 
-impl<'a, T, I: Into<Slice<'a, T>>, O: Into<SliceMut<'a, T>>> From<(I, O)> for Buffers<'a, T> {
+impl<'a, T, U, I: Into<Slice<'a, T>>, O: Into<SliceMut<'a, U>>> From<(I, O)> for Buffers<'a, T, U> {
     fn from((input, output): (I, O)) -> Self {
         Self { input: Some(input.into()), output: output.into() }
     }
@@ -50,11 +50,53 @@ where
     }
 }
 
+/// How [`Queue::all_reduce_norm`](super::Queue::all_reduce_norm) norms each row.
+#[derive(Debug)]
+#[must_use]
+pub struct Norm<'a, T> {
+    weight: Slice<'a, T>,
+    epsilon: f32,
+    weight_offset: f32,
+    scales: Option<SliceMut<'a, f32>>,
+}
+
+impl<'a, T> Norm<'a, T> {
+    /// A row is as long as the weight.
+    pub fn new(weight: impl Into<Slice<'a, T>>, epsilon: f32) -> Self {
+        Self { weight: weight.into(), epsilon, weight_offset: 0.0, scales: None }
+    }
+
+    /// What is added to each weight: 1 for Gemma.
+    pub fn weight_offset(self, weight_offset: f32) -> Self {
+        Self { weight_offset, ..self }
+    }
+
+    /// Quantises, with a scale for each row. The output then holds [`crate::Device::fp8`], or
+    /// its bytes.
+    pub fn scales(self, scales: impl Into<SliceMut<'a, f32>>) -> Self {
+        Self { scales: Some(scales.into()), ..self }
+    }
+}
+
 impl Request<'_> {
     #[inline]
-    pub(super) fn buffers<T: Element>(
+    pub(super) fn norm<T: Element>(&mut self, norm: Norm<T>, output: DataType) -> &mut Self {
+        self.buffer(Role::Weight, norm.weight).optional(Role::Scales, norm.scales);
+        self.norming(norm.epsilon, norm.weight_offset, output)
+    }
+
+    #[inline]
+    pub(super) fn optional(&mut self, role: Role, span: Option<impl Into<Span>>) -> &mut Self {
+        match span {
+            Some(span) => self.buffer(role, span),
+            None => self,
+        }
+    }
+
+    #[inline]
+    pub(super) fn buffers<T: Element, U: Element>(
         &mut self,
-        Buffers { input, output }: Buffers<T>,
+        Buffers { input, output }: Buffers<T, U>,
     ) -> &mut Self {
         match input {
             Some(input) => self.buffer(Role::Input, input).buffer(Role::Output, output),

@@ -4,7 +4,7 @@ mod arguments;
 mod operations;
 mod request;
 
-pub use arguments::{Buffers, Reduction};
+pub use arguments::{Buffers, Norm, Reduction};
 pub use request::{Request, Span};
 
 use crate::{Call, Communicator, Group, Result, Stream};

@@ -1,6 +1,6 @@
 // Code generated from core/src/operations by `make generate`. DO NOT EDIT.
 
-use super::{Buffers, Queue, Reduction};
+use super::{Buffers, Norm, Queue, Reduction};
 use crate::{Call, DataType, Element, Operation, Parts, Request, Result, Role, Slice, SliceMut};
 
 impl<'a> Queue<'_, 'a> {
@@ -158,5 +158,23 @@ impl<'a> Queue<'_, 'a> {
         let call = Call::new(Operation::ExclusiveScan, T::DATA_TYPE, 0);
         // SAFETY: every slice is borrowed for `'a`, and mutably if it is written.
         unsafe { Request::new(call).buffers(buffers.into()).submit(self) }
+    }
+
+    /// Sums the inputs, adds that to the residual, and gives each rank the RMS norm of every row.
+    pub fn all_reduce_norm<T: Element, U: Element>(
+        self,
+        buffers: impl Into<Buffers<'a, T, U>>,
+        residual: Option<SliceMut<'a, T>>,
+        norm: Norm<'a, T>,
+    ) -> Result<()> {
+        let call = Call::new(Operation::AllReduceNorm, T::DATA_TYPE, 0);
+        // SAFETY: every slice is borrowed for `'a`, and mutably if it is written.
+        unsafe {
+            Request::new(call)
+                .buffers(buffers.into())
+                .optional(Role::Residual, residual)
+                .norm(norm, U::DATA_TYPE)
+                .submit(self)
+        }
     }
 }

@@ -4,7 +4,7 @@
 use wccl_core::operations::{Length, Role};
 
 use super::Queue;
-use crate::{Call, Device, Element, Result, Slice, SliceMut};
+use crate::{Call, DataType, Device, Element, Result, Slice, SliceMut};
 
 /// Where a caller says that elements lie, of a type that is given elsewhere.
 ///
@@ -38,6 +38,7 @@ pub struct Request<'a> {
     spans: [Span; Role::ALL.len()],
     scalar: Option<Span>,
     is_one_buffer: bool,
+    output_type: DataType,
 }
 
 impl<'a> Request<'a> {
@@ -45,7 +46,8 @@ impl<'a> Request<'a> {
     #[inline]
     pub fn new(call: Call<'a>) -> Self {
         let none = || Span { device: Device::cpu(), address: 0, len: 0 };
-        Self { call, spans: std::array::from_fn(|_| none()), scalar: None, is_one_buffer: false }
+        let (spans, output_type) = (std::array::from_fn(|_| none()), call.data_type);
+        Self { call, spans, scalar: None, is_one_buffer: false, output_type }
     }
 
     #[inline]
@@ -67,6 +69,15 @@ impl<'a> Request<'a> {
         self.call = self.call.scalar_at(self.scalar.insert(span).address as _);
     }
 
+    /// As [`Call::norm`], once the weight is given. The output's elements have this type.
+    #[inline]
+    pub fn norming(&mut self, epsilon: f32, weight_offset: f32, output: DataType) -> &mut Self {
+        let Span { address, len, .. } = self.spans[Role::Weight as usize];
+        self.call = self.call.norm(address as _, len, epsilon, weight_offset);
+        self.output_type = output;
+        self
+    }
+
     /// # Safety
     /// The spans are [valid](Span) for this call.
     pub unsafe fn submit(&mut self, queue: Queue) -> Result<()> {
@@ -78,19 +89,43 @@ impl<'a> Request<'a> {
         if row.has_count {
             self.find_count(rank, size)?;
         }
+        if row.norms {
+            self.call.check_rows()?;
+            self.check_output_type(queue.communicator.device())?;
+        }
         for &role in Role::ALL {
             let span = &self.spans[role as usize];
+            self.call.addresses[role as usize] = span.address as u64;
             let elements = match row.length(role) {
                 Length::Absent => continue,
+                Length::OneIfGiven | Length::RowsIfGiven if span.len == 0 => {
+                    self.call.addresses[role as usize] = 0;
+                    continue;
+                }
+                // Null would pass for a buffer that is left out.
+                Length::OneIfGiven | Length::RowsIfGiven if span.address == 0 => {
+                    return Err(self.call.refuse(format_args!("{role} is null")));
+                }
                 // Lists need not reach the buffer's end.
                 Length::Listed => self.call.extent(role, rank, size)?.max(span.len),
                 _ => self.call.extent(role, rank, size)?,
             };
             self.exactly(&queue, role.name(), span, elements)?;
-            self.call.addresses[role as usize] = span.address as u64;
         }
         // SAFETY: the caller's promise, and each span holds what the call touches.
         unsafe { queue.call(&self.call) }
+    }
+
+    fn check_output_type(&self, device: &Device) -> Result<()> {
+        let (given, has_scales) = (self.output_type, self.spans[Role::Scales as usize].len > 0);
+        let (needed, with) =
+            if has_scales { (device.fp8(), "with") } else { (self.call.data_type, "without") };
+        match given == needed || (has_scales && given == DataType::U8) || self.call.count == 0 {
+            true => Ok(()),
+            false => Err(self.call.refuse(format_args!(
+                "the output holds {given}, but {with} scales it needs {needed}"
+            ))),
+        }
     }
 
     /// Takes the count from the longer of the input and the output, and cuts up a single buffer.

@@ -50,10 +50,10 @@ impl<'a> Contender<'a> {
         }
     }
 
-    /// The NCCL ABI has no codes for the FNUZ types.
+    /// The NCCL ABI has no codes for the FNUZ types, and no norm.
     pub fn runs(&self, series: &Series) -> bool {
         let is_fnuz = matches!(series.data_type, DataType::F8E4M3Fnuz | DataType::F8E5M2Fnuz);
-        !(is_fnuz && matches!(self, Self::Peer { .. }))
+        !((is_fnuz || series.width.is_some()) && matches!(self, Self::Peer { .. }))
     }
 
     /// Every rank calls this.

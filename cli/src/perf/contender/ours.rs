@@ -3,6 +3,7 @@
 use super::member::{Member, copy, scalar_bits};
 use crate::perf::{
     crew::{Seat, host_label},
+    norm,
     program::{Series, Step, Work},
 };
 use anyhow::Result;
@@ -43,6 +44,13 @@ impl Ours {
                     operator => call.operator(operator),
                 }
                 .bias(buffers.bias as _)
+                .residual(buffers.bias as _)
+                .norm(
+                    buffers.weight as _,
+                    series.width_for(*count),
+                    norm::EPSILON,
+                    0.0,
+                )
             }
             Step::AllToAllV { input, sent, output, received } => {
                 let [sent, received] = [sent, received].map(|p| Parts::new(&p.counts, &p.offsets));

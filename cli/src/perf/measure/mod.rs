@@ -4,6 +4,7 @@ use super::{
     alongside::Product,
     contender::Member,
     crew::Seat,
+    norm,
     options::Options,
     pattern::{Action, Painter, Pattern},
     program::{Addresses, Case, Span, Work},
@@ -116,7 +117,7 @@ impl<'a> Bench<'a> {
     }
 
     fn check(&mut self, member: &mut dyn Member, case: &Case, work: &Work) -> Result<u64> {
-        let burst = self.burst(member, work, 1)?;
+        let (burst, mut wrong) = (self.burst(member, work, 1)?, 0);
         for _ in 0..self.options.check {
             let mut pattern = self.pattern(work, self.seed + 1);
             if member.rounds_averages() {
@@ -127,9 +128,17 @@ impl<'a> Bench<'a> {
             }
             self.new_inputs(work)?;
             self.run(member, work, &burst)?;
-            self.paint(Action::Check, &pattern, work.buffers.output, &work.output)?;
+            let Addresses { output, bias, .. } = work.buffers;
+            let norms = case.series.width.is_some();
+            self.paint(Action::Check, &pattern, if norms { bias } else { output }, &work.output)?;
+            // SAFETY: the case's buffers, and the stream has run its call.
+            wrong += if norms {
+                unsafe { norm::count_wrong(case, work.buffers, &self.seat.device) }?
+            } else {
+                0
+            };
         }
-        let wrong = self.painter.take_wrong(&self.stream)?;
+        wrong += self.painter.take_wrong(&self.stream)?;
         self.seat.meet()?;
         Ok(wrong)
     }
@@ -185,6 +194,9 @@ impl<'a> Bench<'a> {
         self.seed += 1;
         let pattern = self.pattern(work, self.seed);
         self.paint(Action::Fill, &pattern, work.buffers.input, std::slice::from_ref(&work.input))?;
+        if work.series.width.is_some() {
+            self.paint(Action::Fill, &pattern, work.buffers.weight, work.bias.as_slice())?;
+        }
         self.paint(Action::Fill, &pattern, work.buffers.bias, work.bias.as_slice())
     }
 

@@ -44,8 +44,9 @@ fn missing_elements_are_counted_and_fail_the_run(device: &Device) {
         for missing in [0, 3] {
             let case = Case { series, size: 512, in_place: false };
             let mut member = Careless(missing * series.data_type.size());
-            let measured =
-                bench.measure(&mut member, &case, Addresses { input, output, bias: 0 }).unwrap();
+            let measured = bench
+                .measure(&mut member, &case, Addresses { input, output, bias: 0, weight: 0 })
+                .unwrap();
             assert_eq!(measured.wrong, Some(2 * missing as u64), "{series:?}");
             let mut report = Report::new(&options, &[512], false);
             report.measured(&Contender::Wccl(&options.variants[0]), &[(case, measured)]);

@@ -47,6 +47,7 @@ impl Document {
             "root": series.root,
             "graph": series.replays > 0,
             "registered": series.registered,
+            "width": series.width,
             "in_place": row.case.in_place,
             "size": row.case.size,
             "bytes": row.case.bytes(),

@@ -52,6 +52,7 @@ impl GoType {
             Type::UInt32 => number("uint32"),
             Type::Int64 => number("int64"),
             Type::UInt64 => number("uint64"),
+            Type::Float32 => plain("float32", "Float32", Passing::Serialized),
             Type::Boolean => plain("bool", "Bool", Passing::Boolean),
             Type::String => plain("string", "String", Passing::Text),
             Type::Bytes => plain("[]byte", "Bytes", Passing::Serialized),

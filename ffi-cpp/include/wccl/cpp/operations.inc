@@ -91,3 +91,13 @@ template <class In, class Out> void exclusive_scan(const In& input, Out&& output
   submit(14, detail::type_of<const In, Out>(), {detail::readable(input), detail::writable(output)},
          {}, {}, {});
 }
+
+/// Sums the inputs, adds that to the residual, and gives each rank the RMS norm of every row.
+template <class In, class Residual, class Out>
+void all_reduce_norm(const In& input, Residual&& residual, Out&& output,
+                     const Norm<detail::ElementOf<const In>>& norm) const {
+  submit(15, detail::type_of<const In, detail::Given<Residual, const In>>(),
+         {detail::readable(input), detail::optional(residual), detail::writable(output),
+          detail::readable(norm.weight), detail::writable(norm.scales)},
+         {}, {}, {}, {norm.epsilon, norm.weight_offset, detail::type_of<Out>()});
+}

@@ -34,6 +34,20 @@ template <class Memory> auto premultiplied_by(const Memory& scalar) {
       {Operator::Sum, bridge::Scalar::At, 0, detail::readable(scalar)});
 }
 
+/// How all_reduce_norm norms each row, which is as long as the weight.
+template <class T> struct Norm {
+  template <class Memory>
+  Norm(const Memory& weight, float epsilon) : weight(detail::view(weight)), epsilon(epsilon) {}
+
+  Span<const T> weight;
+  float epsilon;
+  /// Added to each weight: 1 for Gemma.
+  float weight_offset = 0;
+  /// Unless empty, it gets a scale for each row, and the output holds the device's fp8 or uint8_t.
+  Span<float> scales;
+};
+template <class Memory> Norm(const Memory&, float) -> Norm<detail::ElementOf<const Memory>>;
+
 /// Where each rank's part lies in a buffer of all_to_all_v, in elements.
 struct Parts {
   std::vector<size_t> counts, offsets;
@@ -61,10 +75,10 @@ private:
   }
   void submit(uint8_t operation, DataType type, std::initializer_list<bridge::Span> spans,
               std::initializer_list<bridge::Parts> parts, const bridge::Reduction& reduction,
-              size_t rank) const {
+              size_t rank, const bridge::Norm& norm = {}) const {
     const bridge::Call call{
         operation, type, {spans.begin(), spans.size()}, {parts.begin(), parts.size()},
-        reduction, rank};
+        reduction, rank, norm};
     detail::checked([&] { bridge::submit(communicator_, stream_, group_, call); });
   }
 

@@ -71,6 +71,12 @@ template <class Memory> bridge::Span writable(Memory& memory) {
   return Access::inner(view(memory));
 }
 
+/// A buffer that may be left out is nullptr then.
+template <class Memory> bridge::Span optional(Memory& memory) { return writable(memory); }
+inline bridge::Span optional(std::nullptr_t&) { return {}; }
+template <class Memory, class Else>
+using Given = std::conditional_t<std::is_null_pointer_v<std::decay_t<Memory>>, Else, Memory>;
+
 template <class From, class To> void copy(const bridge::Stream* stream, const From& from, To& to) {
   checked([&] { bridge::copy(stream, type_of<const From, To>(), readable(from), writable(to)); });
 }

@@ -2,6 +2,7 @@ package ffi
 
 import (
 	"encoding/binary"
+	"math"
 	"strings"
 	"unsafe"
 )
@@ -33,6 +34,10 @@ func readInteger[T integer](r *reader) (v T) {
 	copy(wide[8-unsafe.Sizeof(v):], r.take(int(unsafe.Sizeof(v))))
 	return T(binary.BigEndian.Uint64(wide[:]))
 }
+
+func writeFloat32(w *writer, v float32) { writeInteger(w, math.Float32bits(v)) }
+
+func readFloat32(r *reader) float32 { return math.Float32frombits(readInteger[uint32](r)) }
 
 func writeBool(w *writer, v bool) { writeInteger(w, uint8(lowerBool(v))) }
 

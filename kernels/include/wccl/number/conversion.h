@@ -55,6 +55,15 @@ WCCL_DEVICE u16 narrow_half(float value) { return u16(FloatFormat::half().narrow
 
 #endif
 
+WCCL_DEVICE float rounded_root(float value) {
+#if defined(__CUDA_ARCH__)
+  asm("sqrt.rn.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return __builtin_sqrtf(value);
+#endif
+}
+
 WCCL_DEVICE void widen_halves(u32 word, float& low, float& high) {
 #if defined(__CUDA_ARCH__)
   // Split outside, each half of a loaded word would take a register of its own.

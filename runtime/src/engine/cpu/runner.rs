@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Device, Result,
     bootstrap::Health,
+    cpu,
     engine::{Agenda, Content, Descriptors, overlap::Spare},
     link::{Fabric, Traffic},
 };
@@ -170,6 +171,10 @@ impl Runner {
         if self.stages.iter().any(|&stage| stage != Stage::Done) {
             return Ok(moved);
         }
+        if matches!(launch.content, Content::Plan(_)) && self.descriptors.work.norm.width != 0 {
+            // SAFETY: the caller's promise, and the peers are done with the buffers.
+            unsafe { cpu::norm(&self.descriptors.work) };
+        }
         if self.descriptors.may_offer && matches!(launch.content, Content::Plan(_)) {
             self.descriptors.fabric.note_plan_queued();
         }
@@ -319,7 +324,9 @@ impl Runner {
         for launch in due {
             match &launch.content {
                 Content::Plan(call) => {
-                    fill(call.output, call.output_bytes(loaded.rank, loaded.agreed.ranks))
+                    let bytes = call.output_bytes(loaded.rank, loaded.agreed.ranks);
+                    fill(call.output, bytes);
+                    call.norm.results(bytes).for_each(|(start, bytes)| fill(start, bytes));
                 }
                 Content::Messages(range, _) => agenda.messages[range.clone()]
                     .iter()

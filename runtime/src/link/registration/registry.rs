@@ -56,7 +56,7 @@ pub(super) struct Entry {
     pub audience: Audience,
     pub lease: Weak<Lease>,
     writable: bool,
-    /// Where each rank finds the start of `range`. 0 if it does not.
+    /// Where each rank of the circle finds the start of `range`. 0 if it does not.
     pub addresses: [u64; MAX_PORTS],
     /// The number of the latest eager call that has offered it, from 1.
     pub last_offer: u64,
@@ -123,6 +123,8 @@ impl Lease {
 pub(in crate::link) struct Registry {
     pub(super) control: Arc<Control>,
     pub(super) device: Device,
+    /// The ranks that may use the entries.
+    circle: Range<usize>,
     /// Whether every rank lets captured calls register their buffers.
     pub(super) serves_graphs: bool,
     /// Whether there is a limit to what peers may keep mapped unasked.
@@ -150,6 +152,7 @@ impl Registry {
     pub(super) fn new(
         mesh: &Mesh,
         device: &Device,
+        circle: Range<usize>,
         token: u64,
         graph_register: Option<bool>,
     ) -> Result<Arc<Self>> {
@@ -161,6 +164,7 @@ impl Registry {
         Ok(Arc::new(Self {
             control: mesh.handle(),
             device: device.clone(),
+            circle,
             serves_graphs,
             is_bounded: graph_register != Some(true),
             reads_coarse,
@@ -198,7 +202,7 @@ impl Registry {
         let lease = Lease::new(self, id);
         let mut entry = Entry::new(id, exported, audience, Arc::downgrade(&lease));
         (entry.owner, entry.launches) = (owner, launches);
-        self.other_processes().for_each(|peer| entry.addresses[peer] = 0);
+        self.other_processes().for_each(|peer| entry.addresses[peer - self.circle.start] = 0);
         self.change(|entries| entries.push(entry));
         if let Some(request) = request {
             self.unanswered.fetch_add(self.other_processes().count(), Relaxed);
@@ -221,7 +225,7 @@ impl Registry {
     pub(super) fn note_answer(&self, peer: usize, id: u64, address: u64) {
         let mut entries = self.entries();
         if let Some(entry) = entries.iter_mut().find(|entry| entry.id == id) {
-            entry.addresses[peer] = address;
+            entry.addresses[peer - self.circle.start] = address;
         }
         if self.unanswered.fetch_sub(1, Relaxed) == 1 {
             self.overdue.store(false, Relaxed);
@@ -238,7 +242,7 @@ impl Registry {
     }
 
     pub(super) fn other_processes(&self) -> impl Iterator<Item = usize> {
-        (0..self.control.size()).filter(|&peer| !self.control.same_process(peer))
+        self.circle.clone().filter(|&peer| !self.control.same_process(peer))
     }
 
     pub(super) fn tell_processes(&self, message: &Message) {

@@ -66,14 +66,16 @@ impl Imports {
 }
 
 impl Registry {
-    /// Collective, for up to 16 ranks that are all CPUs on one host, or all joined by `p2p`.
+    /// Collective, though each rank deals only with its `circle`: CPUs on one host, or GPUs joined by
+    /// `p2p`.
     pub fn start(
         mesh: &Mesh,
         device: &Device,
+        circle: Range<usize>,
         token: u64,
         graph_register: Option<bool>,
     ) -> Result<Arc<Self>> {
-        let registry = Self::new(mesh, device, token, graph_register)?;
+        let registry = Self::new(mesh, device, circle, token, graph_register)?;
         if registry.other_processes().next().is_some() {
             serve(mesh, device, Arc::downgrade(&registry))?;
         }

@@ -1,0 +1,197 @@
+// Times wccl beside the engines' own kernels, and prints a line like those of `wccl perf --json`
+// for the best launch of each. scripts/bench/engines/build makes it.
+#include "contender.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <map>
+
+namespace {
+
+constexpr int kMostRows = 512, kMostWidth = 8192;
+constexpr size_t kMostElements = kMostRows * kMostWidth;
+/// A kernel that waits for ever ends the program after this long.
+constexpr unsigned kPatienceSeconds = 20;
+
+/// From -1 to 1. Each buffer has its own `stream` of them.
+__device__ Bf16 drawn(uint64_t stream, uint64_t index) {
+  uint64_t bits = (stream << 32 | index) * 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
+  return float(int(bits >> 32)) / (1u << 31);
+}
+constexpr uint64_t kResidual = 100, kWeight = 101;
+
+__global__ void draw(Bf16* values, uint64_t stream) {
+  const size_t index = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  values[index] = drawn(stream, index);
+}
+
+/// A block for each row. SGLang norms its sums before it rounds them, so norms may be a little off.
+__global__ void check(Rank rank, int ranks, int width, bool norms, unsigned* wrong) {
+  const auto expected = [&](int column) {
+    const size_t index = size_t(blockIdx.x) * width + column;
+    float sum = 0;
+    for (int source = 0; source < ranks; source++) sum += float(drawn(source, index));
+    return float(norms ? Bf16(sum) + drawn(kResidual, index) : Bf16(sum));
+  };
+  __shared__ float squares;
+  squares = 0;
+  __syncthreads();
+  float own = 0;
+  for (int column = threadIdx.x; column < width; column += blockDim.x)
+    own += expected(column) * expected(column);
+  atomicAdd(&squares, own);
+  __syncthreads();
+  for (int column = threadIdx.x; column < width; column += blockDim.x) {
+    const size_t index = size_t(blockIdx.x) * width + column;
+    const float sum = expected(column), found = rank.output[index];
+    const float normed = sum * rsqrtf(squares / width + kEpsilon) * float(rank.weight[column]);
+    const bool is_right = !norms ? found == sum
+                                 : float(rank.residual[index]) == sum &&
+                                       fabsf(found - normed) <= fabsf(normed) / 64;
+    if (!is_right) atomicAdd(wrong, 1);
+  }
+}
+
+/// Stands for the model's kernels. It neither starts early nor lets the next one do so.
+__global__ void foreign(Rank rank) {
+  const int index = blockIdx.x * blockDim.x + threadIdx.x;
+  rank.output[index] = -rank.output[index];
+}
+
+class Graphs {
+  const Problem& problem;
+  std::vector<cudaGraphExec_t> graphs;
+
+public:
+  Graphs(const Problem& problem, const Contender& contender, int calls, bool interleaved)
+      : problem(problem) {
+    contender.reset();
+    for (const Rank& rank : problem.ranks) {
+      cudaGraph_t graph;
+      require(cudaStreamBeginCapture(rank.stream, cudaStreamCaptureModeThreadLocal));
+      for (int call = 0; call < calls; call++) {
+        if (interleaved) foreign<<<8, 256, 0, rank.stream>>>(rank);
+        contender.call(graphs.size());
+      }
+      require(cudaStreamEndCapture(rank.stream, &graph));
+      require(cudaGraphInstantiate(&graphs.emplace_back(), graph));
+      require(cudaGraphUpload(graphs.back(), rank.stream));
+      require(cudaGraphDestroy(graph));
+    }
+    require(cudaDeviceSynchronize());
+  }
+  Graphs(const Graphs&) = delete;
+  ~Graphs() { std::ranges::for_each(graphs, cudaGraphExecDestroy); }
+
+  void replay() const {
+    for (size_t rank = 0; rank < graphs.size(); rank++)
+      require(cudaGraphLaunch(graphs[rank], problem.ranks[rank].stream));
+  }
+};
+
+/// The median µs of a call, by the GPU's clock. A first replay lines the ranks up.
+double time_of(const Problem& problem, const Contender& contender, bool interleaved, int calls,
+               int replays) {
+  alarm(kPatienceSeconds);
+  const Graphs graphs(problem, contender, calls, interleaved);
+  std::vector<cudaEvent_t> ends(replays + 1);
+  for (cudaEvent_t& end : ends) require(cudaEventCreate(&end));
+  for (const cudaEvent_t end : ends) {
+    graphs.replay();
+    require(cudaEventRecord(end, problem.ranks[0].stream));
+  }
+  require(cudaDeviceSynchronize());
+  std::vector<float> millis(replays);
+  for (int i = 0; i < replays; i++) require(cudaEventElapsedTime(&millis[i], ends[i], ends[i + 1]));
+  std::ranges::for_each(ends, cudaEventDestroy);
+  std::ranges::sort(millis);
+  return 1e3 * millis[replays / 2] / calls;
+}
+
+unsigned count_wrong(const Problem& problem, const Contender& contender) {
+  for (const Rank& rank : problem.ranks) {
+    draw<<<problem.elements() / 256, 256>>>(rank.residual, kResidual);
+    require(cudaMemset(rank.output, 0xff, problem.bytes()));
+  }
+  const Memory counter = zeros(sizeof(unsigned));
+  const Graphs graphs(problem, contender, 1, false);
+  graphs.replay();
+  require(cudaDeviceSynchronize());
+  for (const Rank& rank : problem.ranks)
+    check<<<problem.rows, 256>>>(rank, problem.ranks.size(), problem.width, problem.norms,
+                                 reinterpret_cast<unsigned*>(counter.get()));
+  unsigned wrong;
+  require(cudaMemcpy(&wrong, counter.get(), sizeof wrong, cudaMemcpyDefault));
+  return wrong;
+}
+
+/// A short trial of every launch picks the few of each kind that are timed in full.
+void compare(const Problem& problem, bool with_peers) {
+  constexpr size_t kFinalists = 3;
+  std::map<std::string, std::multimap<double, Contender>> kinds;
+  for (const auto list : {wccl_contenders, flashinfer_contenders, sglang_contenders}) {
+    if (!with_peers && list != wccl_contenders) continue;
+    for (const Contender& contender : list(problem))
+      kinds[contender.kind].emplace(time_of(problem, contender, false, 40, 3), contender);
+  }
+  for (auto& [kind, finalists] : kinds) {
+    while (finalists.size() > kFinalists) finalists.erase(std::prev(finalists.end()));
+    for (const bool interleaved : {false, true}) {
+      std::map<double, const Contender*> times;
+      for (const auto& [_, contender] : finalists)
+        times[time_of(problem, contender, interleaved, 100, 7)] = &contender;
+      const auto [micros, best] = *times.begin();
+      const bool is_ours = kind.starts_with("wccl");
+      printf(R"({"peer": "best peer", "results": [{"library": "%s", "kind": "%s", )"
+             R"("settings": "%s", "pulls": %s, "program": "%s", "ranks": %zu, "type": "bf16", )"
+             R"("width": %d, "interleaved": %s, "size": %zu, "time_us": %.3f, "wrong": %u}]})"
+             "\n",
+             is_ours ? "wccl" : "peer", kind.c_str(), best->launch.c_str(),
+             best->pulls ? "true" : "false", problem.norms ? "all_reduce_norm" : "all_reduce",
+             problem.ranks.size(), problem.width, interleaved ? "true" : "false", problem.bytes(),
+             micros, count_wrong(problem, *best));
+      fflush(stdout);
+    }
+  }
+}
+
+void run(int ranks, bool with_peers) {
+  std::vector<Memory> owned;
+  const auto buffer = [&](uint64_t stream, size_t elements) {
+    Bf16* start = reinterpret_cast<Bf16*>(owned.emplace_back(zeros(2 * elements)).get());
+    draw<<<elements / 256, 256>>>(start, stream);
+    return start;
+  };
+  std::vector<Rank> all;
+  for (int rank = 0; rank < ranks; rank++) {
+    all.push_back({nullptr, buffer(rank, kMostElements), buffer(kResidual, kMostElements),
+                   buffer(kWeight, kMostWidth), buffer(0, kMostElements)});
+    require(cudaStreamCreateWithFlags(&all.back().stream, cudaStreamNonBlocking));
+  }
+  for (const bool norms : {false, true})
+    for (const int width : {4096, kMostWidth})
+      for (const int rows : {1, 8, 32, 128, kMostRows}) compare({all, rows, width, norms}, with_peers);
+}
+
+} // namespace
+
+int main(int count, char** arguments) {
+  const std::string ranks = count > 1 ? arguments[1] : "", flag = count > 2 ? arguments[2] : "";
+  if ((ranks != "2" && ranks != "4" && ranks != "8") || (count > 2 && flag != "--alone")) {
+    fprintf(stderr, "usage: %s 2|4|8 [--alone]\n", arguments[0]);
+    return 2;
+  }
+  // Ranks must not share a hardware queue, nor load a kernel while a peer waits for them.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", true);
+  setenv("CUDA_MODULE_LOADING", "EAGER", true);
+  try {
+    run(std::stoi(ranks), flag.empty());
+  } catch (const std::exception& error) {
+    fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}
