@@ -35,7 +35,7 @@ pub struct Obstacle {
     pub theirs: Option<Signature>,
     /// Tells this wait from an earlier one in the same call.
     pub stamp: u64,
-    /// From a CPU rank's wait: grows each time that its thread finds it must go on waiting.
+    /// Changes for as long as the executor runs and finds that it must go on waiting.
     pub looks: u64,
 }
 

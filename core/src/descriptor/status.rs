@@ -20,7 +20,7 @@ pub struct Report {
     pub state: u64,
     /// The words of this rank's signature.
     pub ours: [u64; 4],
-    /// The words of the peer's signature, after a mismatch.
+    /// The words of the peer's signature, after a mismatch. In a wait, the first keeps changing.
     pub theirs: [u64; 4],
     /// Differs from one wait to the next.
     pub stamp: u64,

@@ -85,7 +85,12 @@ public:
       // A report stands while its peer holds up any of the worker's jobs. Then another is named.
       if (spins >= kSpinsToReport && any(lane_id() == reported && state != 0))
         spins = kSpinsToReport + spins % kSpinsPerLook;
-      if (!wrong && (spins + 1) % kSpinsToReport != 0) return spin();
+      if (!wrong && (spins + 1) % kSpinsToReport != 0) {
+        // Shows that the report is not that of a kernel which has lost its turn on the GPU.
+        if (spins % kSpinsPerLook == 0 && lane_id() == 0)
+          store_shared<u64>(report() + __builtin_offsetof(Report, theirs), clock_ticks());
+        return spin();
+      }
       const LaneMask stuck = wrong ? wrong : ballot(state != 0);
       reported = stuck != 0 ? lowest_lane(stuck) : kWave;
       if (lane_id() == reported) {

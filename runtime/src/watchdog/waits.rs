@@ -17,8 +17,9 @@ pub struct Wait {
     pub obstacle: Obstacle,
     pub duration: Duration,
     looks: u64,
-    /// A thread that is held up, as by a page fault, cannot take back its report.
-    is_fresh: bool,
+    /// Since `looks` last changed. A thread that is held up, as by a page fault, cannot take back
+    /// its report. Nor can a kernel while another process has the GPU.
+    silence: Duration,
 }
 
 #[derive(Clone, Default)]
@@ -34,23 +35,25 @@ struct Record {
 
 pub struct Waits {
     records: Vec<Record>,
-    is_cpu: bool,
+    most_silence: Duration,
 }
 
 impl Waits {
     pub fn new(size: usize, is_cpu: bool) -> Self {
-        Self { records: vec![Record::default(); size], is_cpu }
+        let most_silence = if is_cpu { Duration::ZERO } else { Duration::from_secs(1) };
+        Self { records: vec![Record::default(); size], most_silence }
     }
 
     pub fn update(&mut self, status: StatusView<'_>, passed: Duration) {
         for obstacle in status.obstacles() {
             let Some(record) = self.records.get_mut(obstacle.peer) else { continue };
             let (looks, obstacle) = (obstacle.looks, Obstacle { looks: 0, ..obstacle });
-            let new = Wait { obstacle, duration: Duration::ZERO, looks, is_fresh: true };
+            let new = Wait { obstacle, duration: Duration::ZERO, looks, silence: Duration::ZERO };
             match record.wait.filter(|wait| wait.obstacle == obstacle) {
                 Some(old) => {
-                    let is_fresh = !self.is_cpu || looks != old.looks;
-                    record.found = Some(Wait { duration: old.duration + passed, is_fresh, ..new })
+                    let silence =
+                        if looks == old.looks { old.silence + passed } else { new.silence };
+                    record.found = Some(Wait { duration: old.duration + passed, silence, ..new })
                 }
                 None => _ = record.found.get_or_insert(new),
             }
@@ -90,7 +93,7 @@ impl Waits {
     /// The waits that have lasted from one round to the next.
     pub fn stuck(&self) -> impl Iterator<Item = Wait> {
         let waits = self.records.iter().filter_map(|record| record.wait);
-        waits.filter(|wait| wait.is_fresh && !wait.duration.is_zero())
+        waits.filter(|wait| wait.silence <= self.most_silence && !wait.duration.is_zero())
     }
 
     /// Whether any collective is held up, however briefly.
@@ -105,4 +108,40 @@ impl Waits {
 
 pub fn is_transfer(call: Signature) -> bool {
     matches!(call.operation, Operation::Send | Operation::Recv)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        mem::offset_of,
+        sync::atomic::{AtomicU64, Ordering::Relaxed},
+    };
+
+    use wccl_core::{
+        DataType, Operator,
+        descriptor::{REPORT_WAITING, Report, Status},
+        status::STATUS_WORDS,
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_kernel_that_does_not_run_is_not_stuck() {
+        let words = [const { AtomicU64::new(0) }; STATUS_WORDS];
+        let set =
+            |at: usize, word| words[(offset_of!(Status, reports) + at) / 8].store(word, Relaxed);
+        let (operation, data_type, operator) = (Operation::Send, DataType::F32, Operator::Sum);
+        let call = Signature { sequence: 0, operation, data_type, operator, root: 0, count: 1 };
+        for (index, word) in call.to_words().into_iter().enumerate() {
+            set(offset_of!(Report, ours) + 8 * index, word.into());
+        }
+        set(offset_of!(Report, state), 1 << 32 | u64::from(REPORT_WAITING));
+        let mut waits = Waits::new(2, false);
+        let stuck = [1, 2, 2, 2, 2, 3].map(|looks| {
+            set(offset_of!(Report, theirs), looks);
+            waits.update(StatusView(&words), Duration::from_millis(400));
+            waits.stuck().count()
+        });
+        assert_eq!(stuck, [0, 1, 1, 1, 0, 1]);
+    }
 }
