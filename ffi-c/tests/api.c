@@ -50,6 +50,38 @@ static void reset(void) {
   TOGETHER(function, __VA_ARGS__);                                                                 \
   EXPECT(expected)
 
+// The inputs' first four floats are a row, and their next four the weight.
+static void fused_norm(void) {
+  const float rows[RANKS][8] = {
+      {1, -3, 0, 1, 0, 1, 3, 13}, {1, 0, 1, 1, 0, 1, 3, 13}, {-1, 0, -1, 0, 0, 1, 3, 13}};
+  const float residual[4] = {3, -1, 0, 2}, expected[8] = {1, -2, 0, 14, 4, -4, 0, 4};
+  wccl_norm norm = WCCL_NORM_INIT;
+  norm.epsilon = 4;
+  norm.weight_offset = 1;
+#define NORM(r, width, choices)                                                                    \
+  wccl_all_reduce_norm(comms[r], inputs[r], (float*)outputs[r] + 4, outputs[r], 1, width,          \
+                       WCCL_F32, choices, streams[r])
+  FAILS(NORM(0, 4, NULL), WCCL_INVALID_ARGUMENT, "norm");
+  FAILS(NORM(0, 4, &norm), WCCL_INVALID_ARGUMENT, "weight");
+  EACH(r, RANKS) {
+    OK(wccl_copy_to_device(&device, inputs[r], rows[r], sizeof rows[r]));
+    OK(wccl_copy_to_device(&device, (float*)outputs[r] + 4, residual, sizeof residual));
+  }
+  OK(wccl_group_start());
+  EACH(r, RANKS) {
+    norm.weight = (float*)inputs[r] + 4;
+    FAILS(NORM(r, 32769, &norm), WCCL_INVALID_ARGUMENT, "width");
+    OK(NORM(r, 4, &norm));
+  }
+  OK(wccl_group_end());
+  finish();
+  EACH(r, RANKS) {
+    float found[8];
+    OK(wccl_copy_to_host(&device, found, outputs[r], sizeof found));
+    EACH(i, 8) CHECK(found[i] == expected[i]);
+  }
+}
+
 static void collectives(void) {
   TRY(total(3, i), wccl_all_reduce, outputs[r], COUNT, WCCL_I32, WCCL_SUM);
   TRY(value(2, i), wccl_all_reduce, outputs[r], COUNT, WCCL_I32, WCCL_MAX);
@@ -268,6 +300,7 @@ int main(void) {
   }
   bad_input();
   collectives();
+  fused_norm();
   nested_groups();
   same_bits();
   registered();

@@ -62,6 +62,28 @@ void in_parallel(size_t count, std::function<void(size_t)> body) {
   for (auto& thread : threads) thread.get();
 }
 
+void fused_norm() {
+  using Floats = std::vector<float>;
+  const Device device = Device::current();
+  auto comms = Communicator::local(std::vector(2, device));
+  const Stream streams[]{Stream(device), Stream(device)};
+  const Buffer<float> in(device, Floats{0.5, -1.5, 0, 1}), weight(device, Floats{0, 1, 3, 13});
+  Buffer<float> out(device, 4), residual(device, Floats{3, -1, 0, 2}), scale(device, 1);
+  Buffer<uint8_t> fp8(device, 4);
+  Norm plain(weight, 0.5), quantising(weight, 4);
+  plain.weight_offset = quantising.weight_offset = 1;
+  quantising.scales = scale.span();
+  {
+    Group group;
+    group.on(comms[0], streams[0]).all_reduce_norm(in, nullptr, out, plain);
+    group.on(comms[1], streams[1]).all_reduce_norm(in, residual, fp8, quantising);
+  }
+  for (auto& comm : comms) comm.synchronize();
+  CHECK((out.to_vector() == Floats{0.5, -3, 0, 14} && residual.to_vector() == Floats{4, -4, 0, 4}));
+  CHECK((fp8.to_vector() == std::vector<uint8_t>{0x60, 0xe8, 0, 0x7e}));
+  CHECK(scale.to_vector() == Floats{1.f / 32});
+}
+
 void operations() {
   auto ranks = join_ranks();
   const Ints all{1, 2, 3, 10, 20, 30, 100, 200, 300};
@@ -277,7 +299,7 @@ void device_log() {
 
 int main() {
   for (const auto test :
-       {operations, bad_arguments_leave_it_usable, host_containers_and_joining,
+       {operations, fused_norm, bad_arguments_leave_it_usable, host_containers_and_joining,
         split_failure_and_shrink, registered_buffers, primitives, graphs, device_log})
     test();
   std::cout << "ok wccl.hpp " << version() << " on " << Device::current().name() << "\n";

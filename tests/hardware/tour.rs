@@ -3,14 +3,14 @@
 //! The matrix crosses what a user can vary. This follows what the kernels branch on: the kernel for
 //! each type and number of ranks, lines or vectors, a bias, tracing, late peers and failure.
 
-use std::{env, fs, process, thread, time::Duration};
+use std::{env, fs, iter::repeat, process, ptr, thread, time::Duration};
 
 use wccl::DataType::{self, Bf16, F16, F32, I32};
-use wccl::Operation::{self, AllGather, AllReduce, AllReduceBias, Reduce};
+use wccl::Operation::{self, AllGather, AllReduce, AllReduceBias, AllReduceNorm, Reduce};
 use wccl::Operator::{self, PreMulSum, Sum};
 use wccl::{Backend, Buffer, Call, Communicator, Device, Stream, UniqueId};
 use wccl_conformance::matrix::Values;
-use wccl_conformance::oracle::{Format, Reduction};
+use wccl_conformance::oracle::{Format, Norm, Reduction};
 use wccl_conformance::random::mix;
 
 use crate::workload::config;
@@ -35,6 +35,11 @@ struct Case {
 
 fn sum(operation: Operation, data_type: DataType, bytes: usize) -> Case {
     Case { operation, data_type, operator: Sum, values: Values::Random, bytes }
+}
+
+fn codes(bytes: &[u8], size: usize) -> Vec<u64> {
+    let code = |bytes: &[u8]| bytes.iter().rfold(0, |code, &byte| code << 8 | u64::from(byte));
+    bytes.chunks(size).map(code).collect()
 }
 
 impl Case {
@@ -72,11 +77,9 @@ impl Case {
 
     fn agree(&self, got: &[u8], wanted: &[u8]) -> bool {
         let (size, format) = (self.data_type.size(), Format::of(self.data_type));
-        let is_nan = |bytes: &[u8]| {
-            let code = bytes.iter().rfold(0, |code, &byte| code << 8 | u64::from(byte));
-            format.is_some_and(|format| format.decode(code).is_nan())
-        };
-        got.chunks(size).zip(wanted.chunks(size)).all(|(x, y)| x == y || is_nan(x) && is_nan(y))
+        let is_nan = |code| format.is_some_and(|format| format.decode(code).is_nan());
+        let mut pairs = codes(got, size).into_iter().zip(codes(wanted, size));
+        pairs.all(|(x, y)| x == y || is_nan(x) && is_nan(y))
     }
 }
 
@@ -190,6 +193,49 @@ impl Team {
         }
     }
 
+    /// The rank's first row of input is its weight, and its bias the residual. Scales end the output.
+    fn norm(&mut self, data_type: DataType, [rows, width]: [usize; 2], quantises: bool) {
+        const SCALES: usize = MOST_BYTES - 4096;
+        let (ranks, size) = (self.0.len(), data_type.size());
+        let case = sum(AllReduce, data_type, rows * width * size);
+        self.0
+            .iter_mut()
+            .for_each(|member| member.fill(&Case { operation: AllReduceBias, ..case }));
+        for member in &self.0 {
+            let [input, residual, output] = member.buffers.each_ref().map(Buffer::as_ptr);
+            let scales = if quantises { output.wrapping_add(SCALES) } else { ptr::null_mut() };
+            let call = Call::new(AllReduceNorm, data_type, rows * width).input(input.cast());
+            let call = call.norm(input.cast(), width, 1e-5, 1.0).residual(residual.cast());
+            let call = call.output(output.cast()).scales(scales.cast());
+            // SAFETY: the buffers are large enough for every case, and outlive the call.
+            unsafe { member.comm.on(&member.stream).call(&call) }.unwrap();
+        }
+        self.0.iter().for_each(|member| member.comm.synchronize().unwrap());
+        let sums = codes(&case.expected(0, ranks), size);
+        for (rank, member) in self.0.iter().enumerate() {
+            let given = |buffer| codes(&case.repeated(|at| case.value(rank, buffer, at)), size);
+            let (format, weight) = (Format::of(data_type).unwrap(), &given(0)[..width]);
+            let norm = Norm { format, weight, epsilon: 1e-5, weight_offset: 1.0 };
+            let fp8 = Format::of(member.comm.device().fp8()).unwrap();
+            let finish = |row: Vec<u64>| if quantises { norm.quantise(&row, fp8).1 } else { row };
+            let added = norm.add(&sums, &given(1));
+            let wanted =
+                Vec::from_iter(added.chunks(width).flat_map(|row| finish(norm.apply(row))));
+            let size = if quantises { 1 } else { size };
+            let got = codes(&member.output(rows * width * size), size);
+            assert!(
+                got == wanted,
+                "rank {rank} of {ranks}: {rows} x {width} {data_type}, {quantises}"
+            );
+        }
+    }
+
+    fn norms(&mut self, shapes: &[[usize; 2]]) {
+        for (data_type, &shape) in FAMILIES[..3].iter().flat_map(|&it| repeat(it).zip(shapes)) {
+            [false, true].into_iter().for_each(|quantises| self.norm(data_type, shape, quantises));
+        }
+    }
+
     /// Rank 0 calls with another count, and every rank's output is filled with ones.
     fn mismatch(self, case: Case) {
         for (rank, member) in self.0.iter().enumerate() {
@@ -212,6 +258,7 @@ fn short_calls(ranks: usize) {
         team.with_and_without_bias(&FAMILIES, bytes);
     }
     team.every_type_and_operator(AllReduce, 520);
+    team.norms(&[[1, 128], [1, 1032]]);
     for data_type in FAMILIES {
         team.check_late(sum(AllReduce, data_type, 256), 1, LATENESS);
         team.check_late(sum(Reduce, data_type, 256), 3, LATENESS);
@@ -238,6 +285,7 @@ fn in_place(ranks: usize) {
     let _held = Vec::from_iter(team.0.iter().flat_map(buffers).map(Result::unwrap));
     team.with_and_without_bias(&FAMILIES[..3], 140 << 10);
     if ranks == 2 {
+        team.norms(&[[3, 1031], [3, 5000]]);
         // A ragged sum is not quick, and all but the plain sums work in place only when longer.
         team.with_and_without_bias(&FAMILIES[..3], (140 << 10) + 4);
         team.check(sum(AllReduceBias, F32, 1600 << 10));
@@ -262,6 +310,7 @@ pub fn run() {
         let mut team = Team::new(ranks, &[HOSTED]);
         team.every_type_and_operator(AllReduceBias, 34_008 / (ranks - 1) / 8 * 8);
     }
+    Team::new(2, &[HOSTED]).norms(&[[3, 8192]]);
     // Folds pass from host to host unrounded.
     let mut team = Team::on_hosts();
     for &data_type in DataType::ALL.iter().filter(|it| it.is_float() && it.size() < 4) {

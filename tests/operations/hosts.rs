@@ -112,7 +112,7 @@ impl Case {
 }
 
 /// Hosts of these sizes, with these ranks on the device and the others on the CPU.
-fn on_hosts(device: &Device, sizes: &[usize], on_device: &[usize]) -> Vec<Rank> {
+pub fn on_hosts(device: &Device, sizes: &[usize], on_device: &[usize]) -> Vec<Rank> {
     let hosts = Vec::from_iter(sizes.iter().enumerate().flat_map(|(host, &n)| vec![host; n]));
     let (id, cpu) = (UniqueId::new().unwrap(), Device::cpu());
     let join = |rank: usize| {

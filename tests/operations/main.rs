@@ -8,6 +8,7 @@ mod bad_input;
 mod graphs;
 mod groups;
 mod hosts;
+mod norm;
 mod order;
 mod overlap;
 mod rank;
@@ -65,6 +66,10 @@ scenarios! {
         hosts::one_host_past_16_ranks_gives_the_oracles_bits,
         hosts::hosts_with_registered_buffers_give_the_oracles_bits,
         hosts::a_group_sends_within_its_host_and_beyond,
+        norm::a_norm_gives_known_values_in_place_and_as_fp8,
+        norm::a_bad_norm_names_its_argument_and_changes_nothing,
+        norm::norms_that_differ_in_width_fail_and_leave_ones,
+        norm::a_row_has_the_same_bits_across_hosts_and_backends,
         bad_input::a_bad_call_names_its_argument_and_changes_nothing;
     on_gpus:
         order::calls_are_asynchronous_and_in_stream_order,
@@ -73,6 +78,8 @@ scenarios! {
         order::short_sums_finish_however_late_a_peer_comes,
         order::short_calls_of_every_algorithm_survive_a_late_peer,
         order::a_rank_frees_memory_while_its_peer_launches,
+        norm::a_row_has_the_same_bits_on_any_grid_however_late_a_peer_comes,
+        norm::the_first_norms_ever_are_captured,
         graphs::the_first_transfer_ever_is_captured,
         graphs::replays_mix_with_eager_calls,
         graphs::a_replay_after_a_failure_fills_its_outputs_with_ones,

@@ -9,7 +9,8 @@ use crate::{Operation, descriptor::StepFlags};
 pub(super) fn plan(plan: &mut Plan) {
     plan.name(0..plan.ranks);
     let Plan { rank, own, all, peers, .. } = *plan;
-    let (root, below, above) = (1 << plan.signature.root, own - 1, peers & !(own - 1));
+    let root = if plan.signature.operation.is_rooted() { 1 << plan.signature.root } else { 0 };
+    let (below, above) = (own - 1, peers & !(own - 1));
     match (plan.signature.operation, plan.is_root()) {
         (Operation::AllReduce | Operation::AllReduceNorm, _) => {
             plan.swap();

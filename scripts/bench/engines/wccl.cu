@@ -50,9 +50,11 @@ void require(wccl_result result) {
 const std::vector<wccl_comm*>& communicators(size_t ranks) {
   static std::vector<wccl_comm*> joined;
   if (joined.empty()) {
-    const std::vector<wccl_device> devices(ranks, {WCCL_BACKEND_CUDA, 0});
+    // A vector of them crashes nvcc 13.0.
+    wccl_device devices[8];
+    for (wccl_device& device : devices) device = {WCCL_BACKEND_CUDA, 0};
     joined.resize(ranks);
-    require(wccl_comm_local(devices.data(), ranks, nullptr, joined.data()));
+    require(wccl_comm_local(devices, ranks, nullptr, joined.data()));
   }
   return joined;
 }

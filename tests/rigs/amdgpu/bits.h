@@ -28,12 +28,17 @@ template <class Integer, class Float> Integer to_integer(Float value) {
   return value <= Float(Limits::min()) ? Limits::min() : Integer(value);
 }
 
+inline f32 flushed(f32 x) {
+  return __builtin_fabsf(x) < std::numeric_limits<f32>::min() ? __builtin_copysignf(0, x) : x;
+}
+
 /// The unit is good to one place, and this rounds correctly. It knows no denormals.
-inline f32 reciprocal(f32 value) {
-  const auto flushed = [](f32 x) {
-    return __builtin_fabsf(x) < std::numeric_limits<f32>::min() ? __builtin_copysignf(0, x) : x;
-  };
-  return flushed(1 / flushed(value));
+inline f32 reciprocal(f32 value) { return flushed(1 / flushed(value)); }
+
+/// From the same unit. This one rounds down, so that code which needs the last place must mend it.
+inline f32 square_root(f32 value) {
+  const f32 root = __builtin_sqrtf(flushed(value));
+  return f64(root) * root > value ? __builtin_nextafterf(root, 0) : root;
 }
 
 } // namespace amdgpu

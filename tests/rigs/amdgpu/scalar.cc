@@ -187,6 +187,7 @@ void define_floats(Table& table) {
   table.define("s_cvt_u32_f32", scalar([](f32 x) { return to_integer<u32>(x); }));
   table.define("s_cvt_i32_f32", scalar([](f32 x) { return to_integer<i32>(x); }));
   table.define("v_s_rcp_f32", scalar([](f32 x) { return reciprocal(x); }));
+  table.define("v_s_sqrt_f32", scalar([](f32 x) { return square_root(x); }));
 }
 
 } // namespace

@@ -108,15 +108,15 @@ gpu_tests! {
     fn quick_sums_complete(device) {
         for size in [2, 3] {
             let ranks = ranks(device, size, None);
-            for data_type in [DataType::Bf16, DataType::F16, DataType::F32] {
+            for data_type in [DataType::I32, DataType::Bf16, DataType::F16, DataType::F32] {
                 let sum = |_| Call::new(Operation::AllReduce, data_type, 32);
                 assert!(completes_quickly(&ranks, sum), "{data_type} among {size}");
             }
             assert_eq!(ranks[0].results(32), sums(size, 0, 32));
-            let sum = |_| Call::new(Operation::AllReduce, DataType::I32, 32);
+            let sum = |_| Call::new(Operation::AllReduce, DataType::F32, 32).scalar(0);
             ranks.iter().for_each(|rank| rank.call(sum(0)));
             ranks[0].comm.synchronize().unwrap();
-            assert!(!ranks[0].was_quick(), "integers have no quick attempt");
+            assert!(!ranks[0].was_quick(), "a premultiplied sum has no quick attempt");
         }
     }
 
@@ -136,6 +136,20 @@ gpu_tests! {
         let _held = Vec::from_iter(buffers.map(Result::unwrap));
         assert!(completes_quickly(&ranks, |_| Call::new(Operation::AllReduce, DataType::F32, COUNT)));
         assert_eq!(ranks[0].results(COUNT), sums(2, 0, COUNT));
+    }
+
+    fn quick_pulls_complete(device) {
+        const COUNT: usize = 128 << 10;
+        let ranks = ranks(device, 2, None);
+        let _held = Vec::from_iter(ranks.iter().map(|it| it.comm.register(&it.input).unwrap()));
+        assert!(completes_quickly(&ranks, |_| Call::new(Operation::AllReduce, DataType::F32, COUNT)));
+        assert_eq!(ranks[0].results(COUNT), sums(2, 0, COUNT));
+    }
+
+    fn quick_norms_complete(device) {
+        let (ranks, weight) = (ranks(device, 2, None), Buffer::<f32>::zeroed(device, 64).unwrap());
+        let call = Call::new(Operation::AllReduceNorm, DataType::F32, 64);
+        assert!(completes_quickly(&ranks, |_| call.norm(weight.as_ptr().cast(), 64, 1.0, 0.0)));
     }
 
     fn tiles_may_be_rows_of_any_length(device) {
