@@ -11,6 +11,9 @@ EVERYTHING = --workspace --features wccl/hip-sys
 test: deps fresh lint
 	cargo run --quiet --release --manifest-path examples/bare/Cargo.toml
 	cargo test $(EVERYTHING) --no-fail-fast
+	python3 -B -m doctest scripts/divergence.py
+	target/debug/wccl kernels --extract target/images >/dev/null
+	find target/images -name '*.cubin' | xargs -P2 -n1 scripts/divergence.py
 	scripts/dist dev target/dist
 	ffi-c/tests/run target/dist target/debug/wccl-rigs
 	ffi-cpp/tests/run target/dist

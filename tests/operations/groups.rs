@@ -9,6 +9,27 @@ use std::{
 use wccl::{Device, Group, Operator};
 use wccl_conformance::random::mix;
 
+/// Some lanes of a warp then skip the last row of lines, and the rest do not.
+pub fn short_messages_may_end_in_any_row(device: &Device) {
+    in_threads(ranks(device, 2), |rank, meet| {
+        let (own, peer) = (rank.comm.rank() as u32, 1 - rank.comm.rank());
+        let (sent, mut received) =
+            (rank.buffer((0..1100).map(|at| 2 * at + own)), rank.buffer([0; 1100]));
+        meet();
+        for count in (1..1100).step_by(37) {
+            let mut group = Group::new();
+            group.on(&rank.comm, &rank.stream).send(sent.slice(..count), peer)?;
+            group.on(&rank.comm, &rank.stream).recv(received.slice_mut(..count), peer)?;
+            group.run()?;
+            drop(group);
+            let wanted = (0..count as u32).map(|at| 2 * at + peer as u32);
+            assert!(rank.read(&received).into_iter().take(count).eq(wanted), "{count}");
+        }
+        meet();
+        Ok(())
+    });
+}
+
 pub fn one_thread_drives_all_ranks(device: &Device) {
     let ranks = ranks(device, 4);
     // The larger count does not fit the FIFOs, so no rank can finish before another starts.

@@ -43,6 +43,8 @@ WCCL_DEVICE bool try_quick_transfer(const Batch& batch) {
     if (receives && !exchange.receive(call, fetch, take)) return false;
     run.write(transfer.output + start);
   }
+  // Without this, ptxas lets the lanes that skip a last store run ahead: see scripts/divergence.py.
+  wave_sync();
   exchange.end(call, bytes);
   if (lane_id() == 0) store(track_at, join(exchange.steps(route.direction), call.sequence + 1));
   if (job == 0 && batch.collectives != 0) announce(batch, watch);
