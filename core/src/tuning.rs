@@ -68,7 +68,7 @@ impl Tuning {
     pub const fn of(reach: Reach) -> Self {
         match reach {
             Reach::Device => Self {
-                one_shot_bytes: MIB / 2,
+                one_shot_bytes: 384 << 10,
                 pair_one_shot_bytes: MIB,
                 rooted_one_shot_bytes: 8 * MIB,
                 flight_bytes: 32 * MIB,

@@ -84,6 +84,9 @@ constexpr static const u32 TRAYS_OFFSET = (ARRIVALS_OFFSET + 128);
 
 constexpr static const u32 TRAY_BYTES = ((2 * 8) * MAX_CREW);
 
+/// As [`super::Executor::quick`]: the attempt keeps its sums, and norms them.
+constexpr static const u8 QUICK_NORM = 3;
+
 /// Threads in each block.
 constexpr static const u32 TILE_THREADS = 256;
 
@@ -260,8 +263,7 @@ struct Crews {
   u32 span;
   /// 1 if that is the tile that it has summed itself, so that it waits for no other's sums.
   u32 own_tiles;
-  /// 1 if it is also one vector for each lane at most, and nothing is quantised.
-  u32 are_lean;
+  u32 reserved;
 };
 
 /// A matrix cut into tiles. A *line* is a run of tiles along the axis, and a *step* is one of them.
@@ -327,7 +329,7 @@ struct Report {
   u64 state;
   /// The words of this rank's signature.
   u64 ours[4];
-  /// The words of the peer's signature, after a mismatch.
+  /// The words of the peer's signature, after a mismatch. In a wait, the first keeps changing.
   u64 theirs[4];
   /// Differs from one wait to the next.
   u64 stamp;
@@ -466,7 +468,7 @@ struct Executor {
   u64 trace;
   /// 1 if a block owns a channel, 0 if a warp does.
   u8 wide;
-  /// 1 if the kernel starts with its quick attempt, and 2 if that has two words for each lane.
+  /// Not 0 if the kernel starts with its quick attempt: its words for each lane, or `QUICK_NORM`.
   u8 quick;
   /// 1 if the stream's next kernel may start once each worker has heard from its peers.
   u8 admits_next;
@@ -521,8 +523,9 @@ struct Work {
   Form form;
   /// Tiles in a chunk, at least 1.
   u64 tiles;
-  ChannelMask channels;
+  /// Each line of the arguments that a short kernel reads is a miss, so these come early.
   Link links[MAX_PORTS];
+  ChannelMask channels;
   Step steps[MAX_STEPS];
   Phases phases;
   /// If it repeats, the rank makes its offers to the `partners`. When all of them do, this step
@@ -589,7 +592,7 @@ static_assert(sizeof(Crews) == 16 && alignof(Crews) == 4);
 static_assert(__builtin_offsetof(Crews, size) == 0);
 static_assert(__builtin_offsetof(Crews, span) == 4);
 static_assert(__builtin_offsetof(Crews, own_tiles) == 8);
-static_assert(__builtin_offsetof(Crews, are_lean) == 12);
+static_assert(__builtin_offsetof(Crews, reserved) == 12);
 
 static_assert(sizeof(Tiling) == 40 && alignof(Tiling) == 8);
 static_assert(__builtin_offsetof(Tiling, input) == 0);
@@ -750,8 +753,8 @@ static_assert(__builtin_offsetof(Work, step_count) == 190);
 static_assert(__builtin_offsetof(Work, ports) == 192);
 static_assert(__builtin_offsetof(Work, form) == 196);
 static_assert(__builtin_offsetof(Work, tiles) == 200);
-static_assert(__builtin_offsetof(Work, channels) == 208);
-static_assert(__builtin_offsetof(Work, links) == 344);
+static_assert(__builtin_offsetof(Work, links) == 208);
+static_assert(__builtin_offsetof(Work, channels) == 720);
 static_assert(__builtin_offsetof(Work, steps) == 856);
 static_assert(__builtin_offsetof(Work, phases) == 952);
 static_assert(__builtin_offsetof(Work, in_place) == 1000);

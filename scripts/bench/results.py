@@ -10,7 +10,17 @@ Record = dict[str, Any]
 BySize = dict[int, float]
 
 # A peer's record may leave some of these out, and then stands for any value of them.
-CHOICES = ("program", "ranks", "type", "op", "root", "graph", "registered", "width", "interleaved")
+CHOICES = (
+    "program",
+    "ranks",
+    "type",
+    "op",
+    "root",
+    "graph",
+    "registered",
+    "width",
+    "interleaved",
+)
 
 
 @dataclass

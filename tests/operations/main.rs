@@ -53,6 +53,7 @@ scenarios! {
     everywhere:
         typed::every_operation_takes_its_count_from_the_slices,
         groups::one_thread_drives_all_ranks,
+        groups::short_messages_may_end_in_any_row,
         groups::a_thousand_transfers_are_grouped_differently_on_each_side,
         overlap::a_group_sends_what_its_receives_overwrite,
         overlap::all_to_all_v_works_in_place,
@@ -67,6 +68,7 @@ scenarios! {
         hosts::hosts_with_registered_buffers_give_the_oracles_bits,
         hosts::a_group_sends_within_its_host_and_beyond,
         norm::a_norm_gives_known_values_in_place_and_as_fp8,
+        norm::a_long_norm_may_be_in_place_on_one_rank_of_two,
         norm::a_bad_norm_names_its_argument_and_changes_nothing,
         norm::norms_that_differ_in_width_fail_and_leave_ones,
         norm::a_row_has_the_same_bits_across_hosts_and_backends,

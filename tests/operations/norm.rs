@@ -230,6 +230,33 @@ pub fn a_row_has_the_same_bits_on_any_grid_however_late_a_peer_comes(device: &De
     }
 }
 
+/// A pair reads each other's inputs, unless one of them writes over its own.
+pub fn a_long_norm_may_be_in_place_on_one_rank_of_two(device: &Device) {
+    let case = rows(150, 4096);
+    in_threads(ranks(device, 2), |rank, meet| {
+        for in_place in [None, Some(0), Some(1)] {
+            let mut memory = case.allocate(rank);
+            let registrations = [0, 3].map(|at| rank.comm.register(&memory.0[at]).unwrap());
+            meet();
+            if in_place == Some(rank.comm.rank()) {
+                memory.0.swap(0, 3);
+                let [_, residual, weight, both] = &mut memory.0;
+                rank.queue().all_reduce_norm(
+                    both,
+                    Some(residual.into()),
+                    Norm::new(&*weight, EPSILON),
+                )?;
+            } else {
+                case.call(rank, &mut memory)?;
+            }
+            case.judge(rank, &memory);
+            meet();
+            drop(registrations);
+        }
+        Ok(())
+    });
+}
+
 /// The graph's first call is the first that needs spare memory, and its second needs more.
 pub fn the_first_norms_ever_are_captured(device: &Device) {
     in_threads(ranks(device, 2), |rank, meet| {

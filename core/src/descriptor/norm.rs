@@ -19,6 +19,9 @@ const_assert_eq!(ARRIVALS_OFFSET, 4 * (FIRST_MARK + MAX_WORKERS as u32));
 pub const TRAYS_OFFSET: u32 = ARRIVALS_OFFSET + 128;
 pub const TRAY_BYTES: u32 = 2 * 8 * MAX_CREW;
 
+/// As [`super::Executor::quick`]: the attempt keeps its sums, and norms them.
+pub const QUICK_NORM: u8 = 3;
+
 /// All zeros if there is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -48,8 +51,7 @@ pub struct Crews {
     pub span: u32,
     /// 1 if that is the tile that it has summed itself, so that it waits for no other's sums.
     pub own_tiles: u32,
-    /// 1 if it is also one vector for each lane at most, and nothing is quantised.
-    pub are_lean: u32,
+    pub reserved: u32,
 }
 
 impl Norm {

@@ -33,7 +33,7 @@ pub struct Executor {
     pub trace: u64,
     /// 1 if a block owns a channel, 0 if a warp does.
     pub wide: u8,
-    /// 1 if the kernel starts with its quick attempt, and 2 if that has two words for each lane.
+    /// Not 0 if the kernel starts with its quick attempt: its words for each lane, or `QUICK_NORM`.
     pub quick: u8,
     /// 1 if the stream's next kernel may start once each worker has heard from its peers.
     pub admits_next: u8,
@@ -70,8 +70,9 @@ pub struct Work {
     pub form: Form,
     /// Tiles in a chunk, at least 1.
     pub tiles: u64,
-    pub channels: ChannelMask,
+    /// Each line of the arguments that a short kernel reads is a miss, so these come early.
     pub links: [Link; MAX_PORTS],
+    pub channels: ChannelMask,
     pub steps: [Step; MAX_STEPS],
     pub phases: Phases,
     /// If it repeats, the rank makes its offers to the `partners`. When all of them do, this step

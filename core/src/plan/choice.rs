@@ -4,7 +4,7 @@ use super::Collective;
 use crate::{
     Operation::*,
     Operator,
-    descriptor::{Bank, MAX_CREW, SMALL_PORTS, Wire},
+    descriptor::{Bank, MAX_CREW, QUICK_SUM_BYTES, SMALL_PORTS, Wire},
     signature::Signature,
     tuning::{Agreement, Algorithm, Cut},
 };
@@ -182,15 +182,29 @@ impl Agreement {
             && row_bytes <= bank.line_bytes
             && self.uses_lines(slots, chunk_bytes, fan_out, simple);
         let mut cut = self.cut(slots, chunk_bytes, row_bytes, pairs, lines);
-        if operation == AllReduceNorm && scheme == Scheme::OneShot && lines {
-            // Tiles that a crew can take as its spans.
-            let normed = call.norm.width << shift;
-            let span = cut.tile_bytes.max(normed.div_ceil(MAX_CREW)).next_power_of_two();
-            if normed.is_multiple_of(span) && span <= bank.line_bytes {
-                cut = self.cut(slots, chunk_bytes, span, pairs, lines);
-            }
+        if scheme == Scheme::OneShot
+            && lines
+            && let Some(granule) = self.granule(call, cut.tile_bytes, bank.line_bytes)
+        {
+            cut = self.cut(slots, chunk_bytes, granule, pairs, lines);
         }
         Choice { scheme, wire, bank, shares, chunk, cut }
+    }
+
+    /// What the tiles of a short sum are better made of, up to `most` bytes. Among few ranks, fewer
+    /// warps with longer tiles are faster, and a norm's tiles are to be its crews' spans.
+    fn granule(&self, call: &Collective, tile_bytes: u32, most: u32) -> Option<u32> {
+        let signature = &call.signature;
+        let longest_quick = QUICK_SUM_BYTES.min(most);
+        if signature.operation != AllReduceNorm {
+            let suits = self.ranks == 2 && call.row == 1 && signature.operation == AllReduce;
+            return (suits && signature.is_hot() && tile_bytes < longest_quick)
+                .then_some(longest_quick);
+        }
+        let normed = call.norm.width * size(signature) as u32;
+        let least = tile_bytes.max(normed.div_ceil(MAX_CREW)).next_power_of_two();
+        let spans = [if self.ranks <= 4 { least.max(longest_quick) } else { least }, least];
+        spans.into_iter().find(|&span| normed.is_multiple_of(span) && span <= most)
     }
 
     /// Whether the kernel for small messages can take the call.

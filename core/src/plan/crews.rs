@@ -17,8 +17,8 @@ impl Work {
         norm.width == 0 || (addresses | u64::from(self.row_bytes())).is_multiple_of(16)
     }
 
-    /// For a small plan whose waves of these lanes can each norm the tile that they have summed.
-    pub fn crews_of_tiles(&self, lanes: u32) -> Option<Crews> {
+    /// For a small plan whose waves can each norm the tile that they have summed.
+    pub fn crews_of_tiles(&self) -> Option<Crews> {
         let (span, bytes) = (self.task.tile << self.task.element_shift, self.row_bytes());
         let suits = self.form == Form::Swap
             && span.is_power_of_two()
@@ -26,8 +26,7 @@ impl Work {
             && bytes / span <= MAX_CREW
             // A row's fp8 would land on input that another wave has yet to read.
             && self.norm.quantised != self.task.input;
-        let are_lean = (span <= 16 * lanes && self.norm.scales == 0).into();
-        suits.then_some(Crews { size: bytes / span, span, own_tiles: 1, are_lean })
+        suits.then_some(Crews { size: bytes / span, span, own_tiles: 1, reserved: 0 })
     }
 
     /// The largest crews that these waves can form.
@@ -35,7 +34,7 @@ impl Work {
         let most = u64::from(waves.min(MAX_WORKERS as u32)) / self.norm.rows.max(1);
         let share = self.row_bytes().div_ceil(most.clamp(1, MAX_CREW.into()) as u32);
         let span = share.next_power_of_two().max(LEAST_SPAN);
-        Crews { size: self.row_bytes().div_ceil(span), span, own_tiles: 0, are_lean: 0 }
+        Crews { size: self.row_bytes().div_ceil(span), span, own_tiles: 0, reserved: 0 }
     }
 
     /// How many waves the norm can keep busy.

@@ -3,8 +3,8 @@
 use crate::{
     DataType, Operator,
     descriptor::{
-        Executor, Form, KIND_LINES, PIECE_BYTES, QUICK_SUM_BYTES, RUN_BYTES, SMALL_PORTS, Transfer,
-        Wire, Work,
+        Executor, Form, KIND_LINES, PIECE_BYTES, QUICK_NORM, QUICK_SUM_BYTES, RUN_BYTES,
+        SMALL_PORTS, Transfer, Wire, Work,
     },
     signature::{data_type_of, operator_of},
 };
@@ -54,11 +54,12 @@ impl Work {
             && self.is_aligned_to(4)
     }
 
-    /// If a small plan suits the quick attempt, how many words it has for each of these lanes.
-    pub fn quick_words(&self, lanes: u32) -> Option<u8> {
+    /// If a small plan suits a quick attempt on waves of these lanes, its [`Executor::quick`].
+    pub fn quick_attempt(&self, lanes: u32) -> Option<u8> {
         let bytes = self.task.tile << self.task.element_shift;
+        let norms = self.norm.width != 0 && self.norm.scales == 0 && self.crews.own_tiles != 0;
         (self.form == Form::Swap && bytes <= QUICK_SUM_BYTES)
-            .then(|| bytes.div_ceil(8 * lanes) as u8)
+            .then(|| if norms { QUICK_NORM } else { bytes.div_ceil(8 * lanes) as u8 })
     }
 
     /// Whether it offers to read its peer's whole input.

@@ -174,9 +174,8 @@ impl<'a> Plan<'a> {
 
     /// In place, each of two ranks folds both inputs. With more, that would load the links too much.
     pub fn pull(&mut self) {
-        let Work { task, norm, .. } = &*self.work;
         // The peer reads the input while the output is written.
-        if self.ranks == 2 && task.input != task.output && task.input != norm.quantised {
+        if self.ranks == 2 && self.work.task.input != self.work.task.output {
             self.in_place(self.all, self.own, COMPLETE);
             self.work.in_place.chunk = 0;
         }

@@ -6,8 +6,9 @@
 
 namespace wccl {
 
+/// In a call of several passes, only the last has a norm's width.
 WCCL_DEVICE bool norms(const Work& work) {
-  return work.task.kind % KIND_OPERATIONS == OPERATION_NORM && work.norm.width != 0;
+  return work.task.kind % KIND_OPERATIONS == OPERATION_NORM;
 }
 
 /// Waits until every worker has stored its sums. An acquire has to follow. False after a failure.
@@ -25,7 +26,7 @@ WCCL_DEVICE bool await_workers(const Work& work, u32 worker, Watch watch) {
   found = uniform(found);
   WCCL_ROLLED
   while (any(((load_shared<u32, Scope::Device>(word) ^ found) & kAll) == 0))
-    if (!watch.spin()) return false;
+    if (!watch.spin_at_home()) return false;
   admit_next_kernel(work);
   return true;
 }
@@ -61,7 +62,7 @@ public:
     for (;;) {
       if (tends) word = load_shared<u64, Scope::Device>(ours);
       if (all(word >> 32 != 0)) break;
-      if (!watch.spin()) return false;
+      if (!watch.spin_at_home()) return false;
     }
     if (tends) store_shared<u64, Scope::Device>(ours, 0);
     value = warp_reduce(bit_cast<float>(u32(word)), op);

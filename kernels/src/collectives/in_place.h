@@ -23,9 +23,13 @@ enum InPlaceProgress : u32 {
   kNotInPlace = ~0u,
 };
 
-/// Whether a call in place reads the peer's input in its norm, and makes no moves.
-WCCL_DEVICE bool norms_as_it_pulls(const Work& work) {
-  return norms(work) && work.form == Form::Swap;
+/// Whether a call in place reads the peer's input in its norm, and makes no moves. Both ranks of a
+/// pair do so, unless the offers show that one writes over its input.
+WCCL_DEVICE bool norms_as_it_pulls(const Work& work, const Move& move) {
+  if (!norms(work) || work.ports != 2) return false;
+  wave_sync();
+  const Offer theirs = move.offers[work.own ^ 1];
+  return work.task.input != work.task.output && uniform(u32(theirs.input != theirs.output));
 }
 
 /// For the leading wave. What lasts from one move to the next is kept in the `Move`.
@@ -137,7 +141,7 @@ template <bool Scales> class InPlace {
 
   /// Tells the peers that this worker is done with their buffers, and waits until theirs are.
   WCCL_DEVICE u32 leave() const {
-    each_meeting([](auto meeting) WCCL_INLINED { meeting.post_done(); });
+    post_done();
     bool parted = true;
     each_meeting([&](auto meeting) WCCL_INLINED { parted = parted && meeting.part(); });
     acquire();
@@ -148,6 +152,10 @@ public:
   WCCL_DEVICE InPlace(const Work& work, u32 worker, Watch& watch, Move& move)
       : work(work), worker(worker), watch(watch), move(move), is_peer(has_lane(work.partners)),
         link(work.links[lane_id() % MAX_PORTS]) {}
+
+  WCCL_DEVICE void post_done() const {
+    each_meeting([](auto meeting) WCCL_INLINED { meeting.post_done(); });
+  }
 
   /// Ends a visit whose work has come to `kStop` or `kFail`.
   WCCL_DEVICE u32 end_visit(u32 ending) const {
@@ -172,7 +180,7 @@ public:
         quit(!begins);
       return ending;
     }
-    if (Scales ? work.form == Form::Steps : norms_as_it_pulls(work)) return kVisit;
+    if (Scales ? work.form == Form::Steps : begins && norms_as_it_pulls(work, move)) return kVisit;
     admit_next_kernel(work);
     const u32 piece = begins || ends ? pieces.first() : pieces.after(last);
     describe(piece, ends || was_afterwards);

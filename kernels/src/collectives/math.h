@@ -42,6 +42,27 @@ public:
     finish(halves);
     return join(halves[0], halves[1]);
   }
+
+  /// An f32 has over twice the digits of these types, so two of them may also be added as they are.
+  WCCL_DEVICE static u64 of(u64 one, u64 other) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if constexpr (sizeof(T) == 2) {
+      const auto add = [](u32 a, u32 b) WCCL_INLINED {
+        if (__is_same(T, Bf16)) asm("add.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+        if (__is_same(T, F16)) asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+        return a;
+      };
+      return join(add(u32(one), u32(other)), add(u32(one >> 32), u32(other >> 32)));
+    }
+#endif
+    PlainSum sum;
+    sum.add(one, true);
+    sum.add(other, false);
+    return sum.finish();
+  }
+  WCCL_DEVICE static Pair of(Pair one, Pair other) {
+    return {of(one.first, other.first), of(one.second, other.second)};
+  }
 };
 
 /// One type, and every operator behind a wave-uniform switch.

@@ -6,13 +6,12 @@
 
 #include "caching.h"
 #include "crew.h"
-#include "fp8.h"
-#include "move.h"
+#include "math.h"
 
 namespace wccl {
 
 enum class Rows {
-  /// As `Crews::are_lean` says.
+  /// A quick attempt's: a vector for each lane at most, which is not quantised.
   Lean,
   /// Made of aligned vectors.
   Aligned,
@@ -52,7 +51,8 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
             end = lesser(start + work.crews.span, row_bytes);
   /// Where the row starts in a buffer, and the batch at hand in the row.
   u64 row = 0;
-  u32 at = 0;
+  u32 at = start;
+  Batch values, terms, weights;
 
   WCCL_DEVICE bool is_last() const { return kIsLean || at + kBatch >= end; }
   WCCL_DEVICE u32 offset(u32 index) const { return at + index * kVectorRow + 16 * lane_id(); }
@@ -105,50 +105,56 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
       put<Pair>(to + offset(index), batch[index], bytes(index));
   }
 
-  WCCL_DEVICE void add(Batch& sums, const Batch& terms) const {
-    each_vector([&](u32 index) WCCL_INLINED {
-      Values sum(sums[index]), term(terms[index]);
-      WCCL_UNROLL
-      for (u32 i = 0; i < kCount; i++) sum.at[i] += term.at[i];
-      sums[index] = sum.rounded();
-    });
+  WCCL_DEVICE void add(Batch& sums, const Batch& added) const {
+    each_vector([&](u32 index)
+                    WCCL_INLINED { sums[index] = PlainSum<T>::of(sums[index], added[index]); });
   }
 
-  template <u32 Count> WCCL_DEVICE static float tree(const float* terms) {
+  template <u32 Count> WCCL_DEVICE static float tree(const float* leaves) {
     if constexpr (Count == 1)
-      return terms[0];
+      return leaves[0];
     else
-      return tree<Count / 2>(terms) + tree<Count / 2>(terms + Count / 2);
+      return tree<Count / 2>(leaves) + tree<Count / 2>(leaves + Count / 2);
   }
 
   WCCL_DEVICE float squares_of(const Batch& batch) const {
     float sums[Held] = {};
     each_vector([&](u32 index) WCCL_INLINED {
-      Values values(batch[index]);
+      Values squares(batch[index]);
       WCCL_UNROLL
-      for (float& value : values.at) value = Prod{}(value, value);
-      sums[index] = tree<kCount>(values.at);
+      for (float& value : squares.at) value = Prod{}(value, value);
+      sums[index] = tree<kCount>(squares.at);
     });
     WCCL_UNROLL
     for (float& sum : sums) sum = warp_reduce(sum);
     return tree<Held>(sums);
   }
 
+  WCCL_DEVICE void fetch_operands(u64 weights_at) {
+    WCCL_UNROLL
+    for (Pair& term : terms) term = {};
+    if (norm.residual != 0) fetch(terms, norm.residual + row);
+    if (kIsLean || weights_at != 0) return fetch(weights, weights_at);
+    // Or the last row's would be kept alive.
+    WCCL_UNROLL
+    for (Pair& weight : weights) weight = {};
+  }
+
   /// Where the values wait that are not held.
   WCCL_DEVICE u64 kept() const { return norm.residual != 0 ? norm.residual : work.task.output; }
 
   /// Adds the residual to the span, and returns its sum of squares. It ends with the last batch.
-  WCCL_DEVICE float add_residual(Batch& values, Batch& weights, u64 peer) {
+  WCCL_DEVICE float add_residual(u64 peer) {
     // Lane `n` has the sum of the last whole run of two to the `n` batches.
     float runs = 0;
     at = start;
     WCCL_ROLLED
     for (u32 done = 0;; done++, at += kBatch) {
-      Batch terms = {};
-      fetch(values, (peer != 0 ? work.task.input : work.task.output) + row);
-      if (norm.residual != 0) fetch(terms, norm.residual + row);
-      // Until the weights are due, the peer's values take their registers.
-      if (kIsLean || peer != 0) fetch(weights, kIsLean ? norm.weight : peer + row);
+      if constexpr (!kIsLean) {
+        fetch(values, (peer != 0 ? work.task.input : work.task.output) + row);
+        // Until the weights are due, the peer's values take their registers.
+        fetch_operands(peer != 0 ? peer + row : 0);
+      }
       await_loads();
       if (peer != 0) add(values, weights);
       if (norm.residual != 0) add(values, terms);
@@ -164,7 +170,7 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
   }
 
   /// Writes the span to the task's output, from its last batch to its first.
-  WCCL_DEVICE void scale(Batch& values, Batch& weights, float inverse) {
+  WCCL_DEVICE void scale(float inverse) {
     const float weight_offset = bit_cast<float>(norm.weight_offset);
     WCCL_ROLLED
     for (;;) {
@@ -187,7 +193,8 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
   /// One vector's code is long, so a batch passes through its first place.
   WCCL_DEVICE bool quantise(u64 index) {
     const Number<Fp8> fp8(false, norm.is_fnuz);
-    const float most = norm.is_fnuz ? 224 : 448, least = norm.is_fnuz ? 1.f / 224 / 512 : 1.f / 448 / 512;
+    const float most = norm.is_fnuz ? 224 : 448,
+                least = norm.is_fnuz ? 1.f / 224 / 512 : 1.f / 448 / 512;
     float largest = 0, scale = 0;
     WCCL_ROLLED
     for (bool writes = false;; writes = true) {
@@ -197,16 +204,16 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
         fetch(batch, work.task.output + row);
         WCCL_ROLLED
         for (u32 left = Held; left > 0 && at < end; left--, at += kVectorRow) {
-          Values values(batch[0]);
+          Values normed(batch[0]);
           WCCL_UNROLL
           for (u32 i = 1; i < Held; i++) batch[i - 1] = batch[i];
           WCCL_UNROLL
-          for (float value : values.at) largest = Larger{}(largest, __builtin_fabsf(value));
+          for (float value : normed.at) largest = Larger{}(largest, __builtin_fabsf(value));
           if (!writes) continue;
           WCCL_UNROLL
-          for (float& value : values.at) value /= scale;
+          for (float& value : normed.at) value /= scale;
           u32 words[kCount / 4];
-          pack_natively(fp8, values.at, words);
+          pack_natively(fp8, normed.at, words);
           put<detail::Bits<kCount>>(norm.quantised + (row + offset(0)) / sizeof(T),
                                     {bit_cast<detail::Bits<kCount>>(words), 0},
                                     bytes(0) / sizeof(T));
@@ -220,34 +227,57 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
     }
   }
 
+  WCCL_DEVICE bool norm_row(float squares) {
+    if (!crew.fold(squares, 0, Sum{})) return false;
+    const float mean = squares / float(norm.width) + bit_cast<float>(norm.epsilon);
+    scale(1 / detail::rounded_root(mean));
+    return true;
+  }
+
 public:
   WCCL_DEVICE RowNorm(const Work& work, u32 wave, Watch watch)
       : work(work), crew(work, wave, watch) {}
 
+  /// A lean one starts its loads while its sums are on their way.
+  WCCL_DEVICE void prepare() {
+    row = crew.number * u64(row_bytes);
+    fetch_operands(norm.weight);
+  }
+
+  /// False after a failure.
+  WCCL_DEVICE bool finish(Pair sums) {
+    values[0] = bytes(0) != 0 ? sums : Pair{};
+    return norm_row(add_residual(0));
+  }
+
   /// For one of the launch's `waves`. The sums are in the task's output, or else they are those of
-  /// its input and the `peer`'s. False after a failure.
-  WCCL_DEVICE bool run(u32 waves, u64 peer = 0) {
+  /// its input and the `peer`'s, and `has_read` comes after the last of that. False after a
+  /// failure.
+  template <class HasRead> WCCL_DEVICE bool run(u32 waves, u64 peer, HasRead has_read) {
     WCCL_ROLLED
-    for (u64 index = crew.number; kIsLean || index < norm.rows; index += waves) {
-      Batch values, weights;
+    for (u64 index = crew.number; index < norm.rows; index += waves) {
       row = index * row_bytes;
-      float squares = add_residual(values, weights, peer);
-      if (!crew.fold(squares, 0, Sum{})) return false;
-      const float mean = squares / float(norm.width) + bit_cast<float>(norm.epsilon);
-      scale(values, weights, 1 / detail::rounded_root(mean));
-      if (kIsLean) break;
-      if (norm.scales != 0 && !quantise(index)) return false;
+      const float squares = add_residual(peer);
+      if (peer != 0 && index + waves >= norm.rows) has_read();
+      if (!norm_row(squares) || (norm.scales != 0 && !quantise(index))) return false;
     }
     return true;
   }
+  WCCL_DEVICE bool run(u32 waves) {
+    return run(waves, 0, [] {});
+  }
 };
 
+/// With longer batches, the longer code costs more than the further loads in flight gain.
+template <class T> using AlignedNorm = RowNorm<T, 128 / kWave, Rows::Aligned>;
+
 /// The norm of a general kernel. One that has all arithmetic takes any rows of any type.
-template <class Math>
-WCCL_DEVICE bool norm_rows(const Work& work, Split split, const Watch& watch, u64 peer) {
+template <class Math, class HasRead>
+WCCL_DEVICE bool norm_rows(const Work& work, Split split, const Watch& watch, u64 peer,
+                           HasRead has_read) {
   if constexpr (Math::kIsPlainSum) {
-    using Aligned = RowNorm<typename Math::Element, 256 / kWave, Rows::Aligned>;
-    return Aligned(work, split.wave, watch).run(split.waves, peer);
+    return AlignedNorm<typename Math::Element>(work, split.wave, watch)
+        .run(split.waves, peer, has_read);
   }
   bool normed = true;
   with_number(type_of(work.task), [&](auto number) WCCL_INLINED {

@@ -157,10 +157,10 @@ public:
   /// False if the call has failed.
   WCCL_DEVICE bool complete() {
     // Another node would succeed with what was read of a partner that has quit.
-    if (is_visiting() && !Meeting<Waiting::Patient>(work, {watch, 0, link.rank}, link,
-                                                    has_lane(visited), exchange.fifo,
-                                                    join(track.steps, track.calls))
-                              .still_stands())
+    if (is_visiting() &&
+        !Meeting<Waiting::Patient>(work, {watch, 0, link.rank}, link, has_lane(visited),
+                                   exchange.fifo, join(track.steps, track.calls))
+             .still_stands())
       return false;
     exchange.end(call(), sent_bytes, own_scalar());
     const u32 index = track.position % POSITION_REPEAT;

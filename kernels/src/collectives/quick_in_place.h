@@ -19,6 +19,7 @@ WCCL_DEVICE void sum_spans(const Work& work, u32 worker, const Offer* buffers) {
   const int bytes = tile.bytes;
   const u64 input = tile.input - task.input, output = tile.output - task.output;
   const CacheHint once = cache_hint(Reuse::Never);
+  const CacheHint written = cache_hint(norms(work) ? Reuse::Normal : Reuse::Never);
   WCCL_ROLLED
   for (int at = spans.first + 16 * lane_id(); at < bytes; at += spans.stride) {
     const int left = lesser<int>(bytes - at, spans.bytes);
@@ -36,13 +37,15 @@ WCCL_DEVICE void sum_spans(const Work& work, u32 worker, const Offer* buffers) {
     }
     await_loads();
     WCCL_UNROLL
-    for (u32 row = 0; row < kRows; row++) values[0][row] = sum_row<Sum>(values, row, Ports);
+    for (u32 row = 0; row < kRows; row++)
+      values[0][row] =
+          Ports == 2 ? Sum::of(values[0][row], values[1][row]) : sum_row<Sum>(values, row, Ports);
     WCCL_UNROLL
     for (u32 port = 0; port < Ports; port++) {
       const u64 to = buffers[port].output + output + at;
       if (step.dests >> port & 1)
         each_row([&](u32 row, u32 offset)
-                     WCCL_INLINED { store_hinted(to + offset, values[0][row], once); });
+                     WCCL_INLINED { store_hinted(to + offset, values[0][row], written); });
     }
   }
 }
@@ -77,7 +80,7 @@ WCCL_DEVICE InPlaceProgress try_quick_in_place(const Work& work, u32 worker, Wat
   admit_next_kernel(work);
 
   acquire();
-  if (norms_as_it_pulls(work)) return kMet;
+  if (norms_as_it_pulls(work, move)) return kMet;
   if (work.ports == 2) sum_spans<Sum, 2>(work, worker, move.offers);
   if (work.ports == 4) sum_spans<Sum, 4>(work, worker, move.offers);
   if (work.ports == 8) sum_spans<Sum, 8>(work, worker, move.offers);

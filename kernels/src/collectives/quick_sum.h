@@ -1,5 +1,5 @@
-// The quick attempt at a one-shot all-reduce of a row or two for each warp. Each port has a group of
-// lanes, which split the rows, so ports cost few instructions.
+// The quick attempt at a one-shot all-reduce of a row or two for each warp. Each port has a group
+// of lanes, which split the rows, so ports cost few instructions.
 #pragma once
 
 #include "caching.h"
@@ -9,7 +9,7 @@
 namespace wccl {
 
 /// Where the groups' words meet the lanes that sum them.
-struct PortRows {
+struct alignas(16) PortRows {
   u64 words[SMALL_PORTS][kWave];
 };
 
@@ -27,7 +27,9 @@ template <class Math> WCCL_DEVICE void put_word(u64 address, u32 left, u64 word)
 }
 
 /// Folds the word of each of the plan's ports, of which there are `Ports` at most.
-template <class Math, u32 Ports, class Word> WCCL_DEVICE u64 fold_ports(const Work& work, Word word) {
+template <class Math, u32 Ports, class Word>
+WCCL_DEVICE u64 fold_ports(const Work& work, Word word) {
+  if constexpr (Math::kIsPlainSum && Ports == 2) return Math::of(word(0), word(1));
   Math math(work);
 #pragma unroll Math::kIsPlainSum ? Ports : 1
   for (u32 port = 0; port < Ports; port++)
@@ -38,9 +40,11 @@ template <class Math, u32 Ports, class Word> WCCL_DEVICE u64 fold_ports(const Wo
   return join(halves[0], halves[1]);
 }
 
-/// For up to `Ports` ports. False if it gave up.
-template <class Math, u32 Ports, u32 Rows>
-WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows& rows) {
+/// For up to `Ports` ports. False if it gave up. If it `Keeps` the sums, they end up in the first
+/// of the `rows` and not in the output. `meanwhile` comes before the wait.
+template <class Math, u32 Ports, u32 Rows, bool Keeps, class Meanwhile>
+WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows& rows,
+                               Meanwhile meanwhile) {
   using Brief = Waiter<Waiting::Brief>;
   // A lone peer has all the lanes.
   constexpr bool kPair = Ports == 2;
@@ -57,9 +61,11 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
   const auto has = [&](u32 index, u32 bytes)
                        WCCL_INLINED { return int(index * kStride) < int(bytes - at); };
   const u32 summed = start + 8 * lane_id();
-  const auto left = [&](u32 row) WCCL_INLINED { return int(bytes - row * kWordRow - 8 * lane_id()); };
+  const auto left = [&](u32 row)
+                        WCCL_INLINED { return int(bytes - row * kWordRow - 8 * lane_id()); };
   const Link link = work.links[takes_part ? port : 0];
-  const u64 input = task.input + (start + at), bias_at = Math::kIsPlainSum ? task.epilogue.bias : 0;
+  const u64 input = task.input + (start + at),
+            bias_at = Math::kIsPlainSum && !Keeps ? task.epilogue.bias : 0;
   const u64 calls_at = own_track(work, fifo) + __builtin_offsetof(Track, calls);
   Exchange<Waiting::Brief> exchange(fifo, {watch, place});
 
@@ -82,7 +88,8 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
   exchange.end(call, bytes);
   if (__builtin_expect(any(failed | exchange.is_stuck()), 0)) return false;
   if (job == 0) watch.journal(call);
-  u64 biases[Rows] = {};
+  meanwhile();
+  u64 biases[Rows] = {}, results[Rows];
   WCCL_UNROLL
   for (u32 row = 0; row < Rows; row++)
     if (left(row) > 0 && bias_at != 0)
@@ -120,12 +127,21 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
     }
     // The order of two changes no plain sum.
     const u32 own = Math::kIsPlainSum ? 0 : work.own;
-    u64 result = fold_ports<Math, Ports>(work, [&](u32 source) WCCL_INLINED {
-      return !kPair ? rows.words[source][lane_id()] : source == own ? words[row] : data_of(lines[row]);
+    u64& result = results[row] = fold_ports<Math, Ports>(work, [&](u32 source) WCCL_INLINED {
+      return !kPair          ? rows.words[source][lane_id()]
+             : source == own ? words[row]
+                             : data_of(lines[row]);
     });
     if constexpr (Math::kIsPlainSum)
       if (bias_at != 0) result = through_epilogue<Math>(result, biases[row]);
-    if (left(row) > 0) put_word<Math>(task.output + summed + row * kWordRow, left(row), result);
+    if (!Keeps && left(row) > 0)
+      put_word<Math>(task.output + summed + row * kWordRow, left(row), result);
+  }
+  if constexpr (Keeps) {
+    if (!kPair) wave_sync();
+    WCCL_UNROLL
+    for (u32 row = 0; row < Rows; row++) rows.words[row][lane_id()] = results[row];
+    wave_sync();
   }
   exchange.end(call, 0);
   if (is_peer) exchange.save(link);

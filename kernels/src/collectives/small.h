@@ -1,4 +1,5 @@
-// The small kernel: the quick attempt if there is one, then the plan in three phases, then the norm.
+// The small kernel: the quick attempt if there is one, then the plan in three phases, then the
+// norm.
 #pragma once
 
 #include "fences.h"
@@ -9,31 +10,39 @@
 
 namespace wccl {
 
+constexpr u32 kQuickRows = QUICK_SUM_BYTES / kWordRow;
+
 /// Follows a small plan's sums. False after a failure.
 template <class T> WCCL_DEVICE bool norm_small(const Work& work, u32 worker, const Watch& watch) {
-  const u32 workers = work.executor.workers;
-  bool normed;
   wave_sync();
-  if (__builtin_expect(work.crews.are_lean, 1)) {
-    normed = RowNorm<T, 1, Rows::Lean>(work, worker, watch).run(workers);
-  } else {
-    if (!work.crews.own_tiles && !await_workers(work, worker, watch)) return false;
-    acquire<Scope::Device>();
-    normed = RowNorm<T, 128 / kWave, Rows::Aligned>(work, worker, watch).run(workers);
-  }
-  // Results that are still in a cache could land on the ones of a worker that fails.
-  if (kCostlyFences) release<Scope::Device>();
-  return normed;
+  if (!work.crews.own_tiles && !await_workers(work, worker, watch)) return false;
+  acquire<Scope::Device>();
+  return AlignedNorm<T>(work, worker, watch).run(work.executor.workers);
+}
+
+/// `Blocked` if it gave up.
+template <class Sum, u32 Ports>
+WCCL_DEVICE Waited norm_quickly(const Work& work, u32 job, Watch& watch, PortRows& rows) {
+  RowNorm<typename Sum::Element, 1, Rows::Lean> norm(work, job, watch);
+  const auto prepare = [&]() WCCL_INLINED { norm.prepare(); };
+  if (!try_quick_sum<Sum, Ports, kQuickRows, true>(work, job, watch, rows, prepare))
+    return Waited::Blocked;
+  const Pair sums = reinterpret_cast<const Pair*>(rows.words)[lane_id()];
+  return norm.finish(sums) ? Waited::Ready : Waited::Failed;
 }
 
 /// False if it gave up, or none was to be made.
 template <class Math, u32 Ports>
 WCCL_DEVICE bool sum_quickly(const Work& work, u32 job, Watch& watch, PortRows& rows) {
-  constexpr u32 kMostRows = QUICK_SUM_BYTES / kWordRow;
-  const u32 quick = in_words(work.executor).quick;
-  if (__builtin_expect(quick == 1, 1)) return try_quick_sum<Math, Ports, 1>(work, job, watch, rows);
-  if constexpr (Math::kIsPlainSum && kMostRows > 1)
-    if (quick != 0) return try_quick_sum<Math, Ports, kMostRows>(work, job, watch, rows);
+  // One instance is fastest for a pair, and with more than four ports two rows are too slow.
+  constexpr u32 kMost = Math::kIsPlainSum && Ports <= 4 ? kQuickRows : 1;
+  constexpr u32 kUsual = Ports == 2 ? kMost : 1;
+  const u32 needed = in_words(work.executor).quick;
+  if (__builtin_expect(needed - 1 < kUsual, 1))
+    return try_quick_sum<Math, Ports, kUsual, false>(work, job, watch, rows, [] {});
+  if constexpr (kMost > kUsual)
+    if (needed == kMost)
+      return try_quick_sum<Math, Ports, kMost, false>(work, job, watch, rows, [] {});
   return false;
 }
 
@@ -49,17 +58,26 @@ template <class Math, u32 Ports> WCCL_DEVICE void run_small_plan(const Work& wor
   if (team.worker >= work.executor.workers) return;
   Watch watch(work.executor, team.worker);
   const u32 job = team.worker;
+  PortRows& rows = seats[team.seat % kSeats].rows;
+  const bool has_norm = Math::kIsPlainSum && norms(work);
   // A norm may have more workers.
-  const bool has_job = job < u32(work.tiles), has_norm = Math::kIsPlainSum && norms(work);
-  const bool was_quick = __builtin_expect(has_job, 1) &&
-                         sum_quickly<Math, Ports>(work, job, watch, seats[team.seat % kSeats].rows);
-  if (__builtin_expect(was_quick && !has_norm, 1)) return watch.end_quick();
+  const bool has_job = job < u32(work.tiles);
+  bool succeeded = false, has_failed = false;
+  if (__builtin_expect(!Math::kIsPlainSum || in_words(work.executor).quick != QUICK_NORM, 1)) {
+    succeeded = __builtin_expect(has_job, 1) && sum_quickly<Math, Ports>(work, job, watch, rows);
+    if (__builtin_expect(succeeded && !has_norm, 1)) return watch.end_quick();
+  } else if constexpr (Math::kIsPlainSum) {
+    const Waited normed = norm_quickly<Math, Ports>(work, job, watch, rows);
+    // Results that are still in a cache could land on the ones of a worker that fails.
+    if (kCostlyFences && normed != Waited::Blocked) release<Scope::Device>();
+    if (__builtin_expect(normed == Waited::Ready, 1)) return watch.end_quick();
+    has_failed = normed == Waited::Failed;
+  }
 
-  bool succeeded = was_quick;
   if (!has_job) {
     grid_dependency_wait();
     succeeded = !any(watch.begin());
-  } else if (!was_quick) {
+  } else if (!succeeded && !has_failed) {
     const WaveLog log{work.executor.trace};
     if (__builtin_expect(log.handle != 0, 0)) {
       // The ring may still be the previous kernel's.
@@ -71,8 +89,11 @@ template <class Math, u32 Ports> WCCL_DEVICE void run_small_plan(const Work& wor
     if (__builtin_expect(log.handle != 0 && succeeded, 0)) log.trace("moved", job, 0);
   }
   if constexpr (Math::kIsPlainSum)
-    if (has_norm && succeeded) succeeded = norm_small<typename Math::Element>(work, job, watch);
-  if (__builtin_expect(succeeded, 1)) return was_quick ? watch.end_quick() : watch.end();
+    if (has_norm && succeeded) {
+      succeeded = norm_small<typename Math::Element>(work, job, watch);
+      if (kCostlyFences) release<Scope::Device>();
+    }
+  if (__builtin_expect(succeeded, 1)) return watch.end();
   watch.fail();
   poison_results(work, {0, 1}, watch.shares());
 }

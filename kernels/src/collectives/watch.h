@@ -21,9 +21,11 @@ class Watch {
   /// The host is a long way off, so it is asked only once in this many spins.
   static constexpr u32 kSpinsPerLook = 256;
   static constexpr u32 kSpinsToReport = 4 * kSpinsPerLook;
+  /// Reads of one word on the host queue up. So the workers take turns, this many at each look.
+  static constexpr u32 kAskers = 16;
 
   const Executor& executor;
-  u32 worker, spins = 0;
+  u32 worker, spins = 0, turn = worker;
   /// From `kSpinsToReport` on, the lane whose peer the report names, or `kWave`.
   u32 reported = kWave;
 
@@ -74,7 +76,16 @@ public:
     pause();
     if (__builtin_expect(++spins % kSpinsPerLook != 0, 1)) return true;
     if (spins == 2 * kSpinsToReport) spins = kSpinsToReport;
-    return !any(has_failed() || load_shared<u64>(executor.status + WCCL_STATUS(abort)) != 0);
+    const bool asks = (turn += kAskers) >= executor.workers;
+    if (asks) turn %= kAskers;
+    return !any(has_failed() ||
+                (asks && load_shared<u64>(executor.status + WCCL_STATUS(abort)) != 0));
+  }
+
+  /// The same for a wait on the rank's other workers, which hear of an abort themselves.
+  WCCL_DEVICE bool spin_at_home() {
+    pause();
+    return __builtin_expect(++spins % kSpinsPerLook != 0, 1) || !any(has_failed());
   }
 
   /// One spin of a wait for peers, each lane's at `rank`. False after a mismatch too.

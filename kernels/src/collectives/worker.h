@@ -151,13 +151,17 @@ WCCL_DEVICE u32 run_norm(const Work& work, const Team& team, Watch& watch, Move&
   acquire_together(team);
   const Split split{team.worker * team.waves + team.wave, work.executor.workers * team.waves};
   const u64 peer = pulls ? move.offers[work.own ^ 1].input : 0;
-  if (!norm_rows<Math>(work, split, watch, peer)) move.abandoned = 1;
+  const auto visit = [&]() WCCL_INLINED { return InPlace<false>(work, team.worker, watch, move); };
+  const auto has_read = [&]() WCCL_INLINED {
+    if (!team.wide) visit().post_done();
+  };
+  if (!norm_rows<Math>(work, split, watch, peer, has_read)) move.abandoned = 1;
   finish_accesses(team);
   team.sync();
   const u32 ending = move.abandoned ? kFail : kStop;
   if (kCostlyFences && team.leads()) release<Scope::Device>();
   if (!pulls || !team.leads()) return ending;
-  return InPlace<false>(work, team.worker, watch, move).end_visit(ending);
+  return visit().end_visit(ending);
 }
 
 template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const Args& args) {
@@ -178,7 +182,7 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   u32 ending = progress == kMet ? kVisit : kStop;
   if (!was_quick) ending = run_moves<Math, Jobs>(args, team, watch, move, progress);
   if constexpr (Math::kFolds)
-    if (ending != kFail && norms(args)) {
+    if (ending != kFail && args.norm.width != 0) {
       ending = run_norm<Math>(args, team, watch, move, Math::kIsPlainSum && ending == kVisit);
       ending = tell_team(team, move, ending);
     }

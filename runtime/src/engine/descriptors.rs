@@ -73,8 +73,12 @@ impl Descriptors {
                 self.fabric.link(link.rank as usize)?;
             }
         }
-        // Kernels norm a peer's input as they read it, but only in vectors.
-        if work.pulls() && !work.has_aligned_rows() {
+        // A pair's kernels norm the inputs as they read them, but only in vectors, and if
+        // no fp8 lands on them.
+        if work.ports == 2
+            && work.norm.width != 0
+            && (!work.has_aligned_rows() || work.norm.quantised == work.task.input)
+        {
             work.in_place.repeat = 0;
         }
         self.may_offer = work.in_place.repeat > 0;

@@ -123,14 +123,13 @@ impl Dispatcher {
         let is_small =
             shape.has_warp_for_each(work.tiles) && work.is_small() && work.has_aligned_rows();
         work.norm.is_fnuz = self.is_fnuz.into();
-        work.crews =
-            work.crews_of_tiles(self.limits.wave).filter(|_| is_small).unwrap_or_else(|| {
-                // In place, a worker meets the peers on its own channels.
-                if work.in_place.repeat == 0 {
-                    *shape = self.limits.with_warps(*shape, work.norming_waves());
-                }
-                work.crews(shape.warps(self.limits.wave))
-            });
+        work.crews = work.crews_of_tiles().filter(|_| is_small).unwrap_or_else(|| {
+            // In place, a worker meets the peers on its own channels.
+            if work.in_place.repeat == 0 {
+                *shape = self.limits.with_warps(*shape, work.norming_waves());
+            }
+            work.crews(shape.warps(self.limits.wave))
+        });
     }
 
     /// # Safety

@@ -66,9 +66,10 @@ impl Kernels {
             && let Some(family) = whole_sums.or(is_bare.then_some(&self.any))
             && work.is_small()
         {
-            let words = work.quick_words(wave).filter(|_| shape.grid.threads <= QUICK_SUM_THREADS);
-            work.executor.try_quick_if(words.is_some());
-            work.executor.quick *= words.unwrap_or(0);
+            let attempt =
+                work.quick_attempt(wave).filter(|_| shape.grid.threads <= QUICK_SUM_THREADS);
+            work.executor.try_quick_if(attempt.is_some());
+            work.executor.quick *= attempt.unwrap_or(0);
             return &family.small[(work.reads | work.writes).count_ones().max(1).ilog2() as usize];
         }
         if !call.operation.reduces() {

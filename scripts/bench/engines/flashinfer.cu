@@ -1,4 +1,5 @@
-// FlashInfer's fused all-reduce, summing in f32. Its own launcher would give one rank the whole GPU.
+// FlashInfer's fused all-reduce, summing in f32. Its own launcher would give one rank the whole
+// GPU.
 #include "contender.h"
 
 #include <flashinfer/comm/trtllm_allreduce_fusion.cuh>
@@ -7,6 +8,12 @@ namespace {
 
 namespace fusion = flashinfer::trtllm_allreduce_fusion;
 using Pattern = fusion::AllReduceFusionPattern;
+
+/// An empty slot holds -0.
+__global__ void empty(unsigned* pairs, size_t count) {
+  for (size_t at = blockIdx.x * blockDim.x + threadIdx.x; at < count; at += gridDim.x * blockDim.x)
+    pairs[at] = 0x80008000;
+}
 
 /// Each rank's table lists every rank's staging, then flags, then slots, and then its own counters.
 class Workspace {
@@ -29,13 +36,11 @@ public:
 
   void** table(int rank) const { return reinterpret_cast<void**>(tables[rank].get()); }
 
-  /// An empty slot holds -0.
   void reset() const {
     const int start[] = {0, 0, 0, int(slot_bytes), 0};
     for (size_t rank = 0; rank < ranks; rank++) {
       char* slots = parts[2 * ranks + rank].get();
-      require(cudaMemset(slots, 0, 3 * slot_bytes));
-      require(cudaMemset2D(slots + 1, 2, 0x80, 1, 3 * slot_bytes / 2));
+      empty<<<kAllBlocks, 256>>>(reinterpret_cast<unsigned*>(slots), 3 * slot_bytes / 4);
       require(cudaMemset(parts[ranks + rank].get(), 0, flag_bytes));
       require(cudaMemcpy(counters[rank].get(), start, sizeof start, cudaMemcpyDefault));
     }
@@ -118,5 +123,7 @@ template <int Ranks> std::vector<Contender> contenders(const Problem& problem) {
 
 std::vector<Contender> flashinfer_contenders(const Problem& problem) {
   const size_t ranks = problem.ranks.size();
-  return ranks == 2 ? contenders<2>(problem) : ranks == 4 ? contenders<4>(problem) : contenders<8>(problem);
+  return ranks == 2   ? contenders<2>(problem)
+         : ranks == 4 ? contenders<4>(problem)
+                      : contenders<8>(problem);
 }

@@ -2,19 +2,33 @@
 // for the best launch of each. scripts/bench/engines/build makes it.
 #include "contender.h"
 
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <map>
+#include <set>
 
 namespace {
 
 constexpr int kMostRows = 512, kMostWidth = 8192;
 constexpr size_t kMostElements = kMostRows * kMostWidth;
-/// A kernel that waits for ever ends the program after this long.
-constexpr unsigned kPatienceSeconds = 20;
+/// A kernel that waits for ever ends its process after this long.
+constexpr unsigned kPatienceSeconds = 2;
+
+/// Some of the peers' launches hang where ranks share a GPU. The next process goes on without them.
+struct Progress {
+  int problems_done;
+  char running[128];
+}* progress;
+std::set<std::string> hung;
+
+std::string name_of(const Problem& problem, const Contender& contender) {
+  return contender.kind + (problem.norms ? ", fused, " : ", ") + contender.launch;
+}
 
 /// From -1 to 1. Each buffer has its own `stream` of them.
 __device__ Bf16 drawn(uint64_t stream, uint64_t index) {
@@ -49,9 +63,9 @@ __global__ void check(Rank rank, int ranks, int width, bool norms, unsigned* wro
     const size_t index = size_t(blockIdx.x) * width + column;
     const float sum = expected(column), found = rank.output[index];
     const float normed = sum * rsqrtf(squares / width + kEpsilon) * float(rank.weight[column]);
-    const bool is_right = !norms ? found == sum
-                                 : float(rank.residual[index]) == sum &&
-                                       fabsf(found - normed) <= fabsf(normed) / 64;
+    const bool is_right =
+        !norms ? found == sum
+               : float(rank.residual[index]) == sum && fabsf(found - normed) <= fabsf(normed) / 64;
     if (!is_right) atomicAdd(wrong, 1);
   }
 }
@@ -96,8 +110,9 @@ public:
 /// The median µs of a call, by the GPU's clock. A first replay lines the ranks up.
 double time_of(const Problem& problem, const Contender& contender, bool interleaved, int calls,
                int replays) {
-  alarm(kPatienceSeconds);
   const Graphs graphs(problem, contender, calls, interleaved);
+  snprintf(progress->running, sizeof progress->running, "%s", name_of(problem, contender).c_str());
+  alarm(kPatienceSeconds);
   std::vector<cudaEvent_t> ends(replays + 1);
   for (cudaEvent_t& end : ends) require(cudaEventCreate(&end));
   for (const cudaEvent_t end : ends) {
@@ -105,6 +120,7 @@ double time_of(const Problem& problem, const Contender& contender, bool interlea
     require(cudaEventRecord(end, problem.ranks[0].stream));
   }
   require(cudaDeviceSynchronize());
+  alarm(0);
   std::vector<float> millis(replays);
   for (int i = 0; i < replays; i++) require(cudaEventElapsedTime(&millis[i], ends[i], ends[i + 1]));
   std::ranges::for_each(ends, cudaEventDestroy);
@@ -131,19 +147,23 @@ unsigned count_wrong(const Problem& problem, const Contender& contender) {
 
 /// A short trial of every launch picks the few of each kind that are timed in full.
 void compare(const Problem& problem, bool with_peers) {
-  constexpr size_t kFinalists = 3;
+  constexpr size_t kFinalists = 2;
   std::map<std::string, std::multimap<double, Contender>> kinds;
   for (const auto list : {wccl_contenders, flashinfer_contenders, sglang_contenders}) {
     if (!with_peers && list != wccl_contenders) continue;
-    for (const Contender& contender : list(problem))
-      kinds[contender.kind].emplace(time_of(problem, contender, false, 40, 3), contender);
+    for (const Contender& contender : list(problem)) {
+      if (hung.contains(name_of(problem, contender))) continue;
+      auto& finalists = kinds[contender.kind];
+      finalists.emplace(time_of(problem, contender, false, 20, 2), contender);
+      if (finalists.size() > kFinalists) finalists.erase(std::prev(finalists.end()));
+    }
   }
-  for (auto& [kind, finalists] : kinds) {
-    while (finalists.size() > kFinalists) finalists.erase(std::prev(finalists.end()));
+  for (const auto& [kind, finalists] : kinds) {
     for (const bool interleaved : {false, true}) {
       std::map<double, const Contender*> times;
       for (const auto& [_, contender] : finalists)
-        times[time_of(problem, contender, interleaved, 100, 7)] = &contender;
+        times[time_of(problem, contender, interleaved, problem.rows > 32 ? 30 : 100, 5)] =
+            &contender;
       const auto [micros, best] = *times.begin();
       const bool is_ours = kind.starts_with("wccl");
       printf(R"({"peer": "best peer", "results": [{"library": "%s", "kind": "%s", )"
@@ -172,9 +192,27 @@ void run(int ranks, bool with_peers) {
                    buffer(kWeight, kMostWidth), buffer(0, kMostElements)});
     require(cudaStreamCreateWithFlags(&all.back().stream, cudaStreamNonBlocking));
   }
+  int number = 0;
   for (const bool norms : {false, true})
     for (const int width : {4096, kMostWidth})
-      for (const int rows : {1, 8, 32, 128, kMostRows}) compare({all, rows, width, norms}, with_peers);
+      for (const int rows : {1, 8, 32, 128, kMostRows}) {
+        if (number++ < progress->problems_done) continue;
+        compare({all, rows, width, norms}, with_peers);
+        progress->problems_done++;
+      }
+}
+
+/// Returns the status of a process that runs the remaining problems.
+int run_apart(int ranks, bool with_peers) {
+  int status;
+  if (fork() != 0) return wait(&status) > 0 ? status : -1;
+  try {
+    run(ranks, with_peers);
+  } catch (const std::exception& error) {
+    fprintf(stderr, "%s\n", error.what());
+    exit(1);
+  }
+  exit(0);
 }
 
 } // namespace
@@ -188,10 +226,12 @@ int main(int count, char** arguments) {
   // Ranks must not share a hardware queue, nor load a kernel while a peer waits for them.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", true);
   setenv("CUDA_MODULE_LOADING", "EAGER", true);
-  try {
-    run(std::stoi(ranks), flag.empty());
-  } catch (const std::exception& error) {
-    fprintf(stderr, "%s\n", error.what());
-    return 1;
+  progress = static_cast<Progress*>(
+      mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  for (;;) {
+    const int status = run_apart(std::stoi(ranks), flag.empty());
+    if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGALRM) return status != 0;
+    fprintf(stderr, "hung in problem %d: %s\n", progress->problems_done, progress->running);
+    if (hung.emplace(progress->running).first->starts_with("wccl")) return 1;
   }
 }

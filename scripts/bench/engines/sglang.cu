@@ -121,9 +121,12 @@ template <uint32_t Ranks> std::vector<Contender> contenders(const Problem& probl
   const size_t least_threads = problem.elements() / 8 / 100;
   std::vector<Contender> all;
   for (int blocks = kAllBlocks / Ranks; blocks >= kAllBlocks / Ranks / 4; blocks /= 2)
-    for (int threads = 1024; threads >= 128 && size_t(blocks * threads) >= least_threads; threads /= 2) {
+    for (int threads = 1024; threads >= 128 && size_t(blocks * threads) >= least_threads;
+         threads /= 2) {
       add<Ranks, false>(problem, workspace, {blocks, threads}, all);
-      add<Ranks, true>(problem, workspace, {blocks, threads}, all);
+      // Among more ranks, the grids that wait would always take the room that a peer needs.
+      if (Ranks == 2 || Ranks * blocks * threads < kAllBlocks * 1024)
+        add<Ranks, true>(problem, workspace, {blocks, threads}, all);
     }
   return all;
 }
@@ -132,5 +135,7 @@ template <uint32_t Ranks> std::vector<Contender> contenders(const Problem& probl
 
 std::vector<Contender> sglang_contenders(const Problem& problem) {
   const size_t ranks = problem.ranks.size();
-  return ranks == 2 ? contenders<2>(problem) : ranks == 4 ? contenders<4>(problem) : contenders<8>(problem);
+  return ranks == 2   ? contenders<2>(problem)
+         : ranks == 4 ? contenders<4>(problem)
+                      : contenders<8>(problem);
 }

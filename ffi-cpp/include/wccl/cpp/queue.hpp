@@ -77,8 +77,8 @@ private:
               std::initializer_list<bridge::Parts> parts, const bridge::Reduction& reduction,
               size_t rank, const bridge::Norm& norm = {}) const {
     const bridge::Call call{
-        operation, type, {spans.begin(), spans.size()}, {parts.begin(), parts.size()},
-        reduction, rank, norm};
+        operation, type, {spans.begin(), spans.size()}, {parts.begin(), parts.size()}, reduction,
+        rank,      norm};
     detail::checked([&] { bridge::submit(communicator_, stream_, group_, call); });
   }
 

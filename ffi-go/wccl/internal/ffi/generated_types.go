@@ -114,6 +114,7 @@ type Call struct {
 	Rank    int64
 	Regions []Region
 	Parts   []Parts
+	Norm    *Norm
 }
 
 func writeCall(w *writer, v Call) {
@@ -127,6 +128,7 @@ func writeCall(w *writer, v Call) {
 	writeInteger[int64](w, v.Rank)
 	writeSlice(writeRegion)(w, v.Regions)
 	writeSlice(writeParts)(w, v.Parts)
+	writeOptional(writeNorm)(w, v.Norm)
 }
 
 func readCall(r *reader) (v Call) {
@@ -140,6 +142,7 @@ func readCall(r *reader) (v Call) {
 	v.Rank = readInteger[int64](r)
 	v.Regions = readSlice(readRegion)(r)
 	v.Parts = readSlice(readParts)(r)
+	v.Norm = readOptional(readNorm)(r)
 	return v
 }
 
@@ -174,6 +177,25 @@ func readJob(r *reader) (v Job) {
 	v.Axis = readAxis(r)
 	v.Stride = readInteger[int64](r)
 	v.OutputStride = readInteger[int64](r)
+	return v
+}
+
+type Norm struct {
+	Epsilon      float32
+	WeightOffset float32
+	OutputType   DataType
+}
+
+func writeNorm(w *writer, v Norm) {
+	writeFloat32(w, v.Epsilon)
+	writeFloat32(w, v.WeightOffset)
+	writeDataType(w, v.OutputType)
+}
+
+func readNorm(r *reader) (v Norm) {
+	v.Epsilon = readFloat32(r)
+	v.WeightOffset = readFloat32(r)
+	v.OutputType = readDataType(r)
 	return v
 }
 
