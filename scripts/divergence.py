@@ -17,6 +17,8 @@ from dataclasses import dataclass, field
 LINE = re.compile(r"\s+/\*([0-9a-f]+)\*/\s+(?:@!?(\w+) )?([\w.]+) ?(.*?) ?;")
 REGISTER = re.compile(r"\b(U?[RP])(\d+)(\.64)?")
 PREDICATE = re.compile(r"U?P(\d|T)$")
+MASK = re.compile(r"(R\d+|P\d, RZ), (R\d+)(?:\.reuse)?, (0x\w+), RZ, (0x\w+), !PT")
+AND, OR = "0xc0", "0xfc"
 # Whatever they read, all lanes get one result.
 AGREES = ("VOTE", "REDUX", "R2UR")
 DIFFERS = ("LDL", "ATOM")
@@ -70,6 +72,21 @@ def registers(text: str, words: int) -> set[str]:
     }
 
 
+def name_packed_predicates(code: list[Instruction]) -> None:
+    """Short of predicates, ptxas keeps them as bits of a register. Each bit is one of its own here."""
+    masks = [(step, found) for step in code if (found := MASK.match(step.operands))]
+    packed = {it[2] + it[3] for step, it in masks if step.guard and it[4] == OR}
+    for step, found in masks:
+        result, register, mask, operation = found.groups()
+        cleared = register + hex(int(mask, 16) ^ 0xFFFFFFFF)
+        if result == register and operation == AND and cleared in packed:
+            step.writes, step.reads = {cleared}, set()
+        elif result == register and operation == OR and register + mask in packed:
+            step.writes, step.reads = {register + mask}, step.reads - {register}
+        elif operation == AND and register + mask in packed:
+            step.reads = step.reads - {register} | {register + mask}
+
+
 def kernels(listing: str) -> Iterator[tuple[str, list[Instruction]]]:
     for section in re.split(r"^\.text\.", listing, flags=re.MULTILINE)[1:]:
         code: list[Instruction] = []
@@ -88,6 +105,7 @@ def kernels(listing: str) -> Iterator[tuple[str, list[Instruction]]]:
             ends = is_certain and (jumps or step.name == "EXIT")
             if not ends and not step.name.startswith("RET") and index + 1 < len(code):
                 step.successors.append(index + 1)
+        name_packed_predicates(code)
         yield section.partition(":")[0], code
 
 

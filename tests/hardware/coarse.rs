@@ -45,7 +45,7 @@ fn the_table_agrees_with_the_compiler_on_whose_fences_reach_l2() {
 
 #[test]
 fn peers_read_coarse_memory_only_if_every_gpu_can_fence_it() {
-    const PART: usize = Tuning::of(Reach::Device).graph_register_bytes as usize / 4 + 7 * 1024;
+    const PART: usize = 2 * Tuning::of(Reach::Device).in_place_bytes as usize / 4 + 7 * 1024;
     let job = Job::new(|me| {
         let device = Device::open(Backend::Hip, me.rank).unwrap();
         let (comm, stream) = (me.join(&device).unwrap(), Stream::new(&device).unwrap());

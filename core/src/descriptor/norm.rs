@@ -2,8 +2,6 @@
 
 use static_assertions::const_assert_eq;
 
-use super::{FIRST_MARK, MAX_WORKERS};
-
 pub const OPERATION_NORM: u32 = 15;
 const_assert_eq!(OPERATION_NORM, crate::Operation::AllReduceNorm as u32);
 /// The most elements in a row.
@@ -14,7 +12,6 @@ pub const MAX_CREW: u32 = 32;
 /// Offset from [`super::Executor::marks`] of the word at which a launch's workers wait for each
 /// other.
 pub const ARRIVALS_OFFSET: u32 = 4224;
-const_assert_eq!(ARRIVALS_OFFSET, 4 * (FIRST_MARK + MAX_WORKERS as u32));
 /// Offset of the waves' trays, in which their crews leave sums of squares and largest values.
 pub const TRAYS_OFFSET: u32 = ARRIVALS_OFFSET + 128;
 pub const TRAY_BYTES: u32 = 2 * 8 * MAX_CREW;

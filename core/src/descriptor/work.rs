@@ -98,3 +98,4 @@ pub struct Work {
 }
 
 const_assert_eq!(size_of::<Work>(), 1392);
+const_assert_eq!(super::ARRIVALS_OFFSET, 4 * (FIRST_MARK + super::MAX_WORKERS as u32));

@@ -78,9 +78,9 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
       const bool is_whole = bytes(index) == 16 && (Kind != Rows::Any || address % 16 == 0);
       Pair vector = load_if<Pair>(is_whole, address);
       WCCL_ROLLED
-      for (u32 left = Kind == Rows::Any && !is_whole ? bytes(index) : 0; left > 0; left -= 2)
-        vector = {vector.first << 16 | load<u16>(address + left - 2),
-                  vector.second << 16 | vector.first >> 48};
+      for (u32 left = Kind == Rows::Any && !is_whole ? bytes(index) : 0; left > 0; left--)
+        vector = {vector.first << 8 | load<u8>(address + left - 1),
+                  vector.second << 8 | vector.first >> 56};
       batch[index] = vector;
     }
   }

@@ -17,7 +17,8 @@ struct alignas(16) PortRows {
 template <class Math> WCCL_DEVICE u64 fetch_word(u64 address, u32 left) {
   using Brief = Waiter<Waiting::Brief>;
   if constexpr (Math::kIsPlainSum) return Brief::fetch<u64>(address);
-  return join(Brief::fetch<u32>(address), left > 4 ? Brief::fetch<u32>(address + 4) : 0);
+  // A second load under a condition would be waited for alone.
+  return join(Brief::fetch<u32>(address), Brief::fetch<u32>(address + (left > 4 ? 4 : 0)));
 }
 
 template <class Math> WCCL_DEVICE void put_word(u64 address, u32 left, u64 word) {

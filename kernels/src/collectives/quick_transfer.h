@@ -36,6 +36,8 @@ WCCL_DEVICE bool try_quick_transfer(const Batch& batch) {
   if (sends) {
     const End slot = exchange.outgoing(bytes);
     run.send(slot.address, slot.flag);
+    // ptxas miscompiles a branch that ends in a store by some lanes: see scripts/divergence.py.
+    wave_sync();
   } else {
     const End slot = exchange.incoming(bytes);
     const auto fetch = [&]() WCCL_INLINED { run.fetch(slot.address, slot.flag); };
@@ -43,8 +45,6 @@ WCCL_DEVICE bool try_quick_transfer(const Batch& batch) {
     if (receives && !exchange.receive(call, fetch, take)) return false;
     run.write(transfer.output + start);
   }
-  // Without this, ptxas lets the lanes that skip a last store run ahead: see scripts/divergence.py.
-  wave_sync();
   exchange.end(call, bytes);
   if (lane_id() == 0) store(track_at, join(exchange.steps(route.direction), call.sequence + 1));
   if (job == 0 && batch.collectives != 0) announce(batch, watch);

@@ -34,6 +34,8 @@ WCCL_DEVICE Waited norm_quickly(const Work& work, u32 job, Watch& watch, PortRow
 /// False if it gave up, or none was to be made.
 template <class Math, u32 Ports>
 WCCL_DEVICE bool sum_quickly(const Work& work, u32 job, Watch& watch, PortRows& rows) {
+  // That would take more than the 128 registers that gfx9 has for a full block.
+  if constexpr (!Math::kIsPlainSum && Ports > 2 && kWave == 64) return false;
   // One instance is fastest for a pair, and with more than four ports two rows are too slow.
   constexpr u32 kMost = Math::kIsPlainSum && Ports <= 4 ? kQuickRows : 1;
   constexpr u32 kUsual = Ports == 2 ? kMost : 1;

@@ -131,12 +131,10 @@ impl<'a> Bench<'a> {
             let Addresses { output, bias, .. } = work.buffers;
             let norms = case.series.width.is_some();
             self.paint(Action::Check, &pattern, if norms { bias } else { output }, &work.output)?;
-            // SAFETY: the case's buffers, and the stream has run its call.
-            wrong += if norms {
-                unsafe { norm::count_wrong(case, work.buffers, &self.seat.device) }?
-            } else {
-                0
-            };
+            if norms {
+                // SAFETY: the case's buffers, and the stream has run its call.
+                wrong += unsafe { norm::count_wrong(case, work.buffers, &self.seat.device) }?;
+            }
         }
         wrong += self.painter.take_wrong(&self.stream)?;
         self.seat.meet()?;

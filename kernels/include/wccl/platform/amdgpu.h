@@ -5,8 +5,15 @@
 
 #define WCCL_AMDGPU 1
 #define WCCL_DEVICE inline __attribute__((device, always_inline))
+#if defined(WCCL_SHORT_OF_REGISTERS) &&                                                            \
+    (defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__))
+// That is 128 registers. With one more, HIP 6.3 finds no room for a full block.
+#define WCCL_OCCUPANCY , amdgpu_waves_per_eu(4)
+#else
+#define WCCL_OCCUPANCY
+#endif
 #define WCCL_KERNEL(max_threads)                                                                   \
-  extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, max_threads)))
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, max_threads) WCCL_OCCUPANCY))
 #define WCCL_ARGS(Type) const Type
 #define WCCL_SHARED __attribute__((shared))
 #define WCCL_UNROLL _Pragma("unroll")

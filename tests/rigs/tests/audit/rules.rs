@@ -151,8 +151,11 @@ pub fn communication_faults(target: &str, kernel: &Kernel) -> Vec<String> {
         let missing = patterns.iter().filter(|pattern| !has(kernel, pattern));
         faults.extend(missing.map(|pattern| format!("no system-scope {what} ({pattern})")));
     }
-    let atomics = READ_MODIFY_WRITES.iter().filter(|pattern| has(kernel, pattern));
-    faults.extend(atomics.map(|pattern| format!("a read-modify-write ({pattern})")));
+    // A norm's workers count themselves, in the rank's own memory.
+    let norms = kernel.name.contains("_sum_") || kernel.name == "wccl_any";
+    let is_atomic = |line: &&String| READ_MODIFY_WRITES.iter().any(|it| matches(line, it));
+    let atomics = kernel.instructions.iter().filter(is_atomic).skip(norms.into());
+    faults.extend(atomics.map(|line| format!("a read-modify-write ({line})")));
     if target.starts_with("gfx1") {
         faults.extend(stale_loads_after_barriers(kernel));
     }
