@@ -187,6 +187,7 @@ template <class Math> class SmallPlan {
       WCCL_UNROLL
       for (u32 row = 0; row < Rows; row++) mine[row] = get(own.input, at, row, bytes);
       if (!receive(at, words)) return false;
+      if (reads == ports_read(work)) admit_next_kernel(work);
 #pragma unroll kWhole ? Rows : 1
       for (u32 row = 0; row < Rows; row++) {
         const u32 offset = at + row * kWordRow;
@@ -217,6 +218,7 @@ template <class Math> class SmallPlan {
       const u32 at = base + 8 * lane_id();
       u64 words[Peers][Rows];
       if (!receive(at, words)) return false;
+      admit_next_kernel(work);
       WCCL_UNROLL
       for (u32 peer = 0; peer < Peers; peer++) {
         const End to = ends.to[peer];
@@ -271,7 +273,6 @@ public:
                                                                : work.links[work.own].chunk);
     if (folds.repeat != 0 && !fold<Peers, Rows>(folds)) return false;
     if (gathers.repeat != 0 && !gather<Peers, Rows>(gathers)) return false;
-    admit_next_kernel(work);
     if (takes_part && !is_own) exchange.save(link);
     if (is_own)
       store(link.tracks + exchange.fifo.track() + __builtin_offsetof(Track, calls), calls + 1);
