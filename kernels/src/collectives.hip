@@ -23,7 +23,7 @@ using namespace wccl;
   WCCL_SMALL_KERNEL(name, Math, 4)                                                                 \
   WCCL_SMALL_KERNEL(name, Math, 8)
 
-WCCL_PLAN_KERNEL(wccl_copy, NoMath)
+WCCL_KERNELS(copy, NoMath)
 WCCL_KERNELS(sum_f32, PlainSum<float>)
 WCCL_KERNELS(sum_f16, PlainSum<F16>)
 WCCL_KERNELS(sum_bf16, PlainSum<Bf16>)

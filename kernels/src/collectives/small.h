@@ -63,10 +63,11 @@ template <class Math, u32 Ports> WCCL_DEVICE void run_small_plan(const Work& wor
   PortRows& rows = seats[team.seat % kSeats].rows;
   const bool has_norm = Math::kIsPlainSum && norms(work);
   // A norm may have more workers.
-  const bool has_job = job < u32(work.tiles);
+  const bool has_job = !Math::kIsPlainSum || job < u32(work.tiles);
   bool succeeded = false, has_failed = false;
   if (__builtin_expect(!Math::kIsPlainSum || in_words(work.executor).quick != QUICK_NORM, 1)) {
-    succeeded = __builtin_expect(has_job, 1) && sum_quickly<Math, Ports>(work, job, watch, rows);
+    if constexpr (Math::kFolds)
+      succeeded = __builtin_expect(has_job, 1) && sum_quickly<Math, Ports>(work, job, watch, rows);
     if (__builtin_expect(succeeded && !has_norm, 1)) return watch.end_quick();
   } else if constexpr (Math::kIsPlainSum) {
     const Waited normed = norm_quickly<Math, Ports>(work, job, watch, rows);

@@ -16,9 +16,9 @@ struct PeerEnds {
   End from[SMALL_PORTS], to[SMALL_PORTS];
 };
 
-/// A plain sum needs whole aligned words. Any other `Math` takes halves, and has no bias.
+/// A plain sum or copy needs whole aligned words. Any other `Math` takes halves, and has no bias.
 template <class Math> class SmallPlan {
-  static constexpr bool kWhole = Math::kIsPlainSum;
+  static constexpr bool kWhole = Math::kIsPlainSum || !Math::kFolds;
 
   const Work& work;
   const Task& task;
@@ -90,9 +90,10 @@ template <class Math> class SmallPlan {
     const u32 offset = at + row * kWordRow;
     const u64 address = tile + at + row * kWordRow;
     if (offset >= bytes) return;
-    if constexpr (kWhole) {
+    if constexpr (Math::kIsPlainSum)
       if (__builtin_expect(step.flags & STEP_EPILOGUE, 0))
         word = through_epilogue<Math>(word, load<u64>(address - task.output + task.epilogue.bias));
+    if constexpr (kWhole) {
       store_through(address, word);
     } else {
       store_through(address, u32(word));
@@ -271,7 +272,8 @@ public:
     if ((sends.dests | gathers.sources) & ~peers())
       copy_own(sends.repeat != 0 && !(sends.flags & STEP_EACH) ? sends.chunk
                                                                : work.links[work.own].chunk);
-    if (folds.repeat != 0 && !fold<Peers, Rows>(folds)) return false;
+    if constexpr (Math::kFolds)
+      if (folds.repeat != 0 && !fold<Peers, Rows>(folds)) return false;
     if (gathers.repeat != 0 && !gather<Peers, Rows>(gathers)) return false;
     if (takes_part && !is_own) exchange.save(link);
     if (is_own)

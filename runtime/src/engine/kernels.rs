@@ -17,7 +17,7 @@ struct Family {
 
 /// Loaded when joining, since loading can wait for a kernel that spins.
 pub(crate) struct Kernels {
-    copy: Kernel,
+    copy: Family,
     /// One for each of the [`HOT_TYPES`].
     sums: Vec<Family>,
     any: Family,
@@ -33,7 +33,7 @@ impl Kernels {
         };
         let sums = HOT_TYPES.iter().map(|data_type| family(&format!("sum_{data_type}")));
         Ok(Self {
-            copy: load("copy")?,
+            copy: family("copy")?,
             sums: sums.collect::<Result<_>>()?,
             any: family("any")?,
             transfers: load("transfers")?,
@@ -42,9 +42,9 @@ impl Kernels {
 
     /// Of the hungriest kernel.
     pub fn resident_blocks(&self, threads: u32) -> Result<u32> {
-        let families = self.sums.iter().chain([&self.any]);
+        let families = self.sums.iter().chain([&self.any, &self.copy]);
         let members = families.flat_map(|family| family.small.iter().chain([&family.general]));
-        let mut all = members.chain([&self.copy, &self.transfers]);
+        let mut all = members.chain([&self.transfers]);
         all.try_fold(u32::MAX, |least, kernel| Ok(least.min(kernel.resident_blocks(threads)?)))
     }
 
@@ -60,10 +60,11 @@ impl Kernels {
         let sums =
             call.is_hot() && work.has_plain_wires() && !work.visits() && work.has_aligned_rows();
         let sums = sums.then(|| &self.sums[hot]);
-        let whole_sums = sums.filter(|_| work.is_aligned_to(8));
         let is_bare = work.task.epilogue.bias == 0 && work.norm.width == 0;
+        let copies = is_bare && work.phases.fold.repeat == 0;
+        let whole = if copies { Some(&self.copy) } else { sums }.filter(|_| work.is_aligned_to(8));
         if shape.has_warp_for_each(work.tiles)
-            && let Some(family) = whole_sums.or(is_bare.then_some(&self.any))
+            && let Some(family) = whole.or(is_bare.then_some(&self.any))
             && work.is_small()
         {
             let attempt =
@@ -73,7 +74,7 @@ impl Kernels {
             return &family.small[(work.reads | work.writes).count_ones().max(1).ilog2() as usize];
         }
         if !call.operation.reduces() {
-            return &self.copy;
+            return &self.copy.general;
         }
         let fits =
             work.is_quick_in_place() && shape.has_warp_for_each(work.channels.count().into());
