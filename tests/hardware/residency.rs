@@ -2,7 +2,7 @@
 
 use std::{thread::sleep, time::Duration};
 
-use wccl::{Backend, Buffer, Communicator, Device, Operator, Stream};
+use wccl::{Backend, Buffer, Communicator, Device, Norm, Operator, Stream};
 use wccl_rigs::Rig;
 
 use crate::workload::config;
@@ -29,6 +29,39 @@ fn ranks_that_share_a_gpu_leave_room_for_each_other_and_a_second_communicator() 
             rank.synchronize().unwrap();
             assert!(buffer.to_vec().unwrap() == [3.0; COUNT]);
         }
+    });
+}
+
+/// The norm's blocks that found room wait for those that did not, and for no peer.
+#[test]
+fn an_abort_ends_a_norm_on_a_gpu_that_other_communicators_fill() {
+    Rig::cuda(&[32, 32]).compute_units(&[2]).run(|| {
+        let gpus = [0, 1].map(|index| Device::open(Backend::Cuda, index).unwrap());
+        let pairs = [(); 3].map(|()| Communicator::local(&gpus, &config()).unwrap());
+        let mut places =
+            [(0, 8 << 20), (0, 64 << 10), (0, 512 << 10), (1, 512 << 10)].map(|(gpu, bytes)| {
+                let values = Buffer::<f32>::zeroed(&gpus[gpu], bytes / 4).unwrap();
+                (
+                    Stream::new(&gpus[gpu]).unwrap(),
+                    values,
+                    Buffer::<f32>::zeroed(&gpus[gpu], 4096).unwrap(),
+                )
+            });
+        let (receives, norms) = places.split_at_mut(2);
+        for (pair, (stream, values, _)) in pairs.iter().zip(receives) {
+            pair[0].on(stream).recv(values, 1).unwrap();
+            sleep(Duration::from_millis(300));
+        }
+        for (rank, (stream, values, weight)) in pairs[2].iter().zip(&mut *norms) {
+            rank.on(stream).all_reduce_norm(values, None, Norm::new(&*weight, 1.0)).unwrap();
+        }
+        sleep(Duration::from_secs(1));
+        let (stream, values, _) = &norms[0];
+        assert!(!stream.is_idle().unwrap(), "the GPU had room");
+        pairs[2][0].abort();
+        stream.synchronize().unwrap();
+        pairs.iter().flatten().for_each(Communicator::abort);
+        assert!(values.to_vec().unwrap().iter().all(|value| value.to_bits() == u32::MAX));
     });
 }
 

@@ -69,6 +69,7 @@ scenarios! {
         hosts::a_group_sends_within_its_host_and_beyond,
         norm::a_norm_gives_known_values_in_place_and_as_fp8,
         norm::a_long_norm_may_be_in_place_on_one_rank_of_two,
+        norm::a_norm_of_no_rows_touches_nothing,
         norm::a_bad_norm_names_its_argument_and_changes_nothing,
         norm::norms_that_differ_in_width_fail_and_leave_ones,
         norm::a_row_has_the_same_bits_across_hosts_and_backends,

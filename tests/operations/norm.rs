@@ -132,6 +132,23 @@ pub fn a_norm_gives_known_values_in_place_and_as_fp8(device: &Device) {
     });
 }
 
+pub fn a_norm_of_no_rows_touches_nothing(device: &Device) {
+    in_threads(ranks(device, 2), |rank, meet| {
+        let [input, residual, output] = [1.0_f32, 2.0, 3.0].map(|it| rank.buffer([it; 2048]));
+        meet();
+        for width in [64, 128, 2048] {
+            let call = Call::new(Operation::AllReduceNorm, DataType::F32, 0);
+            let call = call.input(input.as_ptr().cast()).output(output.as_ptr().cast());
+            let call = call.norm(input.as_ptr().cast(), width, EPSILON, 0.0);
+            // SAFETY: the buffers hold a row, and outlive the call.
+            unsafe { rank.queue().call(&call.residual(residual.as_ptr().cast())) }?;
+            assert!(rank.read(&residual) == [2.0; 2048] && rank.read(&output) == [3.0; 2048]);
+        }
+        meet();
+        Ok(())
+    });
+}
+
 pub fn a_bad_norm_names_its_argument_and_changes_nothing(device: &Device) {
     let ranks = ranks(device, 2);
     let rank = &ranks[0];

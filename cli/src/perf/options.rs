@@ -7,6 +7,7 @@ use super::{
 use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
 use wccl::{DataType, Operator};
+use wccl_core::signature::HOT_TYPES;
 
 const MOST_SIZES: usize = 100_000;
 /// What NCCL is tried with between made-up hosts. Its default has no threads for its sockets.
@@ -43,7 +44,7 @@ pub struct Options {
     sizes: Vec<usize>,
 
     /// Elements in a row of all_reduce_norm
-    #[arg(long, value_name = "N", default_value = "4096", value_parser = parse::positive)]
+    #[arg(long, value_name = "N", default_value = "4096", value_parser = parse::width)]
     width: usize,
 
     /// Calls in one timed sample [default: 20, or 100 in a graph; fewer when large]
@@ -154,6 +155,8 @@ impl Options {
         ensure!(self.hosts <= ranks, "--hosts {} is more than the {ranks} ranks", self.hosts);
         let runs = self.programs.0.iter().any(|program| program.runs_with(ranks));
         ensure!(runs, "hypercube needs a power of two ranks, not {ranks}");
+        let is_empty = self.series(ranks, false).is_empty();
+        ensure!(!is_empty, "all_reduce_norm is a sum of f16, bf16 or f32");
         Ok(())
     }
 
@@ -204,6 +207,10 @@ impl Options {
                 }
             }
         }
+        all.retain(|it| {
+            it.width.is_none()
+                || it.operator == Some(Operator::Sum) && HOT_TYPES.contains(&it.data_type)
+        });
         all
     }
 

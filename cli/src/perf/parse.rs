@@ -2,6 +2,7 @@
 
 use super::program::Program;
 use wccl::{Config, DataType, Operator};
+use wccl_core::descriptor::MAX_WIDTH;
 
 type Parsed<T> = Result<T, String>;
 
@@ -114,6 +115,11 @@ pub fn root(text: &str) -> Parsed<Root> {
 pub fn positive(text: &str) -> Parsed<usize> {
     let number = text.trim().parse().ok().filter(|n| (1..=1 << 30).contains(n));
     number.ok_or_else(|| format!("expected a whole number from 1 to {}", 1 << 30))
+}
+
+pub fn width(text: &str) -> Parsed<usize> {
+    let width = positive(text).ok().filter(|&width| width <= MAX_WIDTH as usize);
+    width.ok_or_else(|| format!("expected a whole number from 1 to {MAX_WIDTH}"))
 }
 
 /// wccl's settings for one run, and the text they came from.

@@ -72,13 +72,16 @@ fn twelve_programs_are_right_on_gpus_of_both_widths_eagerly_and_in_graphs() {
 
 #[test]
 fn the_fused_norm_is_right_on_the_cpu_and_on_gpus() {
-    let flags = "--width 576 -d f32,bf16 --sizes 4608,90K -G 0,1";
+    let flags = "--width 576 -d all -o all --sizes 4608,90K -G 0,1";
     let arguments = format!("perf all_reduce_norm {flags} {ONCE} --json");
     for mut command in [wccl(&arguments), wccl_on(&Rig::cuda(&[32, 64]), &arguments)] {
         let document = json(&mut command);
         assert_eq!(all_right(&document, "width"), BTreeSet::from(["576".to_string()]));
-        assert_eq!(all_right(&document, "type").len(), 2);
+        assert_eq!(all_right(&document, "type").len(), 3);
     }
+    let refused = |flag| wccl(&format!("perf all_reduce_norm {flag}")).output().unwrap().status;
+    assert_eq!(refused("--width 32769").code(), Some(2));
+    assert!(!refused("-d i32").success());
 }
 
 #[test]

@@ -133,7 +133,8 @@ impl Sections<'_> {
     /// Each width, with few rows and with many.
     fn norms(&mut self) {
         for operation in self.scope.operations().filter(|&it| it == Operation::AllReduceNorm) {
-            for (width, rows) in WIDTHS.into_iter().flat_map(|it| [1, 3, 8, 70].map(|n| (it, n))) {
+            for (width, rows) in WIDTHS.into_iter().flat_map(|it| [0, 1, 3, 8, 70].map(|n| (it, n)))
+            {
                 let work = Work { width, ..self.any(operation, width * rows) };
                 let mode = self.pick(&[Mode::Plain, Mode::Plain, Mode::Registered, Mode::Graph]);
                 // Most programs' buffers are aligned, and those have kernels of their own.

@@ -21,6 +21,7 @@ impl Work {
     pub fn crews_of_tiles(&self) -> Option<Crews> {
         let (span, bytes) = (self.task.tile << self.task.element_shift, self.row_bytes());
         let suits = self.form == Form::Swap
+            && self.norm.rows > 0
             && span.is_power_of_two()
             && bytes.is_multiple_of(span)
             && bytes / span <= MAX_CREW

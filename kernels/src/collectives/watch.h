@@ -72,21 +72,19 @@ public:
   }
 
   /// One spin of a wait. False if the wait is to be given up.
-  WCCL_DEVICE bool spin() {
+  WCCL_DEVICE bool spin(u32 askers = kAskers) {
     pause();
     if (__builtin_expect(++spins % kSpinsPerLook != 0, 1)) return true;
     if (spins == 2 * kSpinsToReport) spins = kSpinsToReport;
-    const bool asks = (turn += kAskers) >= executor.workers;
-    if (asks) turn %= kAskers;
+    const bool asks = (turn += askers) >= executor.workers;
+    if (asks) turn %= askers;
     return !any(has_failed() ||
                 (asks && load_shared<u64>(executor.status + WCCL_STATUS(abort)) != 0));
   }
 
-  /// The same for a wait on the rank's other workers, which hear of an abort themselves.
-  WCCL_DEVICE bool spin_at_home() {
-    pause();
-    return __builtin_expect(++spins % kSpinsPerLook != 0, 1) || !any(has_failed());
-  }
+  /// For a wait on the rank's other workers. They hear of an abort, unless they find no room to
+  /// run.
+  WCCL_DEVICE bool spin_at_home() { return spin(1); }
 
   /// One spin of a wait for peers, each lane's at `rank`. False after a mismatch too.
   WCCL_DEVICE bool spin(Obstacle obstacle, Signature ours, u32 rank) {
