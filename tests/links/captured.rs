@@ -13,8 +13,8 @@ use wccl_rigs::Rig;
 
 use crate::{gpu::on_rig, in_place::steps, one_host::start_each, workout::*};
 
-/// Enough for two ranks, in a size that nothing else has.
-pub const COUNT: usize = Tuning::of(Reach::Device).graph_register_bytes as usize / 2 + 5 * 1024;
+/// Too long for two ranks' one-shot, which cannot write over its input, in a size that nothing else has.
+pub const COUNT: usize = Tuning::of(Reach::Device).pair_one_shot_bytes as usize * 3 / 4 + 5 * 1024;
 
 pub fn rig(part: impl FnOnce(&Rank)) -> Job {
     on_rig(&Job::new(part), Rig::cuda(&[32]))
