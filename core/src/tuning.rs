@@ -7,6 +7,7 @@ use crate::{
     descriptor::{Bank, MAX_CHANNELS, MAX_PORTS, Work},
     layout::{ARENA_BYTES, Geometry, PAGE},
     placement::Placement,
+    signature::Signature,
 };
 
 const KIB: u32 = 1 << 10;
@@ -40,7 +41,8 @@ pub struct Tuning {
     pub hot_in_place_bytes: u64,
     /// The same for those of two ranks that are one-shot, where each reads the other's input.
     pub pull_bytes: u64,
-    /// From this size on the wire, a captured call registers its buffers for its graph.
+    /// From this size on the wire, a captured sum registers its buffers for its graph. Calls that
+    /// have no quick attempt in place gain only from four times as much.
     pub graph_register_bytes: u64,
     /// The smallest tiles that are worth a channel of their own.
     pub line_tile: u32,
@@ -272,9 +274,11 @@ impl Agreement {
     }
 
     /// For a call that can be done in place.
-    pub fn registers_in_graphs(&self, work: &Work) -> bool {
+    pub fn registers_in_graphs(&self, call: &Signature, work: &Work) -> bool {
+        let is_quick = call.operation.reduces() && call.is_hot() && work.is_quick_in_place();
+        let least = self.tuning_in_place(work).graph_register_bytes;
         work.task.bytes(work.task.chunk).saturating_mul(work.partners.count_ones().into())
-            >= self.tuning_in_place(work).graph_register_bytes
+            >= least.saturating_mul(if is_quick { 1 } else { 4 })
     }
 
     /// That of the links to the plan's partners.
@@ -354,6 +358,26 @@ pub(crate) fn whole_rows(tile_bytes: u32, row_bytes: u32, slot_bytes: u32) -> u3
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_quick_sums_register_a_mebibyte_for_their_graph() {
+        use crate::{DataType, Operation::*, Operator, plan::Collective};
+        let agreed = Agreement::new(Placement::uniform(4, Reach::Device), 256, None);
+        let registers = |(operation, data_type, count)| {
+            let operator = Operator::Sum;
+            let call = Signature { sequence: 0, operation, data_type, operator, root: 0, count };
+            let mut work = Work::default();
+            agreed.plan(0, &Collective::new(call, 0, 1 << 30), |_| Default::default(), &mut work);
+            agreed.registers_in_graphs(&call, &work)
+        };
+        let calls = [
+            (AllReduce, DataType::F32, 1 << 18),
+            (AllReduce, DataType::I32, 1 << 18),
+            (AllGather, DataType::F32, 1 << 16),
+            (AllGather, DataType::F32, 1 << 17),
+        ];
+        assert_eq!(calls.map(registers), [true, false, false, true]);
+    }
 
     #[test]
     fn mailboxes_and_tracks_fit_the_arena() {

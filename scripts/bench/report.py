@@ -104,6 +104,9 @@ def main() -> None:
     parser.add_argument(
         "--medians", action="store_true", help="of runs that repeat the same case"
     )
+    parser.add_argument(
+        "--peers", type=Path, nargs="+", default=[], help="more files, for their peers"
+    )
     arguments = parser.parse_args()
     pairs = (condition.lower().partition("=") for condition in arguments.only)
     try:
@@ -112,6 +115,7 @@ def main() -> None:
             {name: values.split("/") for name, _, values in pairs},
             arguments.metric,
             arguments.medians,
+            arguments.peers,
         )
         match arguments.form:
             case "table":

@@ -105,15 +105,31 @@ def medians_of(records: list[Record], metric: str) -> list[Record]:
     ]
 
 
-def read(
-    paths: list[Path], wanted: dict[str, list[str]], metric: str, medians: bool
-) -> Results:
-    """Each line that starts with a brace is a document. Only out-of-place results count."""
+def documents_in(paths: list[Path]) -> list[Record]:
+    """Each line that starts with a brace is one."""
     lines = [line for path in paths for line in path.read_text().splitlines()]
-    documents: list[Record] = [
-        json.loads(line) for line in lines if line.startswith("{")
-    ]
+    return [json.loads(line) for line in lines if line.startswith("{")]
+
+
+def read(
+    paths: list[Path],
+    wanted: dict[str, list[str]],
+    metric: str,
+    medians: bool,
+    peers: list[Path],
+) -> Results:
+    """Only out-of-place results count. The further `peers` stand beside their program and type."""
+    documents = documents_in(paths)
     records = [record for document in documents for record in document["results"]]
+    records += [
+        {
+            name: record[name]
+            for name in record.keys() - {"op", "root", "graph", "registered"}
+        }
+        for document in documents_in(peers)
+        for record in document["results"]
+        if record["library"] == "peer"
+    ]
     if any(record.get("wrong") for record in records if record["library"] == "wccl"):
         raise ValueError(
             "wccl got values wrong in these runs, so their times mean nothing"

@@ -198,8 +198,8 @@ impl Agreement {
         let longest_quick = QUICK_SUM_BYTES.min(most);
         if signature.operation != AllReduceNorm {
             let suits = self.ranks == 2 && call.row == 1 && signature.operation == AllReduce;
-            return (suits && signature.is_hot() && tile_bytes < longest_quick)
-                .then_some(longest_quick);
+            let has_words = signature.is_hot() && bytes(signature).is_multiple_of(8);
+            return (suits && has_words && tile_bytes < longest_quick).then_some(longest_quick);
         }
         let normed = call.norm.width * size(signature) as u32;
         let least = tile_bytes.max(normed.div_ceil(MAX_CREW)).next_power_of_two();

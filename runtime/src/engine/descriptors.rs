@@ -85,7 +85,7 @@ impl Descriptors {
         if self.may_offer {
             let [read, written] = call.exposed(self.rank, self.agreed.ranks);
             let buffers = [read, if work.pulls() { 0..0 } else { written }];
-            let is_long = self.agreed.registers_in_graphs(work);
+            let is_long = self.agreed.registers_in_graphs(&call.signature, work);
             work.in_place.repeat =
                 self.fabric.offer(&buffers, capture, is_long, &mut work.offers).into();
             // Other nodes' ports may come first.
