@@ -124,7 +124,7 @@ def read(
     records += [
         {
             name: record[name]
-            for name in record.keys() - {"op", "root", "graph", "registered"}
+            for name in record.keys() - {"op", "root", "graph", "registered", "width"}
         }
         for document in documents_in(peers)
         for record in document["results"]
