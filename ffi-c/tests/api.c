@@ -63,6 +63,7 @@ static void fused_norm(void) {
                        WCCL_F32, choices, streams[r])
   FAILS(NORM(0, 4, NULL), WCCL_INVALID_ARGUMENT, "norm");
   FAILS(NORM(0, 4, &norm), WCCL_INVALID_ARGUMENT, "weight");
+  FAILS(NORM(0, 32769, &norm), WCCL_INVALID_ARGUMENT, "width");
   EACH(r, RANKS) {
     OK(wccl_copy_to_device(&device, inputs[r], rows[r], sizeof rows[r]));
     OK(wccl_copy_to_device(&device, (float*)outputs[r] + 4, residual, sizeof residual));
@@ -70,7 +71,6 @@ static void fused_norm(void) {
   OK(wccl_group_start());
   EACH(r, RANKS) {
     norm.weight = (float*)inputs[r] + 4;
-    FAILS(NORM(r, 32769, &norm), WCCL_INVALID_ARGUMENT, "width");
     OK(NORM(r, 4, &norm));
   }
   OK(wccl_group_end());
