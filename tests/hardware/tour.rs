@@ -258,7 +258,12 @@ fn short_calls(ranks: usize) {
         team.with_and_without_bias(&FAMILIES, bytes);
     }
     team.every_type_and_operator(AllReduce, 520);
-    team.norms(&[[1, 128], [1, 1032]]);
+    team.norms(&[[1, 128], [1, 1032], [1, 4096]]);
+    for bytes in [256, 4000, 4004] {
+        team.check_late(sum(AllGather, I32, bytes), 3, LATENESS);
+    }
+    // Two warps then have tiles of two rows.
+    team.with_and_without_bias(&FAMILIES[..3], 1000);
     for data_type in FAMILIES {
         team.check_late(sum(AllReduce, data_type, 256), 1, LATENESS);
         team.check_late(sum(Reduce, data_type, 256), 3, LATENESS);
@@ -271,12 +276,15 @@ fn short_calls(ranks: usize) {
     for bytes in [4000 * ranks, 4004 * ranks, 9000 * ranks] {
         team.with_and_without_bias(&FAMILIES, bytes);
     }
+    team.norms(&[[1, 256], [3, 1024]]);
+    team.check(sum(AllGather, I32, 4000));
     drop(team);
     _ = fs::remove_file(file);
 
     for data_type in FAMILIES {
         Team::new(ranks, &[DIRECT]).mismatch(sum(AllReduce, data_type, 256));
     }
+    Team::new(ranks, &[DIRECT]).mismatch(sum(AllGather, I32, 256));
 }
 
 fn in_place(ranks: usize) {
@@ -285,7 +293,7 @@ fn in_place(ranks: usize) {
     let _held = Vec::from_iter(team.0.iter().flat_map(buffers).map(Result::unwrap));
     team.with_and_without_bias(&FAMILIES[..3], 140 << 10);
     if ranks == 2 {
-        team.norms(&[[3, 1031], [3, 5000]]);
+        team.norms(&[[3, 1031], [4, 20_000]]);
         // A ragged sum is not quick, and all but the plain sums work in place only when longer.
         team.with_and_without_bias(&FAMILIES[..3], (140 << 10) + 4);
         team.check(sum(AllReduceBias, F32, 1600 << 10));
@@ -310,7 +318,7 @@ pub fn run() {
         let mut team = Team::new(ranks, &[HOSTED]);
         team.every_type_and_operator(AllReduceBias, 34_008 / (ranks - 1) / 8 * 8);
     }
-    Team::new(2, &[HOSTED]).norms(&[[3, 8192]]);
+    Team::new(2, &[HOSTED]).norms(&[[3, 8192], [1, 20_000], [1, 20_001]]);
     // Folds pass from host to host unrounded.
     let mut team = Team::on_hosts();
     for &data_type in DataType::ALL.iter().filter(|it| it.is_float() && it.size() < 4) {
