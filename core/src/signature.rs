@@ -96,6 +96,11 @@ impl Signature {
             || (self.operator == Operator::Sum && HOT_TYPES.contains(&self.data_type))
     }
 
+    /// Of a norm's rows, which takes the root's place.
+    pub(crate) fn width(&self) -> u32 {
+        self.root + 1
+    }
+
     /// Reads a header's values, skipping its protocol and length.
     pub fn from_words([sequence, kind, low, high]: [u32; 4]) -> Option<Self> {
         Some(Self {
@@ -117,7 +122,7 @@ impl fmt::Display for Signature {
             return Ok(());
         }
         if self.operation.row().norms {
-            let width = u64::from(self.root) + 1;
+            let width = u64::from(self.width());
             return write!(f, "({} x {width} x {})", self.count / width, self.data_type);
         }
         write!(f, "({} x {}", self.count, self.data_type)?;

@@ -15,8 +15,7 @@ use crate::suite::verdict::{Outcome, Verdict};
 use std::io::{Write, stdin, stdout};
 use std::sync::{Arc, Barrier};
 use std::time::Instant;
-use wccl::{Algorithm, Device};
-use wccl_core::arch::Fp8Format;
+use wccl::{Algorithm, DataType, Device};
 use wccl_nccl_loader::{Communicator, Library};
 
 /// How the message of a case starts when its communicator could not be made.
@@ -93,7 +92,7 @@ fn join(
         .transpose()
         .map_err(|message| format!("in the reference: {message}"))?
         .map(|endpoint| Contestant::new(Box::new(endpoint), Promise::AnyOrder, false));
-    let fnuz = bench.device.architecture().is_some_and(|it| it.fp8 == Fp8Format::Fnuz);
+    let fnuz = bench.device.fp8() == DataType::F8E4M3Fnuz;
     let fp8_is_fnuz = fnuz && subject != Subject::RustApi;
     Ok(Rank { bench, library, reference, seed: options.seed, fp8_is_fnuz })
 }

@@ -201,7 +201,7 @@ impl Agreement {
             let has_words = signature.is_hot() && bytes(signature).is_multiple_of(8);
             return (suits && has_words && tile_bytes < longest_quick).then_some(longest_quick);
         }
-        let normed = call.norm.width * size(signature) as u32;
+        let normed = normed_bytes(signature);
         let least = tile_bytes.max(normed.div_ceil(MAX_CREW)).next_power_of_two();
         let spans = [if self.ranks <= 4 { least.max(longest_quick) } else { least }, least];
         spans.into_iter().find(|&span| normed.is_multiple_of(span) && span <= most)
@@ -212,7 +212,7 @@ impl Agreement {
         self.ranks <= SMALL_PORTS
             && match call.operation {
                 AllReduceBias => call.is_hot() && bytes(call).is_multiple_of(8),
-                AllReduceNorm => (u64::from(call.root + 1) * size(call)).is_multiple_of(16),
+                AllReduceNorm => normed_bytes(call).is_multiple_of(16),
                 _ => call.operator != Operator::PreMulSum && bytes(call).is_multiple_of(4),
             }
     }
@@ -227,9 +227,10 @@ impl Agreement {
 }
 
 fn bytes(call: &Signature) -> u64 {
-    call.count * size(call)
+    call.count * call.data_type.size() as u64
 }
 
-fn size(call: &Signature) -> u64 {
-    call.data_type.size() as u64
+/// Of one row of a norm.
+fn normed_bytes(call: &Signature) -> u32 {
+    call.width() * call.data_type.size() as u32
 }

@@ -10,9 +10,9 @@ use crate::{
 };
 
 impl Executor {
-    /// Starts with the quick attempt if the call `fits` it, unless tracing: an attempt writes none.
-    pub fn try_quick_if(&mut self, fits: bool) {
-        self.quick = (fits && self.trace == 0).into();
+    /// Starts with this quick attempt, if it is not 0, unless tracing: an attempt writes none.
+    pub fn try_quick(&mut self, attempt: u8) {
+        self.quick = if self.trace == 0 { attempt } else { 0 };
     }
 }
 

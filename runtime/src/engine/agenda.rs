@@ -231,7 +231,8 @@ impl Agenda {
         routes.map(|route| (route[0].peer, route[0].direction))
     }
 
-    /// Gives the detours, and the sums that are to be quantised, their memory, whose address `reserve` finds for a size.
+    /// Gives the detours, and the sums that are to be quantised, their memory, whose address
+    /// `reserve` finds for a size.
     #[inline]
     pub fn place_detours(&mut self, reserve: impl FnOnce(usize) -> Result<u64>) -> Result<()> {
         if self.spare_bytes > 0 {

@@ -190,7 +190,7 @@ impl Dispatcher {
                 && shape.has_warp_for_each(jobs.into())
                 && routes.len() == transfers.len()
                 && transfers.iter().all(descriptor::Transfer::is_quick);
-            batch.executor.try_quick_if(fits);
+            batch.executor.try_quick(fits.into());
         } else {
             let (route_bytes, transfer_bytes) =
                 (size_of_val(&routes[..]), size_of_val(&transfers[..]));

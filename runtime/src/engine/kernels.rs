@@ -69,8 +69,7 @@ impl Kernels {
         {
             let attempt =
                 work.quick_attempt(wave).filter(|_| shape.grid.threads <= QUICK_SUM_THREADS);
-            work.executor.try_quick_if(attempt.is_some());
-            work.executor.quick *= attempt.unwrap_or(0);
+            work.executor.try_quick(attempt.unwrap_or(0));
             return &family.small[(work.reads | work.writes).count_ones().max(1).ilog2() as usize];
         }
         if !call.operation.reduces() {
@@ -78,7 +77,7 @@ impl Kernels {
         }
         let fits =
             work.is_quick_in_place() && shape.has_warp_for_each(work.channels.count().into());
-        work.executor.try_quick_if(fits);
+        work.executor.try_quick(fits.into());
         &sums.unwrap_or(&self.any).general
     }
 }

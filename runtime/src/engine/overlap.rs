@@ -78,7 +78,8 @@ impl Landings {
     }
 }
 
-/// The memory that detours pass through, and sums that are to be quantised. The newest block is the largest.
+/// The memory that detours pass through, and sums that are to be quantised. The newest block is
+/// the largest.
 #[derive(Default)]
 pub(super) struct Spare(Vec<Memory>);
 

@@ -171,11 +171,12 @@ impl Runner {
         if self.stages.iter().any(|&stage| stage != Stage::Done) {
             return Ok(moved);
         }
-        if matches!(launch.content, Content::Plan(_)) && self.descriptors.work.norm.width != 0 {
+        let is_plan = matches!(launch.content, Content::Plan(_));
+        if is_plan && self.descriptors.work.norm.width != 0 {
             // SAFETY: the caller's promise, and the peers are done with the buffers.
             unsafe { cpu::norm(&self.descriptors.work) };
         }
-        if self.descriptors.may_offer && matches!(launch.content, Content::Plan(_)) {
+        if is_plan && self.descriptors.may_offer {
             self.descriptors.fabric.note_plan_queued();
         }
         if let Some((ticket, _)) = ticket.filter(|&(_, last)| last == self.launch) {
