@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use wccl_job::{Job, Network};
+use wccl::{Buffer, Norm, Stream};
+use wccl_job::{Job, Network, Rank};
 
 use crate::{
     assert_says, each,
@@ -16,6 +17,37 @@ on_every_device!(crate::subject::obey =>
     leaving_fails_those_who_wait_through_others,
     a_death_is_found_behind_a_peer_that_was_late,
     leaving_after_the_last_call_is_no_error);
+
+on_every_device!(crate::departures::norm_and_report => a_death_ends_a_norm);
+
+fn norm_and_report(me: &Rank) {
+    let comm = me.join(&crate::device()).unwrap();
+    let stream = Stream::new(comm.device()).unwrap();
+    me.say("joined");
+    let rows: usize = me.hear().parse().unwrap();
+    let [mut values, mut residual, weight] = [rows, rows, 1]
+        .map(|rows| Buffer::from_slice(comm.device(), &vec![1.0_f32; rows * 1024]).unwrap());
+    let (norm, added) = (Norm::new(&weight, 1e-6), Some((&mut residual).into()));
+    let made = comm.on(&stream).all_reduce_norm(&mut values, added, norm);
+    stream.synchronize().unwrap();
+    let results = [values, residual].map(|it| it.to_vec().unwrap()).concat();
+    let is_ones = results.iter().all(|it| it.to_bits() == u32::MAX);
+    me.say(format_args!("error ones={is_ones} {}", made.and(comm.status()).unwrap_err()));
+}
+
+fn a_death_ends_a_norm(job: &Job) {
+    for rows in ["1", "300"] {
+        let mut ranks = job.start(3, "");
+        ranks.iter_mut().for_each(|rank| _ = rank.expect("joined"));
+        let mut victim = ranks.remove(1);
+        tell(&mut ranks, rows);
+        expect_stuck(&mut ranks, MOMENT);
+        victim.kill();
+        let call = format!("all_reduce_norm({rows} x 1024 x f32)");
+        let cause = ["ones=true rank 1 (host ", "died", &call];
+        expect_error(&mut ranks, Instant::now(), prompt(job), &cause);
+    }
+}
 
 fn a_death_ends_a_replay_and_the_survivors_shrink(job: &Job) {
     let mut ranks = start(job, 3);

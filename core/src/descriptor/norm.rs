@@ -9,7 +9,7 @@ pub const MAX_WIDTH: u32 = 32768;
 
 /// The most waves that share a row: each has a lane in every wave.
 pub const MAX_CREW: u32 = 32;
-/// Offset from [`super::Executor::marks`] of the word at which a launch's workers wait for each
+/// Offset from [`super::Executor::marks`] of the words at which a launch's workers wait for each
 /// other.
 pub const ARRIVALS_OFFSET: u32 = 4224;
 /// Offset of the waves' trays, in which their crews leave sums of squares and largest values.

@@ -11,25 +11,8 @@ WCCL_DEVICE bool norms(const Work& work) {
   return work.task.kind % KIND_OPERATIONS == OPERATION_NORM;
 }
 
-/// Waits until every worker has stored its sums. An acquire has to follow. False after a failure.
-WCCL_DEVICE bool await_workers(const Work& work, u32 worker, Watch watch) {
-  // The arrivals of one launch add up to this, so nobody has to set the word back.
-  constexpr u32 kAll = 1u << 31;
-  const u64 word = work.executor.marks + ARRIVALS_OFFSET;
-  const bool failed = watch.has_failed();
-  release<Scope::Device>();
-  // After a failure the word may hold arrivals of earlier launches.
-  if (any(failed)) return false;
-  wave_sync();
-  u32 found = 0;
-  if (lane_id() == 0) found = fetch_add(word, worker == 0 ? kAll - work.executor.workers + 1 : 1);
-  found = uniform(found);
-  WCCL_ROLLED
-  while (any(((load_shared<u32, Scope::Device>(word) ^ found) & kAll) == 0))
-    if (!watch.spin_at_home()) return false;
-  admit_next_kernel(work);
-  return true;
-}
+/// Each wave has whole rows, and waits for no other.
+constexpr Crews kAlone{1, 4 * MAX_WIDTH};
 
 /// The waves that share a row.
 class Crew {
@@ -37,7 +20,7 @@ class Crew {
 
   const Work& work;
   Watch watch;
-  const u32 wave, size = work.crews.size;
+  const u32 wave, size;
 
   WCCL_DEVICE u64 tray(u32 owner, u32 round) const {
     return work.executor.marks + (TRAYS_OFFSET + owner * TRAY_BYTES + round * (TRAY_BYTES / 2));
@@ -46,8 +29,8 @@ class Crew {
 public:
   const u32 number = wave / size, member = wave - number * size;
 
-  WCCL_DEVICE Crew(const Work& work, u32 wave, Watch watch)
-      : work(work), watch(watch), wave(wave) {}
+  WCCL_DEVICE Crew(const Work& work, u32 wave, u32 size, Watch watch)
+      : work(work), watch(watch), wave(wave), size(size) {}
 
   /// Replaces each member's `value` by the fold of all, of which +0 must be neutral. A launch has
   /// rounds 0 and 1. False after a failure.

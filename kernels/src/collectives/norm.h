@@ -7,6 +7,7 @@
 #include "caching.h"
 #include "crew.h"
 #include "math.h"
+#include "roll.h"
 
 namespace wccl {
 
@@ -47,8 +48,7 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
   const Work& work;
   const Norm& norm = work.norm;
   Crew crew;
-  const u32 row_bytes = norm.width * sizeof(T), start = crew.member * work.crews.span,
-            end = lesser(start + work.crews.span, row_bytes);
+  const u32 row_bytes = norm.width * sizeof(T), start, end;
   /// Where the row starts in a buffer, and the batch at hand in the row.
   u64 row = 0;
   u32 at = start;
@@ -235,13 +235,20 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
   }
 
 public:
-  WCCL_DEVICE RowNorm(const Work& work, u32 wave, Watch watch)
-      : work(work), crew(work, wave, watch) {}
+  WCCL_DEVICE RowNorm(const Work& work, u32 wave, Crews crews, Watch watch)
+      : work(work), crew(work, wave, crews.size, watch), start(crew.member * crews.span),
+        end(lesser(start + crews.span, row_bytes)) {}
 
   /// A lean one starts its loads while its sums are on their way.
   WCCL_DEVICE void prepare() {
     row = crew.number * u64(row_bytes);
     fetch_operands(norm.weight);
+  }
+
+  /// Leaves its sums in the task's output, to be normed from there.
+  WCCL_DEVICE void leave(Pair sums) const {
+    put<Pair>(work.task.output + row + offset(0), sums, bytes(0));
+    wave_sync();
   }
 
   /// False after a failure.
@@ -273,17 +280,17 @@ template <class T> using AlignedNorm = RowNorm<T, 128 / kWave, Rows::Aligned>;
 
 /// The norm of a general kernel. One that has all arithmetic takes any rows of any type.
 template <class Math, class HasRead>
-WCCL_DEVICE bool norm_rows(const Work& work, Split split, const Watch& watch, u64 peer,
+WCCL_DEVICE bool norm_rows(const Work& work, Split split, Crews crews, const Watch& watch, u64 peer,
                            HasRead has_read) {
   if constexpr (Math::kIsPlainSum) {
-    return AlignedNorm<typename Math::Element>(work, split.wave, watch)
+    return AlignedNorm<typename Math::Element>(work, split.wave, crews, watch)
         .run(split.waves, peer, has_read);
   }
   bool normed = true;
   with_number(type_of(work.task), [&](auto number) WCCL_INLINED {
     using T = typename decltype(number)::Element;
     if constexpr (sizeof(T) == 2 || (sizeof(T) == 4 && __is_same(T, float)))
-      normed = RowNorm<T, 2, Rows::Any>(work, split.wave, watch).run(split.waves);
+      normed = RowNorm<T, 2, Rows::Any>(work, split.wave, crews, watch).run(split.waves);
   });
   return normed;
 }

@@ -42,10 +42,11 @@ WCCL_DEVICE u64 fold_ports(const Work& work, Word word) {
 }
 
 /// For up to `Ports` ports. False if it gave up. If it `Keeps` the sums, they end up in the first
-/// of the `rows` and not in the output. `meanwhile` comes before the wait.
-template <class Math, u32 Ports, u32 Rows, bool Keeps, class Meanwhile>
+/// of the `rows` and not in the output. `at_once` comes before the loads, and `meanwhile` before
+/// the wait.
+template <class Math, u32 Ports, u32 Rows, bool Keeps, class AtOnce, class Meanwhile>
 WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows& rows,
-                               Meanwhile meanwhile) {
+                               AtOnce at_once, Meanwhile meanwhile) {
   using Brief = Waiter<Waiting::Brief>;
   // A lone peer has all the lanes.
   constexpr bool kPair = Ports == 2;
@@ -72,6 +73,7 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
 
   prefetch(link.tracks + fifo.track());
   grid_dependency_wait();
+  at_once();
   u64 words[kWords] = {};
   WCCL_UNROLL
   for (u32 i = 0; i < kWords; i++)

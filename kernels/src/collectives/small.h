@@ -13,22 +13,35 @@ namespace wccl {
 constexpr u32 kQuickRows = QUICK_SUM_BYTES / kWordRow;
 
 /// Follows a small plan's sums. False after a failure.
-template <class T> WCCL_DEVICE bool norm_small(const Work& work, u32 worker, const Watch& watch) {
+template <class T>
+WCCL_DEVICE bool norm_small(const Work& work, u32 worker, const Watch& watch, Roll& roll) {
   wave_sync();
-  if (!work.crews.own_tiles && !await_workers(work, worker, watch)) return false;
+  const Turnout turnout = roll.await(watch);
+  if (turnout == Turnout::Left || turnout == Turnout::Failed) return turnout == Turnout::Left;
   acquire<Scope::Device>();
-  return AlignedNorm<T>(work, worker, watch).run(work.executor.workers);
+  const bool is_last = turnout == Turnout::Last;
+  return AlignedNorm<T>(work, is_last ? 0 : worker, is_last ? kAlone : work.crews, watch)
+      .run(is_last ? 1 : work.executor.workers);
 }
 
-/// `Blocked` if it gave up.
+/// How far a quick attempt has come.
+enum class Attempt { GaveUp, Summed, Normed, Failed };
+
 template <class Sum, u32 Ports>
-WCCL_DEVICE Waited norm_quickly(const Work& work, u32 job, Watch& watch, PortRows& rows) {
-  RowNorm<typename Sum::Element, 1, Rows::Lean> norm(work, job, watch);
-  const auto prepare = [&]() WCCL_INLINED { norm.prepare(); };
-  if (!try_quick_sum<Sum, Ports, kQuickRows, true>(work, job, watch, rows, prepare))
-    return Waited::Blocked;
+WCCL_DEVICE Attempt norm_quickly(const Work& work, u32 job, Watch& watch, PortRows& rows,
+                                 Roll& roll) {
+  RowNorm<typename Sum::Element, 1, Rows::Lean> norm(work, job, work.crews, watch);
+  u32 seen;
+  const auto arrive = [&]() WCCL_INLINED { roll.arrive(); };
+  const auto prepare = [&]() WCCL_INLINED { norm.prepare(), seen = roll.look(); };
+  if (!try_quick_sum<Sum, Ports, kQuickRows, true>(work, job, watch, rows, arrive, prepare))
+    return Attempt::GaveUp;
   const Pair sums = reinterpret_cast<const Pair*>(rows.words)[lane_id()];
-  return norm.finish(sums) ? Waited::Ready : Waited::Failed;
+  WCCL_ROLLED
+  for (u32 polls = Waiter<Waiting::Brief>::kBriefPolls; __builtin_expect(!roll.is_full(seen), 0);
+       seen = roll.look())
+    if (--polls == 0) return norm.leave(sums), Attempt::Summed;
+  return norm.finish(sums) ? Attempt::Normed : Attempt::Failed;
 }
 
 /// False if it gave up, or none was to be made.
@@ -41,10 +54,10 @@ WCCL_DEVICE bool sum_quickly(const Work& work, u32 job, Watch& watch, PortRows& 
   constexpr u32 kUsual = Ports == 2 ? kMost : 1;
   const u32 needed = in_words(work.executor).quick;
   if (__builtin_expect(needed - 1 < kUsual, 1))
-    return try_quick_sum<Math, Ports, kUsual, false>(work, job, watch, rows, [] {});
+    return try_quick_sum<Math, Ports, kUsual, false>(work, job, watch, rows, [] {}, [] {});
   if constexpr (kMost > kUsual)
     if (needed == kMost)
-      return try_quick_sum<Math, Ports, kMost, false>(work, job, watch, rows, [] {});
+      return try_quick_sum<Math, Ports, kMost, false>(work, job, watch, rows, [] {}, [] {});
   return false;
 }
 
@@ -65,16 +78,18 @@ template <class Math, u32 Ports> WCCL_DEVICE void run_small_plan(const Work& wor
   // A norm may have more workers.
   const bool has_job = !Math::kIsPlainSum || job < u32(work.tiles);
   bool succeeded = false, has_failed = false;
+  Roll roll(work, job);
   if (__builtin_expect(!Math::kIsPlainSum || in_words(work.executor).quick != QUICK_NORM, 1)) {
     if constexpr (Math::kFolds)
       succeeded = __builtin_expect(has_job, 1) && sum_quickly<Math, Ports>(work, job, watch, rows);
     if (__builtin_expect(succeeded && !has_norm, 1)) return watch.end_quick();
   } else if constexpr (Math::kIsPlainSum) {
-    const Waited normed = norm_quickly<Math, Ports>(work, job, watch, rows);
+    const Attempt attempt = norm_quickly<Math, Ports>(work, job, watch, rows, roll);
     // Results that are still in a cache could land on the ones of a worker that fails.
-    if (kCostlyFences && normed != Waited::Blocked) release<Scope::Device>();
-    if (__builtin_expect(normed == Waited::Ready, 1)) return watch.end_quick();
-    has_failed = normed == Waited::Failed;
+    if (kCostlyFences && attempt != Attempt::GaveUp) release<Scope::Device>();
+    if (__builtin_expect(attempt == Attempt::Normed, 1)) return watch.end_quick();
+    succeeded = attempt == Attempt::Summed;
+    has_failed = attempt == Attempt::Failed;
   }
 
   if (!has_job) {
@@ -87,13 +102,14 @@ template <class Math, u32 Ports> WCCL_DEVICE void run_small_plan(const Work& wor
       grid_dependency_wait();
       log.trace("start", job, 0);
     }
+    if (has_norm && work.crews.own_tiles) grid_dependency_wait(), roll.arrive();
     SmallPlan<Math> plan(work, job, watch, seats[team.seat % kSeats].ends[team.seat / kSeats]);
     succeeded = plan.template run<Ports - 1, SMALL_PORTS / Ports>();
     if (__builtin_expect(log.handle != 0 && succeeded, 0)) log.trace("moved", job, 0);
   }
   if constexpr (Math::kIsPlainSum)
     if (has_norm && succeeded) {
-      succeeded = norm_small<typename Math::Element>(work, job, watch);
+      succeeded = norm_small<typename Math::Element>(work, job, watch, roll);
       if (kCostlyFences) release<Scope::Device>();
     }
   if (__builtin_expect(succeeded, 1)) return watch.end();

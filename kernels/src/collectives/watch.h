@@ -86,6 +86,14 @@ public:
   /// run.
   WCCL_DEVICE bool spin_at_home() { return spin(1); }
 
+  WCCL_DEVICE bool are_all_running() const {
+    bool are_running = true;
+    WCCL_ROLLED
+    for (u32 other = lane_id(); other < executor.workers; other += kWave)
+      are_running &= load_mark(other) == kRunning;
+    return all(are_running);
+  }
+
   /// One spin of a wait for peers, each lane's at `rank`. False after a mismatch too.
   WCCL_DEVICE bool spin(Obstacle obstacle, Signature ours, u32 rank) {
     const u32 state = obstacle.state();

@@ -144,18 +144,30 @@ WCCL_DEVICE u32 run_moves(const Args& args, const Team& team, Watch& watch, Move
 
 /// Follows the sums or, if it `pulls`, makes them too. The leading wave gets `kStop` or `kFail`.
 template <class Math>
-WCCL_DEVICE u32 run_norm(const Work& work, const Team& team, Watch& watch, Move& move, bool pulls) {
-  const bool goes_on = !team.leads() || pulls || await_workers(work, team.worker, watch);
+WCCL_DEVICE u32 run_norm(const Work& work, const Team& team, Watch& watch, Move& move, bool pulls,
+                         u32 ticket) {
+  Turnout turnout = Turnout::All;
+  if (team.leads() && (!pulls || work.crews.size > 1))
+    turnout =
+        Roll(work, team.worker, pulls ? RollOf::Pull : RollOf::Sums, pulls, ticket).await(watch);
   if (team.leads() && lane_id() == 0) move.abandoned = 0;
-  if (tell_team(team, move, goes_on ? kStop : kFail) == kFail) return kFail;
+  turnout = Turnout(tell_team(team, move, u32(turnout)));
+  // A pull needs no other worker's sums, and its peer waits for each worker.
+  if (!pulls && turnout == Turnout::Left) return kStop;
+  if (!pulls && turnout == Turnout::Failed) return kFail;
   acquire_together(team);
-  const Split split{team.worker * team.waves + team.wave, work.executor.workers * team.waves};
+  const Split split =
+      !pulls && turnout == Turnout::Last
+          ? Split{team.wave, team.waves}
+          : Split{team.worker * team.waves + team.wave, work.executor.workers * team.waves};
+  const Crews crews = turnout == Turnout::All ? work.crews : kAlone;
   const u64 peer = pulls ? move.offers[work.own ^ 1].input : 0;
   const auto visit = [&]() WCCL_INLINED { return InPlace<false>(work, team.worker, watch, move); };
   const auto has_read = [&]() WCCL_INLINED {
     if (!team.wide) visit().post_done();
   };
-  if (!norm_rows<Math>(work, split, watch, peer, has_read)) move.abandoned = 1;
+  if (turnout == Turnout::Failed || !norm_rows<Math>(work, split, crews, watch, peer, has_read))
+    move.abandoned = 1;
   finish_accesses(team);
   team.sync();
   const u32 ending = move.abandoned ? kFail : kStop;
@@ -173,7 +185,15 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   u32 progress = kNotInPlace;
   if constexpr (Jobs::kIsPlan)
     progress = args.in_place.repeat != 0 ? u32(kNothingMoved) : kNotInPlace;
+  [[maybe_unused]] u32 ticket = 0;
   if constexpr (Math::kIsPlainSum) {
+    // Only once it has read does a pull let its peer go on, so it must not wait for that peer's
+    // other workers before.
+    if (__builtin_expect(norms(args), 0) && args.ports == 2 && args.in_place.repeat != 0 &&
+        args.crews.size > 1) {
+      grid_dependency_wait();
+      ticket = Roll(args, team.worker, RollOf::Pull).arrive();
+    }
     if (in_words(args.executor).quick)
       progress = try_quick_in_place<Math>(args, team.worker, watch, move);
     if (progress == kLeft && !norms(args)) return watch.end_quick();
@@ -183,7 +203,8 @@ template <class Math, class Jobs, class Args> WCCL_DEVICE void run_worker(const 
   if (!was_quick) ending = run_moves<Math, Jobs>(args, team, watch, move, progress);
   if constexpr (Math::kFolds)
     if (ending != kFail && args.norm.width != 0) {
-      ending = run_norm<Math>(args, team, watch, move, Math::kIsPlainSum && ending == kVisit);
+      ending =
+          run_norm<Math>(args, team, watch, move, Math::kIsPlainSum && ending == kVisit, ticket);
       ending = tell_team(team, move, ending);
     }
   if (ending == kStop) {

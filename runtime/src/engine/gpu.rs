@@ -128,7 +128,9 @@ impl Dispatcher {
             if work.in_place.repeat == 0 {
                 *shape = self.limits.with_warps(*shape, work.norming_waves());
             }
-            work.crews(shape.warps(self.limits.wave))
+            // A block that pulls lets its peer go on only at its end, so it must wait for no other.
+            let may_pull = work.ports == 2 && work.in_place.repeat > 0;
+            work.crews(if may_pull && shape.wide { 1 } else { shape.warps(self.limits.wave) })
         });
     }
 

@@ -154,7 +154,7 @@ pub fn communication_faults(target: &str, kernel: &Kernel) -> Vec<String> {
     // A norm's workers count themselves, in the rank's own memory.
     let norms = kernel.name.contains("_sum_") || kernel.name == "wccl_any";
     let is_atomic = |line: &&String| READ_MODIFY_WRITES.iter().any(|it| matches(line, it));
-    let atomics = kernel.instructions.iter().filter(is_atomic).skip(norms.into());
+    let atomics = kernel.instructions.iter().filter(is_atomic).filter(|_| !norms);
     faults.extend(atomics.map(|line| format!("a read-modify-write ({line})")));
     if target.starts_with("gfx1") {
         faults.extend(stale_loads_after_barriers(kernel));
