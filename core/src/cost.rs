@@ -40,6 +40,34 @@ impl fmt::Display for Figures {
     }
 }
 
+/// What a link crosses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carrier {
+    /// NVLink, xGMI, or one GPU's memory.
+    Fabric,
+    Pcie,
+    Rdma,
+    /// Between CPU ranks.
+    Memory,
+    Tcp,
+}
+
+impl Carrier {
+    /// Whether ranks pack and unpack a byte in under half of the time that it takes to cross. That
+    /// changes bits, so it goes by what such links usually carry, and not by a measurement.
+    pub fn is_worth_packing(self, has_cpu_ranks: bool) -> bool {
+        let packed_megabytes = if has_cpu_ranks { 3000 } else { FAST_MEGABYTES };
+        let megabytes = match self {
+            Self::Fabric => 300_000,
+            Self::Pcie => 25_000,
+            Self::Rdma => 12_000,
+            Self::Memory => 10_000,
+            Self::Tcp => 1000,
+        };
+        2 * megabytes <= packed_megabytes
+    }
+}
+
 /// The nearest power of two, so that most joins on one machine choose alike.
 fn class(value: u64) -> u64 {
     1 << (value.max(1) * 181 / 128).ilog2()

@@ -4,12 +4,21 @@ use crate::number::Accumulator;
 use crate::{DataType, Element, Operator, descriptor::Wire, with_element};
 
 impl Wire {
-    /// How many times as long as in a buffer these elements are in a slot.
+    /// How many times as long as in a buffer these elements are in a slot, at most.
     #[inline]
     pub const fn growth(self, data_type: DataType) -> u32 {
         match self {
-            Self::Elements => 1,
+            Self::Elements | Self::Int8 | Self::Int4 => 1,
             Self::Sums => (data_type.accumulator_size() / data_type.size()) as u32,
+        }
+    }
+
+    /// What these bytes of a buffer take in a slot.
+    #[inline]
+    pub const fn bytes(self, data_type: DataType, bytes: u64) -> u64 {
+        match self.is_packed() {
+            true => self.packed_bytes(bytes / data_type.size() as u64),
+            false => bytes * self.growth(data_type) as u64,
         }
     }
 }
@@ -40,7 +49,9 @@ pub struct Fold<'a> {
     pub copies: &'a [u64],
     /// Gets the rounded result.
     pub output: Option<u64>,
-    /// The forms of the first source, and of the copies.
+    /// The place of the rank's own input among the sources.
+    pub own_source: Option<usize>,
+    /// The forms of what peers have sent, and of the copies.
     pub incoming: Wire,
     pub outgoing: Wire,
     pub bytes: usize,
@@ -75,14 +86,21 @@ impl<'a> Fold<'a> {
         output: u64,
         bytes: usize,
     ) -> Self {
-        let (divisor, copies, incoming, outgoing) = Default::default();
+        let (divisor, copies, own_source, incoming, outgoing) = Default::default();
         let output = Some(output);
-        Self { data_type, operator, sources, divisor, copies, output, incoming, outgoing, bytes }
+        Self { data_type, operator, sources, divisor, copies, output, own_source, incoming, outgoing, bytes }
     }
 
     #[inline]
     pub fn has_plain_wires(&self) -> bool {
         (self.incoming, self.outgoing) == (Wire::Elements, Wire::Elements)
+    }
+
+    /// The form of the source in this place.
+    #[inline]
+    pub fn wire_of(&self, place: usize) -> Wire {
+        let has_form = if self.incoming.is_packed() { self.own_source != Some(place) } else { place == 0 };
+        if has_form { self.incoming } else { Wire::Elements }
     }
 
     /// Whether the folded value is the bits of the only source.
@@ -95,6 +113,9 @@ impl<'a> Fold<'a> {
 
     /// Runs the fold element by element. This defines what the faster versions must compute.
     pub fn run_scalar(&self, memory: &mut (impl ElementMemory + ?Sized)) {
+        if self.is_packed() {
+            return self.run_packed(memory);
+        }
         for index in 0..(self.bytes / self.data_type.size()) as u64 {
             with_element!(self.data_type, T => self.element::<T>(memory, index));
         }
@@ -105,13 +126,13 @@ impl<'a> Fold<'a> {
         let at = |address: u64, wire: Wire| address + index * size(wire) as u64;
         let mut word = 0;
         let terms = self.sources.iter().enumerate().map(|(place, source)| {
-            let wire = if place == 0 { self.incoming } else { Wire::Elements };
+            let wire = self.wire_of(place);
             word = memory.load(at(source.address, wire), size(wire));
             let widen = |word| T::from_word(word).widen();
             match (wire, source.scalar) {
                 (Wire::Sums, _) => T::Accumulator::from_word(word),
-                (Wire::Elements, None) => widen(word),
-                (Wire::Elements, Some(scalar)) => widen(word).times(widen(scalar)),
+                (_, None) => widen(word),
+                (_, Some(scalar)) => widen(word).times(widen(scalar)),
             }
         });
         let folded = terms.reduce(|a, b| self.operator.combine(a, b)).unwrap_or_default();

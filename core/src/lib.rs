@@ -18,6 +18,7 @@ pub mod layout;
 pub mod links;
 pub mod number;
 pub mod operations;
+pub mod packing;
 pub mod placement;
 pub mod plan;
 pub mod primitives;

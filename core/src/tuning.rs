@@ -4,7 +4,7 @@ use core::ops::Range;
 
 pub use crate::placement::Reach;
 use crate::{
-    descriptor::{Bank, MAX_CHANNELS, MAX_PORTS, Work},
+    descriptor::{Bank, MAX_CHANNELS, MAX_PORTS, Wire, Work},
     layout::{ARENA_BYTES, Geometry, PAGE},
     placement::Placement,
     signature::Signature,
@@ -184,6 +184,8 @@ pub struct Agreement {
     pub algorithm: Option<Algorithm>,
     /// What a step of a long call moves at least, for its fences. 0 where they are cheap.
     pub fence_bytes: u32,
+    /// The form in which long sums travel, if the user chose one and it pays.
+    pub packing: Option<Wire>,
 }
 
 /// How a chunk is cut and sent.
@@ -230,7 +232,7 @@ impl Agreement {
             let room = geometry.bytes() as u32 - 2 * PAGE;
             geometry = geometry.with_near(near_tuning.bank(channels, room));
         }
-        Self { ranks, placement, tuning, near_tuning, geometry, algorithm, fence_bytes: 0 }
+        Self { ranks, placement, tuning, near_tuning, geometry, algorithm, fence_bytes: 0, packing: None }
     }
 
     /// Whether sends between two ranks have FIFOs and thresholds that ignore the network.

@@ -75,7 +75,7 @@ constexpr static const u32 MAX_WIDTH = 32768;
 /// The most waves that share a row: each has a lane in every wave.
 constexpr static const u32 MAX_CREW = 32;
 
-/// Offset from [`super::Executor::marks`] of the word at which a launch's workers wait for each
+/// Offset from [`super::Executor::marks`] of the words at which a launch's workers wait for each
 /// other.
 constexpr static const u32 ARRIVALS_OFFSET = 4224;
 
@@ -86,6 +86,15 @@ constexpr static const u32 TRAY_BYTES = ((2 * 8) * MAX_CREW);
 
 /// As [`super::Executor::quick`]: the attempt keeps its sums, and norms them.
 constexpr static const u8 QUICK_NORM = 3;
+
+/// Elements that share a scale.
+constexpr static const u32 PACKED_BLOCK = 32;
+
+/// A tile is cut into groups of this many. Each is its blocks' scales, and then their codes.
+constexpr static const u32 PACKED_GROUP = 1024;
+
+/// Two for each block, however few the group has.
+constexpr static const u32 GROUP_SCALE_BYTES = 64;
 
 /// Threads in each block.
 constexpr static const u32 TILE_THREADS = 256;
@@ -174,6 +183,11 @@ enum class Wire : u8 {
   /// A fold of f16, bf16 or fp8 that is not rounded yet, as f32. Only in bulk slots. Of a step's
   /// sources only the first has this form, and the fold goes on from it.
   Sums,
+  /// Blocks of values as codes of 8 bits with a scale. Only in bulk slots, and for all of a step's
+  /// peers.
+  Int8,
+  /// The same with 4 bits.
+  Int4,
 };
 
 /// What a plan says of its own steps, so that a kernel can take a shorter path.

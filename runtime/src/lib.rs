@@ -44,7 +44,7 @@ pub use primitives::{Cumsum, Primitives, Shape};
 pub use queue::{Buffers, Norm, Queue, Reduction};
 #[doc(hidden)]
 pub use queue::{Request, Span};
-pub use values::{Algorithm, Backend, Channel, LogLevel, Transport};
+pub use values::{Algorithm, Backend, Channel, Compression, LogLevel, Transport};
 #[doc(hidden)]
 pub use wccl_core::operations::Role;
 pub use wccl_core::primitives::Axis;

@@ -3,6 +3,7 @@
 mod channels;
 mod fifo;
 mod norm;
+mod packing;
 mod primitives;
 mod status;
 mod step;
@@ -13,6 +14,7 @@ mod work;
 pub use channels::*;
 pub use fifo::*;
 pub use norm::*;
+pub use packing::*;
 pub use primitives::*;
 pub use status::*;
 pub use step::*;

@@ -40,6 +40,11 @@ pub enum Wire {
     /// A fold of f16, bf16 or fp8 that is not rounded yet, as f32. Only in bulk slots. Of a step's
     /// sources only the first has this form, and the fold goes on from it.
     Sums,
+    /// Blocks of values as codes of 8 bits with a scale. Only in bulk slots, and for all of a step's
+    /// peers.
+    Int8,
+    /// The same with 4 bits.
+    Int4,
 }
 
 /// Fold these sources in this order, and write the result to these destinations.

@@ -15,9 +15,9 @@ pub(super) fn fold_biased(machine: &mut impl Machine, fold: &Fold, bias: u64, sp
     let output = fold.output.expect("an epilogue ends in the output");
     for start in (0..fold.bytes).step_by(RUN_BYTES) {
         let (at, bytes) = (start as u64, RUN_BYTES.min(fold.bytes - start));
-        let on = |wire: Wire| at * u64::from(wire.growth(fold.data_type));
+        let on = |wire: Wire| wire.bytes(fold.data_type, at);
         let moved = |(place, source): (usize, &Source)| {
-            let address = source.address + if place == 0 { on(fold.incoming) } else { at };
+            let address = source.address + on(fold.wire_of(place));
             Source { address, ..*source }
         };
         let sources: &Vec<_, MAX_PORTS> = &fold.sources.iter().enumerate().map(moved).collect();

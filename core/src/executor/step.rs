@@ -158,7 +158,7 @@ impl Channel<'_> {
             let (outbox, mut bytes) =
                 (self.links[port].outbox, self.tile(machine, step, port, tile).bytes);
             if step.outgoing != Wire::Elements {
-                bytes *= u64::from(step.outgoing.growth(self.data_type()));
+                bytes = step.outgoing.bytes(self.data_type(), bytes);
             }
             let length = count_high | (bytes.div_ceil(8) as u32) << 16;
             let header = [sequence, kind, count_low, length, scalar_low, scalar_high];

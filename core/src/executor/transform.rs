@@ -89,8 +89,8 @@ impl Channel<'_> {
         if step.flags.contains(StepFlags::REDUCE) {
             return self.reduce(machine, step, tile, at);
         }
-        if step.flags.contains(StepFlags::EPILOGUE) {
-            return self.gather_through_epilogue(machine, step.sources, tile, at);
+        if step.flags.contains(StepFlags::EPILOGUE) || step.incoming.is_packed() || step.outgoing.is_packed() {
+            return self.fold_each(machine, step, tile, at);
         }
         let (own, each) = (1 << self.own, step.flags.contains(StepFlags::EACH));
         let moved = if each { step.sources | step.dests } else { step.dests };
@@ -102,23 +102,17 @@ impl Channel<'_> {
         }
     }
 
+    /// A step that scatters to peers or gathers from them, with a fold for each.
     #[inline(never)]
-    fn gather_through_epilogue(
-        &self,
-        machine: &mut impl Machine,
-        sources: u16,
-        tile: u64,
-        at: &impl Places,
-    ) {
-        let flags = StepFlags::REDUCE | StepFlags::PARTIAL | StepFlags::EPILOGUE;
-        for port in ports(sources) {
-            let (sources, dests, chunk) = (1 << port, 1 << self.own, self.links[port].chunk);
-            self.reduce(
-                machine,
-                Step { sources, dests, flags, chunk, ..Step::default() },
-                tile,
-                at,
-            );
+    fn fold_each(&self, machine: &mut impl Machine, step: Step, tile: u64, at: &impl Places) {
+        let flags = StepFlags::REDUCE | StepFlags::PARTIAL | step.flags & StepFlags::EPILOGUE;
+        for port in ports(step.sources | step.dests) {
+            let (peer, own, chunk) = (1 << port, 1 << self.own, self.links[port].chunk);
+            let (sources, dests) = if step.sources == 0 { (own, peer) } else { (peer, own) };
+            // A lap may have dropped the chunk.
+            if self.tile(machine, step, port, tile).bytes > 0 {
+                self.reduce(machine, Step { sources, dests, flags, chunk, ..step }, tile, at);
+            }
         }
     }
 
@@ -178,6 +172,7 @@ impl Channel<'_> {
             divisor: has(StepFlags::FINISH).then_some(task.ranks),
             copies: &copies,
             output: (step.dests & own != 0).then_some(task.output + tile.output),
+            own_source: ports(step.sources).position(|port| port == self.own),
             incoming: step.incoming,
             outgoing: step.outgoing,
             bytes: tile.bytes as usize,

@@ -40,15 +40,24 @@ pub trait Loops {
     fn prefetch(&mut self, _address: u64, _writing: bool) {}
 }
 
+/// [`Fold::run_packed`] on pointers.
+///
+/// # Safety
+/// As for [`Loops::fold`].
+#[inline(always)]
+pub unsafe fn fold_packed(fold: &Fold) {
+    fold.run_packed(&mut Elements);
+}
+
 struct Portable;
 
 impl Loops for Portable {}
 
-/// Made only by [`Loops::fold`], under whose promise it gets the addresses of aligned elements.
+/// Made only under the promise of [`Loops::fold`], so it gets the addresses of aligned elements.
 struct Elements;
 
 impl ElementMemory for Elements {
-    #[inline]
+    #[inline(always)]
     fn load(&mut self, address: u64, size: usize) -> u64 {
         // SAFETY: that promise.
         unsafe {
@@ -61,7 +70,7 @@ impl ElementMemory for Elements {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, address: u64, size: usize, word: u64) {
         // SAFETY: that promise.
         unsafe {

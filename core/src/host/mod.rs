@@ -13,7 +13,7 @@ mod team;
 
 pub use call::Call;
 pub use failure::FirstFailure;
-pub use memory::{Loops, Memory};
+pub use memory::{Loops, Memory, fold_packed};
 pub use rank::Rank;
 pub use stage::Stage;
 pub use team::{Team, Wait};

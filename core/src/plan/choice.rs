@@ -4,7 +4,8 @@ use super::Collective;
 use crate::{
     Operation::*,
     Operator,
-    descriptor::{Bank, MAX_CREW, QUICK_SUM_BYTES, SMALL_PORTS, Wire},
+    descriptor::{Bank, MAX_CREW, PACKED_GROUP, QUICK_SUM_BYTES, SMALL_PORTS, Wire},
+    packing::LEAST_BYTES,
     signature::Signature,
     tuning::{Agreement, Algorithm, Cut},
 };
@@ -25,7 +26,7 @@ pub(super) enum Scheme {
 
 pub(super) struct Choice<'a> {
     pub scheme: Scheme,
-    /// The form of folds that are passed on unfinished.
+    /// The form of folds that are passed on unfinished or, if it is packed, of all that is sent.
     pub wire: Wire,
     pub bank: &'a Bank,
     /// Into how many shares a buffer that has no chunk for each rank is cut.
@@ -38,6 +39,9 @@ pub(super) struct Choice<'a> {
 impl Agreement {
     pub(super) fn choose(&self, call: &Collective) -> Choice<'_> {
         let signature = &call.signature;
+        if self.packing_of(signature).is_some() {
+            return self.lay_out(call, self.packed_scheme(signature));
+        }
         let scheme = match self.direct_scheme(signature) {
             direct if !self.minds_nodes(signature, direct) => direct,
             _ if signature.operation.row().scans => Scheme::Ring,
@@ -47,6 +51,31 @@ impl Agreement {
         };
         let star = if scheme == Scheme::Chain { self.star(call) } else { None };
         star.unwrap_or_else(|| self.lay_out(call, scheme))
+    }
+
+    /// The packed form that a call travels in, if any.
+    pub fn packing_of(&self, call: &Signature) -> Option<Wire> {
+        let wire = self.packing?;
+        let parts = match call.operation {
+            AllReduce | AllReduceBias | AllReduceNorm => 1,
+            ReduceScatter => self.ranks.into(),
+            _ => return None,
+        };
+        (call.is_hot() && bytes(call).saturating_mul(parts) >= LEAST_BYTES).then_some(wire)
+    }
+
+    /// Each time that a sum is packed changes its bits, so this goes by nothing that was measured.
+    fn packed_scheme(&self, call: &Signature) -> Scheme {
+        let has_nodes = self.placement.remote_links > 0 && self.placement.largest > 1;
+        match self.algorithm {
+            Some(Algorithm::Ring) => Scheme::Ring,
+            _ if !self.all_pairs() => Scheme::Chain,
+            None if has_nodes => Scheme::Chain,
+            _ if call.operation == ReduceScatter => Scheme::OneShot,
+            Some(Algorithm::OneShot) => Scheme::OneShot,
+            None if self.ranks == 2 => Scheme::OneShot,
+            _ => Scheme::TwoShot,
+        }
     }
 
     /// The best of the plans to which all links are alike.
@@ -156,6 +185,7 @@ impl Agreement {
             _ => (self.placement.largest, self.ranks),
         };
         let wire = match scheme {
+            _ if let Some(packed) = self.packing_of(signature) => packed,
             Scheme::Chain | Scheme::Star => self.wire_of_folds(signature),
             // The ring that a user names rounds at each hop.
             Scheme::Ring if self.algorithm != Some(Algorithm::Ring) => {
@@ -172,6 +202,14 @@ impl Agreement {
             bulk_bytes: bank.bulk_bytes / wire.growth(data_type),
             ..*bank
         };
+        if wire.is_packed() {
+            // As many bytes on the wire make a step as in any other call.
+            let group = wire.packed_bytes(PACKED_GROUP.into()) as u32;
+            let bytes = chunk.div_ceil(PACKED_GROUP.into()) * u64::from(group);
+            let cut = self.cut(slots, bytes, group, pairs, false);
+            let cut = Cut { tile_bytes: (cut.tile_bytes / group * PACKED_GROUP) << shift, ..cut };
+            return Choice { scheme, wire, bank, shares, chunk, cut };
+        }
         let (chunk_bytes, row_bytes) = (chunk << shift, call.row << shift);
         let simple = matches!(scheme, Scheme::OneShot | Scheme::TwoShot | Scheme::Ring)
             && self.is_simple(signature);

@@ -136,6 +136,7 @@ impl Agreement {
         if chunk_bytes.saturating_mul(work.partners.count_ones().into()) < least
             || call.signature.operator == Operator::PreMulSum
             || call.extents != 0
+            || wire.is_packed()
             || (operation == AllReduceBias && call.epilogue.bias == call.output)
             || (operation == AllToAll && call.input == call.output)
         {

@@ -33,6 +33,8 @@ pub(super) struct Plan<'a> {
     /// Of the steps to come, for what peers send and for what they are sent.
     pub incoming: Wire,
     pub outgoing: Wire,
+    /// It takes the place of both.
+    packing: Option<Wire>,
     work: &'a mut Work,
 }
 
@@ -42,7 +44,8 @@ impl<'a> Plan<'a> {
         (work.reads, work.writes, work.step_count, work.form) = (0, 0, 0, Form::Phased);
         (work.phases, work.in_place, work.afterwards, work.course) = Default::default();
         let (ranks, (own, all, peers, incoming, outgoing)) = (agreed.ranks, Default::default());
-        Self { agreed, signature, rank, ranks, own, all, peers, incoming, outgoing, work }
+        let packing = agreed.packing_of(&signature);
+        Self { agreed, signature, rank, ranks, own, all, peers, incoming, outgoing, packing, work }
     }
 
     /// Gives these ranks a port each, in the order in which steps fold them. Each has the chunk of
@@ -226,14 +229,16 @@ impl<'a> Plan<'a> {
         if operator != Operator::Avg {
             flags -= StepFlags::FINISH;
         }
-        let among = |ports: u16, wire| if ports & !self.own != 0 { wire } else { Wire::Elements };
+        let among = |ports: u16, wire| if ports & !self.own != 0 { self.packing.unwrap_or(wire) } else { Wire::Elements };
         let (incoming, outgoing) = (among(sources, self.incoming), among(dests, self.outgoing));
         let scaled = operator == Operator::PreMulSum
             && (sources == self.own || !flags.contains(StepFlags::PARTIAL));
         let changes = scaled
             || flags.intersects(StepFlags::EPILOGUE | StepFlags::FINISH)
             || (incoming, outgoing) != (Wire::Elements, Wire::Elements);
-        if sources.is_power_of_two() && !changes {
+        if self.packing.is_some() && !flags.contains(StepFlags::EACH) {
+            flags |= StepFlags::REDUCE;
+        } else if sources.is_power_of_two() && !changes {
             flags -= StepFlags::REDUCE;
         }
         Step { sources, dests, flags, incoming, outgoing, chunk, repeat }

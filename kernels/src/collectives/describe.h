@@ -15,13 +15,21 @@ WCCL_DEVICE bool premultiplies(const Task& task) {
   return operator_of(task) == OPERATOR_PREMULTIPLIED;
 }
 
+WCCL_DEVICE bool is_packed(Wire wire) { return wire == Wire::Int8 || wire == Wire::Int4; }
+
 /// `Scales` is for the kernel that has all arithmetic.
 template <bool Scales>
 WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End to, u32 most_bytes,
                             u32 mode, Move& move) {
   const bool each = step.flags & STEP_EACH, biased = step.flags & STEP_EPILOGUE;
   const u32 bytes = to.bytes;
+  const Wire wire = is_packed(step.incoming) ? step.incoming : step.outgoing;
+  const bool packs = Scales && is_packed(wire);
   u32 sources = step.sources, dests = step.dests;
+  if (packs && lane_id() != own) {
+    if (has_lane(sources)) from.flag = kPackedEnd;
+    if (has_lane(dests)) to.flag = kPackedEnd;
+  }
   if (!(step.flags & STEP_REDUCE)) {
     if (!each) from = shuffle(from, __builtin_ctz(sources));
     const bool changes = biased || from.address != to.address;
@@ -43,7 +51,10 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
       (!has_lane(dests) || (to.flag | (u32(to.address) & 15)) == 0);
   const bool vectors = all(plain) && !(folds && source_count + biased > MAX_PORTS);
   const bool leftover = any(has_lane(dests) && bytes % 16 != 0);
-  mode |= (folds ? kFold : 0) | (vectors ? kVectors : 0) | (leftover || !vectors ? kWords : 0);
+  if (packs)
+    mode |= wire == Wire::Int8 ? kInt8 : kInt4;
+  else
+    mode |= (folds ? kFold : 0) | (vectors ? kVectors : 0) | (leftover || !vectors ? kWords : 0);
   mode |= step.flags & STEP_FINISH ? kDivide : 0;
 
   u32 scaled = 0;
@@ -56,8 +67,8 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
       if (peers != 0) scaled &= ~(1u << place_in(sources, __builtin_ctz(peers)));
     }
   }
-  // A biased gather is a fold for each pair of ends.
-  const bool parts = each && biased && dests != 0;
+  // With a bias or packing, each pair of ends is a fold of its own.
+  const bool parts = each && (biased || packs) && dests != 0;
   // The first destination's lane has a fold's length, and the output's the bias.
   const u32 first = dests != 0 ? __builtin_ctz(dests) : 0, output = parts ? first : own;
   const bool has_output = dests >> output & 1;
@@ -72,7 +83,7 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
                u16(source_count),
                u16(dest_count),
                dests == 0       ? 0
-               : each && !folds ? most_bytes
+               : each && !folds && !packs ? most_bytes
                                 : bytes,
                u16(scaled),
                u16(has_output ? place_in(dests, output) : MAX_PORTS)};

@@ -24,10 +24,12 @@ WCCL_DEVICE u32 flag_errors(Pair line, u32 flag) {
 WCCL_DEVICE bool has_flag(Pair line, u32 flag) { return flag_errors(line, flag) == 0; }
 WCCL_DEVICE u64 data_of(Pair line) { return join(u32(line.first), u32(line.second)); }
 
+constexpr u32 kPackedEnd = 1;
+
 /// A source or a destination.
 struct alignas(16) End {
   u64 address;
-  /// The flag of its lines, or 0 for plain memory.
+  /// The flag of its lines, `kPackedEnd`, or 0 for plain memory.
   u32 flag;
   u32 bytes;
 };

@@ -35,6 +35,9 @@ enum MoveMode : u32 {
   /// No move: the worker has met its partners, and is to run the plan's steps or its norm in their
   /// buffers.
   kVisit = 32768,
+  /// The move is a sum with slots of this form.
+  kInt8 = 65536,
+  kInt4 = 131072,
 };
 
 struct alignas(16) MoveHead {
@@ -64,7 +67,7 @@ struct Move {
 
   /// Makes the last of the `parts` the first pair. For one lane.
   WCCL_DEVICE void take_part() {
-    bias += to[parts].address - to[0].address;
+    if (bias != 0) bias += to[parts].address - to[0].address;
     from[0] = from[parts];
     to[0] = to[parts];
     head.bytes = to[parts].bytes;

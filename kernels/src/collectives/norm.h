@@ -4,9 +4,9 @@
 // Lanes, waves and crews each take a whole branch of that tree, so their sizes change no bit.
 #pragma once
 
-#include "caching.h"
 #include "crew.h"
 #include "math.h"
+#include "ragged.h"
 #include "roll.h"
 
 namespace wccl {
@@ -21,7 +21,7 @@ enum class Rows {
 
 /// One wave's part. It takes a span of a row in batches of `Held` vectors for each lane.
 template <class T, u32 Held, Rows Kind> class RowNorm {
-  static constexpr bool kIsLean = Kind == Rows::Lean;
+  static constexpr bool kIsLean = Kind == Rows::Lean, kIsRagged = Kind == Rows::Any;
   static constexpr u32 kCount = 16 / sizeof(T), kBatch = Held * kVectorRow;
   using Batch = Pair[Held];
 
@@ -58,7 +58,7 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
   WCCL_DEVICE u32 offset(u32 index) const { return at + index * kVectorRow + 16 * lane_id(); }
   WCCL_DEVICE u32 bytes(u32 index) const {
     const u32 left = end - lesser(offset(index), end);
-    return Kind == Rows::Any ? lesser(left, 16u) : left != 0 ? 16 : 0;
+    return kIsRagged ? lesser(left, 16u) : left != 0 ? 16 : 0;
   }
 
   /// Calls `body` for the vectors that any lane has.
@@ -73,36 +73,14 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
   /// What lies past the span reads as zeros.
   WCCL_DEVICE void fetch(Batch& batch, u64 from) const {
     WCCL_UNROLL
-    for (u32 index = 0; index < Held; index++) {
-      const u64 address = from + offset(index);
-      const bool is_whole = bytes(index) == 16 && (Kind != Rows::Any || address % 16 == 0);
-      Pair vector = load_if<Pair>(is_whole, address);
-      WCCL_ROLLED
-      for (u32 left = Kind == Rows::Any && !is_whole ? bytes(index) : 0; left > 0; left--)
-        vector = {vector.first << 8 | load<u8>(address + left - 1),
-                  vector.second << 8 | vector.first >> 56};
-      batch[index] = vector;
-    }
-  }
-
-  /// Stores the first `bytes` of a vector, which as a rule are a `Whole`.
-  template <class Whole> WCCL_DEVICE static void put(u64 address, Pair vector, u32 bytes) {
-    if (bytes == sizeof(Whole) && (Kind != Rows::Any || address % sizeof(Whole) == 0)) {
-      Whole whole;
-      platform::copy_bytes<sizeof whole>(&whole, &vector);
-      return store(address, whole);
-    }
-    WCCL_ROLLED
-    for (u32 done = 0; Kind == Rows::Any && done < bytes; done++) {
-      store(address + done, u8(vector.first));
-      vector = {vector.first >> 8 | vector.second << 56, vector.second >> 8};
-    }
+    for (u32 index = 0; index < Held; index++)
+      batch[index] = load_vector<kIsRagged>(from + offset(index), bytes(index));
   }
 
   WCCL_DEVICE void put(u64 to, const Batch& batch) const {
     WCCL_UNROLL
     for (u32 index = 0; index < Held; index++)
-      put<Pair>(to + offset(index), batch[index], bytes(index));
+      store_vector<kIsRagged>(to + offset(index), batch[index], bytes(index));
   }
 
   WCCL_DEVICE void add(Batch& sums, const Batch& added) const {
@@ -214,7 +192,7 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
           for (float& value : normed.at) value /= scale;
           u32 words[kCount / 4];
           pack_natively(fp8, normed.at, words);
-          put<detail::Bits<kCount>>(norm.quantised + (row + offset(0)) / sizeof(T),
+          store_vector<kIsRagged, detail::Bits<kCount>>(norm.quantised + (row + offset(0)) / sizeof(T),
                                     {bit_cast<detail::Bits<kCount>>(words), 0},
                                     bytes(0) / sizeof(T));
         }
@@ -247,7 +225,7 @@ public:
 
   /// Leaves its sums in the task's output, to be normed from there.
   WCCL_DEVICE void leave(Pair sums) const {
-    put<Pair>(work.task.output + row + offset(0), sums, bytes(0));
+    store_vector<kIsRagged>(work.task.output + row + offset(0), sums, bytes(0));
     wave_sync();
   }
 

@@ -5,6 +5,7 @@
 #include "exchange.h"
 #include "fences.h"
 #include "in_place.h"
+#include "packing.h"
 #include "poison.h"
 #include <wccl/number.h>
 
@@ -96,6 +97,8 @@ template <bool Scales> class PlanJobs {
     }
     if (step.flags & STEP_KEEP) exchange.keep_slot();
     sent_bytes = at.bytes << (Scales && step.outgoing == Wire::Sums ? 2 - task.element_shift : 0);
+    if (Scales && is_packed(step.outgoing))
+      sent_bytes = Packing(step.outgoing).bytes(at.bytes >> task.element_shift);
     if (Scales && premultiplies(task) && has_lane(step.sources))
       move.scalars[place_in(step.sources)] = reads ? exchange.their_scalar : own_scalar();
     const u32 mode = lines ? 0 : bulk_mode(step.sources & ~own, step.dests & ~own);

@@ -4,6 +4,7 @@
 #include "fences.h"
 #include "fold_any.h"
 #include "line_run.h"
+#include "move_packed.h"
 #include "norm.h"
 #include "quick_in_place.h"
 
@@ -69,6 +70,8 @@ WCCL_DEVICE bool run_move(const Args& args, const Team& team, const Move& move, 
     else if constexpr (Math::kFolds)
       fold_any_vectors(args.task, split, move, head, caching);
   }
+  if constexpr (Math::kScales)
+    if (head.mode & (kInt8 | kInt4)) move_packed(args.task, split, move, head);
   if (LineRuns && head.mode & kLineRun)
     return copy_line_runs(split, move.from[0], move.to[0], watch);
   if (head.mode & kWords && !move_words(split, move, head, Math(args), watch)) return false;

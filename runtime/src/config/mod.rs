@@ -16,7 +16,7 @@ pub(crate) use cancel::Watch;
 pub use settings::nccl_comm_blocking;
 pub(crate) use settings::{Family, Settings};
 
-use crate::{Algorithm, Backend, Channel, Error, LogLevel, Result, Transport, values::text};
+use crate::{Algorithm, Backend, Channel, Compression, Error, LogLevel, Result, Transport, values::text};
 
 /// The settings of one communicator. A field left unset comes from the environment, or else is
 /// chosen by wccl.
@@ -39,6 +39,8 @@ pub struct Config {
     pub transport: Option<Transport>,
     /// The algorithm for reductions (`WCCL_ALGO`).
     pub algorithm: Option<Algorithm>,
+    /// How long sums cross slow links (`WCCL_COMPRESS`). Unset means off. All ranks must agree.
+    pub compress: Option<Compression>,
     /// Whether a warp or a block owns a channel (`WCCL_CHANNEL`).
     pub channel: Option<Channel>,
     /// Blocks per launch, 1 to 1,024 (`WCCL_BLOCKS`).
@@ -70,8 +72,9 @@ pub struct Config {
 }
 
 /// The names that [`Config::set`] takes.
-const NAMES: &str = "backend, device, transport, algo, channel, blocks, threads, unroll, \
-                     graph_register, proxy_threads, timeout, log, trace_file, secret or ports";
+const NAMES: &str = "backend, device, transport, algo, compress, channel, blocks, threads, \
+                     unroll, graph_register, proxy_threads, timeout, log, trace_file, secret or \
+                     ports";
 
 impl Config {
     /// Sets a field from text, as the environment does. `name` is the field's or the variable's, in
@@ -103,6 +106,7 @@ impl Config {
             "device" => store(&mut self.device, value, |v| text::integer(v, 0..=1023)),
             "transport" => store(&mut self.transport, value, Transport::parse),
             "algo" | "algorithm" => store(&mut self.algorithm, value, Algorithm::parse),
+            "compress" => store(&mut self.compress, value, Compression::parse),
             "channel" => store(&mut self.channel, value, Channel::parse),
             "blocks" => store(&mut self.blocks, value, |v| text::integer(v, 1..=1024)),
             "threads" => store(&mut self.threads, value, text::threads),
@@ -151,6 +155,7 @@ impl fmt::Debug for Config {
             .field("device", &self.device)
             .field("transport", &self.transport)
             .field("algorithm", &self.algorithm)
+            .field("compress", &self.compress)
             .field("channel", &self.channel)
             .field("blocks", &self.blocks)
             .field("threads", &self.threads)

@@ -24,6 +24,7 @@ const VARIABLES: &[(&str, &[&str])] = &[
     ("backend", &["WCCL_BACKEND"]),
     ("transport", &["WCCL_TRANSPORT"]),
     ("algo", &["WCCL_ALGO"]),
+    ("compress", &["WCCL_COMPRESS"]),
     ("channel", &["WCCL_CHANNEL", "RCCL_WARP_SPEED_ENABLE"]),
     ("blocks", &["WCCL_BLOCKS", "RCCL_WARP_SPEED_CU_COUNT", "NCCL_MAX_CTAS"]),
     ("threads", &["WCCL_THREADS", "RCCL_THREADS_PER_BLOCK"]),

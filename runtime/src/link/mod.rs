@@ -2,6 +2,7 @@
 //! host memory, or in private memory that a proxy mirrors over the network.
 
 mod arena;
+mod compression;
 mod figures;
 mod join;
 mod mapping;
@@ -89,7 +90,9 @@ impl Fabric {
         let circle = arena.agreement.circle(rank as u32).map(|it| it.start as _..it.end as _);
         let registry = circle.map(|it| Registry::start(mesh, device, it, token, graphs));
         let registry = registry.transpose()?;
-        let fabric = Self { network, arena, registry, transports };
+        let mut fabric = Self { network, arena, registry, transports };
+        let packing = compression::agree(mesh, &routes, settings, |peer| fabric.transport(peer))?;
+        fabric.arena.agreement.packing = packing;
         if log::enabled(LogLevel::Info) {
             fabric.log_links(&routes, rank, measured);
         }

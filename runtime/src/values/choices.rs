@@ -86,6 +86,18 @@ choice! {
 }
 
 choice! {
+    /// How long sums of floats cross slow links. All but `Off` lose precision.
+    Compression "compress" {
+        /// As they are.
+        Off "off" | "none" | "0" | "false" | "no",
+        /// As 8 bits each, with a scale for every 32.
+        Int8 "int8",
+        /// As 4 bits each, likewise.
+        Int4 "int4",
+    }
+}
+
+choice! {
     /// Which threads own a channel.
     Channel "channel" {
         /// One wavefront.

@@ -5,6 +5,6 @@ mod distance;
 mod speed;
 pub(crate) mod text;
 
-pub use choices::{Algorithm, Backend, Channel, LogLevel, Transport};
+pub use choices::{Algorithm, Backend, Channel, Compression, LogLevel, Transport};
 pub(crate) use distance::Distance;
 pub(crate) use speed::Speed;

@@ -11,7 +11,7 @@ use super::{
     state::{ALL_PAIRS, State},
 };
 use crate::{
-    Error, ErrorKind, Result,
+    Compression, Error, ErrorKind, Result,
     bootstrap::{
         list,
         net::{DROPPED_OFF, DataSocket},
@@ -59,22 +59,26 @@ impl Control {
     }
 
     /// Makes the settings that ranks must share equal, or reports the difference. A rank that has
-    /// left one unset takes it from the others.
+    /// left the algorithm unset takes it from the others.
     pub fn agree(&self, settings: &mut Settings) -> Result<()> {
-        let all = self.all_gather(settings.algorithm.map_or("", |a| a.name()).as_bytes())?;
-        let mut set = (0..).zip(&all).filter(|(_, word)| !word.is_empty());
-        let Some((first, word)) = set.next() else { return Ok(()) };
-        let text = String::from_utf8_lossy;
-        if let Some((second, other)) = set.find(|&(_, other)| other != word) {
+        // Nobody loses precision for another rank's setting, so one that is unset counts too.
+        let compress = settings.compress.unwrap_or(Compression::Off);
+        let ours = format!("{} {compress}", settings.algorithm.map_or("", |a| a.name()));
+        let all = self.all_gather(ours.as_bytes())?;
+        let all = Vec::from_iter(all.iter().map(|words| String::from_utf8_lossy(words)));
+        let agreed = |variable: &str, place: usize| {
+            let words = all.iter().map(|words| words.split(' ').nth(place).unwrap_or_default());
+            let mut set = words.enumerate().filter(|(_, word)| !word.is_empty());
+            let Some((first, word)) = set.next() else { return Ok(None) };
+            let Some((second, other)) = set.find(|&(_, other)| other != word) else {
+                return Ok(Some(word));
+            };
             let (one, another) = (self.name(first), self.name(second));
-            let (word, other) = (text(word), text(other));
-            let message = format_args!("WCCL_ALGO is {word} on {one} but {other} on {another}");
-            return Err(self
-                .health()
-                .fail(Error::new(ErrorKind::Mismatch, message).blaming(second)));
-        }
-        settings.algorithm = Some(text(word).parse()?);
-        Ok(())
+            let message = format_args!("{variable} is {word} on {one} but {other} on {another}");
+            Err(self.health().fail(Error::new(ErrorKind::Mismatch, message).blaming(second)))
+        };
+        settings.algorithm = agreed("WCCL_ALGO", 0)?.map(str::parse).transpose()?;
+        agreed("WCCL_COMPRESS", 1).map(drop)
     }
 
     pub(super) fn gather(&self, ours: &[u8], patience: &Patience) -> Result<Vec<Vec<u8>>> {

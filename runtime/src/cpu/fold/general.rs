@@ -48,8 +48,8 @@ pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold, done: usize) {
     let (mut sums, mut terms, mut results) = (Scratch::new(), Scratch::new(), Scratch::new());
     let count = fold.bytes / size_of::<T>();
     let (elements_to, sums_to) = match fold.outgoing {
-        Wire::Elements => (fold.copies, &[][..]),
         Wire::Sums => (&[][..], fold.copies),
+        _ => (fold.copies, &[][..]),
     };
     for start in (done / size_of::<T>()..count).step_by(PIECE) {
         let length = PIECE.min(count - start);
@@ -66,9 +66,9 @@ pub unsafe fn run<T: Element>(simd: Simd, fold: &Fold, done: usize) {
             [only] if fold.is_copy() => read(only.address),
             [first, rest @ ..] => {
                 let sum = match fold.incoming {
-                    Wire::Elements => load(simd, read(first.address), first.scalar, &mut sums),
                     // SAFETY: as above.
                     Wire::Sums => sums.map(simd, unsafe { piece.read(first.address) }, identity),
+                    _ => load(simd, read(first.address), first.scalar, &mut sums),
                 };
                 for &Source { address, scalar } in rest {
                     let term = operand(simd, read(address), scalar, &mut terms);

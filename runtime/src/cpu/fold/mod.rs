@@ -28,6 +28,10 @@ pub unsafe fn fold(fold: &Fold, streams: bool) {
 #[inline]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 unsafe fn fold_with(simd: Simd, fold: &Fold, streams: bool) {
+    if fold.is_packed() {
+        // SAFETY: the caller's promise.
+        return simd.run(#[inline(always)] |_| unsafe { wccl_core::host::fold_packed(fold) });
+    }
     // SAFETY: the caller's promise, and `T` is the fold's own type.
     unsafe {
         #[cfg(target_arch = "x86_64")]

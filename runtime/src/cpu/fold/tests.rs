@@ -61,6 +61,7 @@ fn check_random_fold(simd: Simd, data_type: DataType, operator: Operator, random
         let addresses = offsets.map(|offset| base + offset);
         let all = [0, 1, 2].map(|i| Source { address: addresses[i], scalar: scalars[i] });
         let fold = Fold {
+            own_source: None,
             data_type,
             operator,
             sources: &all[..sources],
