@@ -17,6 +17,7 @@ test: deps fresh lint
 	scripts/dist dev target/dist
 	ffi-c/tests/run target/dist target/debug/wccl-rigs
 	ffi-cpp/tests/run target/dist
+	ffi-cpp/tests/neighbours target/dist
 	ffi-go/tests/run target/dist
 	tests/bindings/run target/dist
 

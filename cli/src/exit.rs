@@ -1,6 +1,7 @@
 //! Ending the process from any thread.
 
 pub fn fail(error: &anyhow::Error) -> ! {
+    wccl::progress::erase();
     eprintln!("wccl: {error:#}");
     exit_now(1)
 }

@@ -25,7 +25,7 @@
 // The color of a rank that joins no part of a split.
 #define WCCL_NO_COLOR -1
 
-// Lets another thread give up joining, splitting or shrinking.
+// Lets another thread give up joining, splitting, shrinking or growing.
 typedef struct wccl_cancel wccl_cancel;
 
 // One rank. On a GPU its calls run in the order in which they are made, on whatever streams. On
@@ -67,6 +67,12 @@ typedef int wccl_attribute;
 // A hipStream_t or cudaStream_t. On the CPU it is NULL, and a call is complete when it returns.
 typedef void *wccl_stream;
 
+// How much is logged.
+typedef int wccl_log_level;
+
+// `message` has no prefix and no line end, and is valid until the callback returns.
+typedef void (*wccl_log_callback)(wccl_log_level level, const char *message, void *context);
+
 // Where ranks meet, with a secret. One rank makes it and gives the bytes to the others.
 typedef struct {
   uint8_t bytes[128];
@@ -88,9 +94,6 @@ typedef int wccl_algorithm;
 
 // Which threads own a channel.
 typedef int wccl_channel;
-
-// How much is logged.
-typedef int wccl_log_level;
 
 // A setting that is on or off.
 typedef int wccl_switch;
@@ -419,6 +422,11 @@ wccl_result wccl_cancel_trigger(const wccl_cancel *cancel);
 // NULL is allowed, here and in every other destroy.
 wccl_result wccl_cancel_destroy(wccl_cancel *cancel);
 
+// Sends the process's log lines to `callback`, in place of stderr and NCCL_DEBUG_FILE. NULL sends
+// them there again. It runs on any thread, for one line at a time, and must not call wccl. The one
+// that it replaces has ended by the time this returns.
+void wccl_set_log_callback(wccl_log_callback callback, void *context);
+
 wccl_result wccl_unique_id_create(wccl_unique_id *id);
 
 // Fails with WCCL_INVALID_USAGE if no launcher started this process.
@@ -466,6 +474,15 @@ wccl_result wccl_comm_shrink(const wccl_comm *comm,
                              size_t count,
                              const wccl_config *config,
                              wccl_comm **rest);
+
+// Every rank calls this and keeps its number in a communicator of `size` ranks. At least one has a
+// new id, and the others may pass NULL. The newcomers give that id to wccl_comm_join, as the ranks
+// that follow. `comm` stays usable. After a failure, shrink it first.
+wccl_result wccl_comm_grow(const wccl_comm *comm,
+                           const wccl_unique_id *id,
+                           int size,
+                           const wccl_config *config,
+                           wccl_comm **grown);
 
 // This rank's number, or -1 for NULL.
 int wccl_comm_rank(const wccl_comm *comm);

@@ -192,6 +192,27 @@ pub unsafe extern "C" fn wccl_comm_shrink(
     }
 }
 
+/// Every rank calls this and keeps its number in a communicator of `size` ranks. At least one has a
+/// new id, and the others may pass NULL. The newcomers give that id to wccl_comm_join, as the ranks
+/// that follow. `comm` stays usable. After a failure, shrink it first.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_comm_grow(
+    comm: *const wccl_comm,
+    id: *const wccl_unique_id,
+    size: c_int,
+    config: *const wccl_config,
+    grown: *mut *mut wccl_comm,
+) -> wccl_result {
+    // SAFETY: the caller's pointers.
+    unsafe {
+        create("grown", grown, || {
+            let id = id.as_ref().map(|id| UniqueId::from_bytes(&id.bytes)).transpose()?;
+            let (size, config) = (unsigned("size", size)?, read_config(config)?);
+            communicator(comm)?.grow(id.as_ref(), size, &config).map(wccl_comm)
+        })
+    }
+}
+
 /// This rank's number, or -1 for NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_comm_rank(comm: *const wccl_comm) -> c_int {

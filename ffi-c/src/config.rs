@@ -7,7 +7,7 @@ use wccl_boundary::argument::{growing, newer, reference, text};
 
 use crate::{codes::*, handle::*, result::*};
 
-/// Lets another thread give up joining, splitting or shrinking.
+/// Lets another thread give up joining, splitting, shrinking or growing.
 pub struct wccl_cancel(Cancel);
 
 /// Start from WCCL_CONFIG_INIT. A field left zero comes from the environment, or else is chosen by

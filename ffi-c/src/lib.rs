@@ -16,6 +16,8 @@ pub mod memory;
 
 pub mod config;
 
+pub mod log;
+
 pub mod communicator;
 
 pub mod collectives;

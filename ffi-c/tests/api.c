@@ -263,6 +263,54 @@ static void cancelled_join(void) {
   OK(wccl_cancel_destroy(cancel));
 }
 
+static wccl_unique_id growth;
+
+static void* grow_by_one(void* comm_pointer) {
+  wccl_comm *comm = (wccl_comm*)comm_pointer, *grown;
+  int r = comm ? wccl_comm_rank(comm) : RANKS - 1;
+  if (comm) {
+    FAILS(wccl_comm_grow(comm, &growth, 1, NULL, &grown), WCCL_INVALID_ARGUMENT, "2 ranks to 1");
+    OK(wccl_comm_grow(comm, r == 1 ? &growth : NULL, RANKS, NULL, &grown));
+  } else {
+    OK(wccl_comm_join(&growth, r, RANKS, &device, NULL, &grown));
+  }
+  CHECK(wccl_comm_rank(grown) == r);
+  OK(wccl_all_reduce(grown, inputs[r], outputs[r], COUNT, WCCL_I32, WCCL_SUM, streams[r]));
+  OK(wccl_comm_destroy(grown));
+  return NULL;
+}
+
+static void growing(void) {
+  const wccl_device devices[] = {device, device};
+  wccl_comm* old[RANKS] = {NULL};
+  pthread_t threads[RANKS];
+  reset();
+  OK(wccl_comm_local(devices, RANKS - 1, NULL, old));
+  OK(wccl_unique_id_create(&growth));
+  EACH(r, RANKS) OK(pthread_create(&threads[r], NULL, grow_by_one, old[r]));
+  EACH(r, RANKS) OK(pthread_join(threads[r], NULL));
+  EACH(r, RANKS) OK(wccl_comm_destroy(old[r]));
+  EXPECT(total(RANKS, i))
+}
+
+static void count_joins(wccl_log_level level, const char* message, void* joins) {
+  *(int*)joins += level == WCCL_LOG_INFO && strstr(message, "rank 0 of 1 joined") == message;
+}
+
+static void log_callback(void) {
+  wccl_config config = WCCL_CONFIG_INIT;
+  wccl_comm* comm;
+  int joins = 0;
+  wccl_set_log_callback(count_joins, &joins);
+  EACH(round, 2) {
+    config.log = round == 0 ? WCCL_LOG_INFO : WCCL_LOG_ERROR;
+    OK(wccl_comm_local(&device, 1, &config, &comm));
+    OK(wccl_comm_destroy(comm));
+  }
+  wccl_set_log_callback(NULL, NULL);
+  CHECK(joins == 1);
+}
+
 static void* split_then_lose_rank_zero(void* comm_pointer) {
   wccl_comm *comm = (wccl_comm*)comm_pointer, *made;
   int r = wccl_comm_rank(comm), lost = 0;
@@ -309,6 +357,8 @@ int main(void) {
   device_log();
   config_of_a_later_version();
   cancelled_join();
+  growing();
+  log_callback();
 
   pthread_t threads[RANKS];
   EACH(r, RANKS) OK(pthread_create(&threads[r], NULL, split_then_lose_rank_zero, comms[r]));

@@ -129,7 +129,7 @@ static void growing_names_a_rank_that_has_gone(int has_the_id) {
   EACH(r, 2) CHECK(ncclCommGrow(comms[r], 4, r ? NULL : &id, -1, &grown[r], NULL) == IN_PROGRESS);
   CHECK(ncclCommGrow(NULL, 4, &id, 3, &grown[3], &config) == IN_PROGRESS);
   if (has_the_id) {
-    CHECK(ncclCommGrow(comms[2], 0, NULL, -1, &grown[2], NULL) == IN_PROGRESS);
+    CHECK(ncclCommGrow(comms[2], 1 << 20, NULL, -1, &grown[2], NULL) == IN_PROGRESS);
     FAILS(settled(grown[2]), INVALID_ARGUMENT, "size");
     OK(ncclCommDestroy(grown[2]));
   }

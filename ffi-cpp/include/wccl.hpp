@@ -3,4 +3,5 @@
 
 #include <wccl/cpp/communicator.hpp>
 #include <wccl/cpp/device_log.hpp>
+#include <wccl/cpp/log.hpp>
 #include <wccl/cpp/primitives.hpp>

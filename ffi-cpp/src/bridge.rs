@@ -3,6 +3,8 @@
 // cxx cannot see doc comments on unsafe functions. Theirs are where they are defined.
 #![allow(clippy::missing_safety_doc)]
 
+use wccl_boundary::log::set_callback_at as set_log_callback;
+
 use crate::{calls::*, communicator::*, convert::*, device::*};
 
 #[cxx::bridge(namespace = "wccl::bridge")]
@@ -75,6 +77,17 @@ pub mod ffi {
     enum Axis {
         Rows,
         Columns,
+    }
+
+    /// How serious a log line is.
+    #[namespace = "wccl"]
+    #[repr(i32)]
+    enum LogLevel {
+        Error = 1,
+        Warn,
+        Info,
+        Debug,
+        Trace,
     }
 
     /// What is known about a GPU.
@@ -170,6 +183,7 @@ pub mod ffi {
     extern "Rust" {
         fn last_failure() -> Failure;
         fn version() -> &'static str;
+        unsafe fn set_log_callback(function: usize, context: usize);
         fn narrow(data_type: DataType, value: f64) -> Result<u64>;
         fn widen(data_type: DataType, bits: u64) -> Result<f64>;
 
@@ -250,6 +264,12 @@ pub mod ffi {
         fn shrink(
             self: &Communicator,
             exclude: &[usize],
+            config: &Config,
+        ) -> Result<Box<Communicator>>;
+        fn grow(
+            self: &Communicator,
+            id: &[u8],
+            size: usize,
             config: &Config,
         ) -> Result<Box<Communicator>>;
         fn duplicate(self: &Communicator) -> Box<Communicator>;

@@ -104,6 +104,14 @@ impl Communicator {
         joined(|| self.0.shrink(exclude, &config.0))
     }
 
+    /// An empty id is none.
+    pub fn grow(&self, id: &[u8], size: usize, config: &Config) -> Result<Box<Self>> {
+        joined(|| {
+            let id = id.first_chunk().map(UniqueId::from_bytes).transpose()?;
+            self.0.grow(id.as_ref(), size, &config.0)
+        })
+    }
+
     pub fn duplicate(&self) -> Box<Self> {
         Box::new(Self(self.0.clone()))
     }

@@ -225,6 +225,33 @@ void split_failure_and_shrink() {
   });
 }
 
+void growing() {
+  const Device device = Device::current();
+  const auto old = Communicator::local({device, device});
+  const UniqueId id = UniqueId::create();
+  CHECK_THROWS(InvalidArgument, "2 ranks to 1", old[0].grow(id, 1));
+  auto first = std::async(std::launch::async, [&] { return old[0].grow({}, kRanks); });
+  auto second = std::async(std::launch::async, [&] { return old[1].grow(id, kRanks); });
+  Communicator newcomer = Communicator::join(id, 2, kRanks, device);
+  std::vector<Rank> ranks;
+  ranks.push_back({first.get()});
+  ranks.push_back({second.get()});
+  ranks.push_back({std::move(newcomer)});
+  expect(ranks, "grow", {{1, 10, 100}},
+         [](Queue queue, Rank& r) { queue.all_gather(r.in.span().subspan(0, 1), r.first(3)); });
+}
+
+void log_callback() {
+  int joins = 0;
+  set_log_callback([&](LogLevel level, std::string_view message) {
+    joins += level == LogLevel::Info && message.find("rank 0 of 1 joined") == 0;
+  });
+  for (const char* level : {"info", "error"})
+    Communicator::local({Device::current()}, Config().set("log", level));
+  set_log_callback({});
+  CHECK(joins == 1);
+}
+
 void registered_buffers() {
   auto ranks = join_ranks();
   std::vector<Buffer<int32_t>> buffers;
@@ -298,9 +325,9 @@ void device_log() {
 } // namespace
 
 int main() {
-  for (const auto test :
-       {operations, fused_norm, bad_arguments_leave_it_usable, host_containers_and_joining,
-        split_failure_and_shrink, registered_buffers, primitives, graphs, device_log})
+  for (const auto test : {operations, fused_norm, bad_arguments_leave_it_usable,
+                          host_containers_and_joining, split_failure_and_shrink, growing,
+                          log_callback, registered_buffers, primitives, graphs, device_log})
     test();
   std::cout << "ok wccl.hpp " << version() << " on " << Device::current().name() << "\n";
 }

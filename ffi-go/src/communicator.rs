@@ -44,9 +44,7 @@ impl Config {
     }
 
     fn join(&self, id: Vec<u8>, rank: i64, size: i64, device: Device) -> Result<Communicator> {
-        let id = id.try_into().map_err(|_| Error::invalid("the id is not 128 bytes"))?;
-        let (id, rank, size) =
-            (UniqueId::from_bytes(&id)?, unsigned("rank", rank)?, unsigned("size", size)?);
+        let (id, rank, size) = (unique_id(id)?, unsigned("rank", rank)?, unsigned("size", size)?);
         Communicator::new(wccl::Communicator::join(&id, rank, size, &device.open()?, &self.0)?)
     }
 
@@ -78,9 +76,20 @@ impl Config {
     }
 }
 
+fn unique_id(bytes: Vec<u8>) -> wccl::Result<UniqueId> {
+    UniqueId::from_bytes(&bytes.try_into().map_err(|_| Error::invalid("the id is not 128 bytes"))?)
+}
+
 #[uniffi::export]
 fn new_unique_id() -> Result<Vec<u8>> {
     Ok(UniqueId::new()?.to_bytes().into())
+}
+
+/// The address of a [`wccl_boundary::log::Function`], or 0 for none.
+#[uniffi::export]
+fn set_log_function(function: u64, context: u64) {
+    // SAFETY: the Go module made both.
+    unsafe { wccl_boundary::log::set_callback_at(function as usize, context as usize) }
 }
 
 #[uniffi::export]
@@ -148,6 +157,12 @@ impl Communicator {
 
     fn shrink(&self, exclude: Vec<i64>, config: Arc<Config>) -> Result<Communicator> {
         Self::new(self.inner.shrink(&all_unsigned("the excluded rank", &exclude)?, &config.0)?)
+    }
+
+    /// An empty id is none.
+    fn grow(&self, id: Vec<u8>, size: i64, config: Arc<Config>) -> Result<Communicator> {
+        let id = (!id.is_empty()).then(|| unique_id(id)).transpose()?;
+        Self::new(self.inner.grow(id.as_ref(), unsigned("size", size)?, &config.0)?)
     }
 
     fn register(&self, data_type: DataType, region: Region) -> Result<Registration> {

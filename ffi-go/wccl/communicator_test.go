@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -129,4 +131,45 @@ func TestSplit(t *testing.T) {
 			wantValues(t, r.first(2), 100, 1)
 		}
 	})
+}
+
+func TestGrow(t *testing.T) {
+	ranks, id := joinRanks(t, wccl.Device{}), must(wccl.NewUniqueID())
+	wantError(t, errorOf(ranks[0].Grow(t.Context(), &id, 2, nil)), wccl.ErrInvalidArgument, "3 ranks to 2")
+	inParallel(4, func(i int) {
+		var grown *wccl.Communicator
+		if i < 3 {
+			grown = must(ranks[i].Grow(t.Context(), []*wccl.UniqueID{nil, &id, nil}[i], 4, nil))
+		} else {
+			grown = must(wccl.Join(t.Context(), id, 3, 4, wccl.Device{}, nil))
+		}
+		defer grown.Close()
+		all := upload(wccl.Device{}, 0, 0, 0, 0)
+		check(grown.Do(t.Context(), wccl.AllGather(upload(wccl.Device{}, int32(10+i)), all)))
+		wantValues(t, all, 10, 11, 12, 13)
+	})
+}
+
+func TestADeadlineEndsGrowing(t *testing.T) {
+	ranks, id := joinRanks(t, cpu), must(wccl.NewUniqueID())
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	wantError(t, errorOf(ranks[0].Grow(ctx, &id, 4, nil)), context.DeadlineExceeded, "")
+}
+
+func TestALogCallbackGetsLinesAndMayPanic(t *testing.T) {
+	joins := 0
+	wccl.SetLogCallback(func(level slog.Level, message string) {
+		if level == slog.LevelInfo && strings.HasPrefix(message, "rank 0 of 1 joined") {
+			joins++
+			panic("planted")
+		}
+	})
+	for _, level := range []string{"info", "error"} {
+		check(must(wccl.Local(t.Context(), []wccl.Device{cpu}, &wccl.Config{Log: level}))[0].Close())
+	}
+	wccl.SetLogCallback(nil)
+	if joins != 1 {
+		t.Errorf("got %d lines", joins)
+	}
 }

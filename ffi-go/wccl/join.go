@@ -90,6 +90,19 @@ func (c *Communicator) Shrink(ctx context.Context, exclude []int, config *Config
 	})
 }
 
+// Grow is called by every rank, and each keeps its number in a communicator of size ranks. At least
+// one has a new id, and the others may pass nil. The newcomers give that id to [Join], as the ranks
+// that follow. This communicator stays usable. After a failure, [Communicator.Shrink] it first.
+func (c *Communicator) Grow(ctx context.Context, id *UniqueID, size int, config *Config) (*Communicator, error) {
+	var bytes []byte
+	if id != nil {
+		bytes = id[:]
+	}
+	return joinOne(ctx, config, func(config *ffi.Config) (*ffi.Communicator, error) {
+		return c.inner.Grow(bytes, int64(size), config)
+	})
+}
+
 func joinOne(ctx context.Context, config *Config, form func(*ffi.Config) (*ffi.Communicator, error)) (*Communicator, error) {
 	joined, err := join(ctx, config, func(config *ffi.Config) ([]*ffi.Communicator, error) {
 		inner, err := form(config)

@@ -17,6 +17,8 @@ pub mod limits;
 mod link;
 mod log;
 mod primitives;
+#[doc(hidden)]
+pub mod progress;
 mod queue;
 mod sync;
 mod threads;
@@ -40,6 +42,7 @@ pub use link::Registration;
 pub use link::describe_rdma;
 #[doc(hidden)]
 pub use log::log_line;
+pub use log::{LogCallback, set_log_callback};
 pub use primitives::{Cumsum, Primitives, Shape};
 pub use queue::{Buffers, Norm, Queue, Reduction};
 #[doc(hidden)]

@@ -18,8 +18,8 @@ impl Drop for Listed {
 /// For work that makes no calls on a communicator.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     limits::spawn(name, move || {
-        // SAFETY: has no preconditions.
-        let listed = Listed(unsafe { libc::gettid() } as u32);
+        // SAFETY: has no preconditions. glibc has a function for it only from 2.30.
+        let listed = Listed(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
         lock(&OURS).push(listed.0);
         work()
     })

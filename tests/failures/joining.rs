@@ -214,3 +214,41 @@ fn a_unique_id_crosses_hosts_and_works_with_loopback_alone() {
         },
     );
 }
+
+#[test]
+fn after_five_seconds_a_rank_says_where_it_listens_or_whom_it_calls() {
+    let job = Job::new(obey).with([("WCCL_TIMEOUT", "7.5")]);
+    let cases: [&[_]; 2] = [
+        &[(0, "rank 2 to join; it listens at "), (1, "rank 2 to join; it has reached rank 0 (at ")],
+        &[(1, "rank 0 (at ")],
+    ];
+    each(cases, |ranks| {
+        let address = free_address();
+        let start = |&(rank, _)| job.start_rank(None, rank, 3, &address, "");
+        let mut processes: Vec<_> = ranks.iter().map(start).collect();
+        expect_error(&mut processes, Instant::now(), 2 * SOON, &["Timeout"]);
+        for (process, (rank, place)) in processes.iter_mut().zip(ranks) {
+            let stderr = process.kill();
+            let line = format!("on rank {rank}: still waiting after 5s for {place}{address}");
+            assert_eq!(stderr.matches(&line).count(), 1, "{stderr}");
+        }
+    });
+}
+
+#[test]
+fn a_rank_that_waits_with_an_id_says_where_to_the_log_callback() {
+    let job = Job::new(|_| {
+        let (sender, lines) = std::sync::mpsc::channel();
+        wccl::set_log_callback(Some(Box::new(move |level, text| {
+            sender.send((level, text.to_owned())).unwrap();
+        })));
+        let (id, mut config) = (wccl::UniqueId::new().unwrap(), wccl::Config::default());
+        config.timeout = Some(Duration::from_secs_f64(7.5));
+        wccl::Communicator::join(&id, 0, 2, &wccl::Device::cpu(), &config).unwrap_err();
+        let (level, text) = lines.try_recv().unwrap();
+        assert_eq!(level, wccl::LogLevel::Warn);
+        assert!(text.contains("rank 1 to join; the process that made the unique id"), "{text}");
+        assert!(text.contains("listens at 127.0.0.1:"), "{text}");
+    });
+    assert_eq!(job.start(1, "")[0].finish(), "");
+}

@@ -112,15 +112,24 @@ pub fn run(command: &Command) -> Result<bool> {
             .into(),
     );
     let (mut results, mut all_wrong) = (Vec::new(), 0);
+    let axes_of = |rows: Option<usize>| if rows.is_some() { &options.axis[..] } else { &[1] };
+    let lines = options.shape.iter().map(|extent| axes_of(extent.rows).len());
+    let total = lines.sum::<usize>() * options.datatype.0.len();
     for &Extent { rows, columns } in &options.shape {
         let shape = rows.map_or(columns.to_string(), |rows| format!("{rows}x{columns}"));
-        let axes = if rows.is_some() { &options.axis[..] } else { &[1] };
+        let axes = axes_of(rows);
         for (&axis, &data_type) in
             axes.iter().flat_map(|axis| options.datatype.0.iter().map(move |t| (axis, t)))
         {
             let along = if axis == 0 { Axis::Rows } else { Axis::Columns };
             let case = Case { kind, rows: rows.unwrap_or(1), columns, axis: along };
+            wccl::progress::show(
+                results.len(),
+                total,
+                format_args!("{name} of {shape} {data_type}"),
+            );
             let outcome = with_element!(data_type, T => bench.measure::<T>(&case));
+            wccl::progress::erase();
             let Outcome { micros, copy_micros, wrong } =
                 outcome.with_context(|| format!("{name} of {shape}"))?;
             let (ratio, data_type) = (micros / copy_micros, parse::type_name(data_type));

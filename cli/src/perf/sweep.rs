@@ -30,12 +30,16 @@ impl Sweep<'_> {
             owned.push(Buffer::<u8>::zeroed(&seat.device, bytes)?);
             Ok(owned.last().map(|buffer| buffer.as_ptr() as u64))
         })?;
-        for mut contender in self.contenders(seat) {
+        let contenders = self.contenders(seat);
+        let (mut done, total) = (0, contenders.iter().map(|it| self.rows(it, seat)).sum());
+        for mut contender in contenders {
             let mut _changes = None;
             if let Contender::Peer { library, variables: Some(variables), .. } = &mut contender {
                 let (copy, changes) = self.copies.load(library, variables, seat)?;
                 (*library, _changes) = (copy, Some(changes));
             }
+            let (kind, ranks) = (contender.kind(), seat.ranks);
+            report.starting((done, total), format_args!("{kind}: {ranks} ranks are joining"));
             let mut member = join(&contender, seat, report)?;
             for registered in self.options.registrations() {
                 let own = if registered {
@@ -48,15 +52,14 @@ impl Sweep<'_> {
                 let all_series = self.options.series(seat.ranks, registered);
                 for series in all_series.into_iter().filter(|series| contender.runs(series)) {
                     for &size in self.sizes {
+                        let name = series.program.name();
+                        let task = format_args!("{kind} {name} of {size} bytes");
+                        report.starting((done, total), task);
+                        done += 1;
                         let results = self.placements(&contender).iter().map(|&in_place| {
                             let case = Case { series, size, in_place };
                             let measured = bench.measure(&mut *member, &case, buffers);
-                            let (name, kind) = (series.program.name(), contender.kind());
-                            Ok((
-                                case,
-                                measured
-                                    .with_context(|| format!("{kind} {name} of {size} bytes"))?,
-                            ))
+                            Ok((case, measured.with_context(|| task.to_string())?))
                         });
                         report.measured(&contender, &results.collect::<Result<Vec<_>>>()?);
                     }
@@ -89,6 +92,12 @@ impl Sweep<'_> {
         }
         all.extend(self.options.variants.iter().map(Contender::Wccl));
         all
+    }
+
+    fn rows(&self, contender: &Contender, seat: &Seat) -> usize {
+        let series =
+            self.options.registrations().flat_map(|on| self.options.series(seat.ranks, on));
+        series.filter(|series| contender.runs(series)).count() * self.sizes.len()
     }
 
     fn placements(&self, contender: &Contender) -> &'static [bool] {

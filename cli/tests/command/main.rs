@@ -5,6 +5,7 @@ mod hosts;
 mod limits;
 mod perf;
 mod primitives;
+mod progress;
 
 use serde_json::Value;
 use std::process::{Command, Output};

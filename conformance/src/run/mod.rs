@@ -36,6 +36,7 @@ pub fn main() -> ExitCode {
     });
     ExitCode::from(passed.map_or_else(
         |message| {
+            wccl::progress::erase();
             eprintln!("wccl-conformance: {message}");
             2
         },
@@ -80,9 +81,11 @@ fn run_communicator(
     let kind = |number: usize| (matrix[number].work.operation, matrix[number].mode);
     let (mut pending, mut broken) = (numbers.to_vec(), Vec::new());
     while let Some(&first) = pending.first() {
+        report.starting(format_args!("{} ranks are starting", matrix[first].ranks));
         let mut crew = Crew::start(options, setup, peers, &matrix[first], &pending)?;
         let (mut done, mut cannot_join) = (0, false);
         for &number in &pending {
+            report.starting(format_args!("{}", matrix[number]));
             let outcome = peers.merge(crew.next(Duration::from_secs(options.timeout.into())))?;
             let broke = outcome.verdict == Verdict::Broke;
             cannot_join = outcome.message.starts_with(worker::JOINING);

@@ -6,8 +6,9 @@ use super::results::Results;
 use crate::matrix::Case;
 use crate::suite::verdict::{Outcome, Verdict};
 use std::fs::File;
-use std::io::{IsTerminal, Write, stderr, stdout};
+use std::io::{Write, stdout};
 use std::time::{Duration, Instant};
+use wccl::progress;
 use wccl_nccl_loader::Library;
 
 type Format = fn(&Results) -> String;
@@ -18,7 +19,6 @@ pub struct Report {
     /// Under a launcher only rank 0 reports.
     speaks: bool,
     files: Vec<(File, Format)>,
-    drawn: Instant,
 }
 
 impl Report {
@@ -43,7 +43,7 @@ impl Report {
             cases: Vec::new(),
             command: command(options, setup),
         };
-        let report = Self { results, total, speaks, files, drawn: Instant::now() };
+        let report = Self { results, total, speaks, files };
         let Results { library, reference, backend, .. } = &report.results;
         let against = reference.as_ref().map_or_else(String::new, |it| format!(" against {it}"));
         report.print(&format!("{library}{against}, on {backend}: {total} cases"));
@@ -56,11 +56,12 @@ impl Report {
             self.print(&format!("FAIL {case}: {}\n  rerun: {rerun}", outcome.message));
         }
         self.results.cases.push((case, outcome));
-        if self.speaks && self.drawn.elapsed() > Duration::from_millis(100) {
-            self.drawn = Instant::now();
-            let (done, total) = (self.results.cases.len(), self.total);
-            let bar = "#".repeat(40 * done / total);
-            draw(&format!("[{bar:40}] {done}/{total}, {} ranks", case.ranks));
+    }
+
+    /// Says what the run waits for now.
+    pub fn starting(&self, task: std::fmt::Arguments<'_>) {
+        if self.speaks {
+            progress::show(self.results.cases.len(), self.total, task);
         }
     }
 
@@ -92,17 +93,10 @@ impl Report {
 
     fn print(&self, text: &str) {
         if self.speaks {
-            draw("");
+            progress::erase();
             // The exit status and the files still tell the result if the reader has gone.
             let _ = writeln!(stdout(), "{text}");
         }
-    }
-}
-
-/// Replaces the progress line, on a terminal.
-fn draw(line: &str) {
-    if stderr().is_terminal() {
-        eprint!("\r\x1b[K{line}");
     }
 }
 

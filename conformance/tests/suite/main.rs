@@ -102,3 +102,16 @@ fn eight_ranks_share_one_amd_gpu_with_no_setting() {
         command.args("--rust-api --ranks 8 --sample 100 --max-count 100 --filter auto".split(' ')),
     );
 }
+
+#[test]
+fn a_terminal_shows_what_the_run_waits_for() {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_wccl-conformance"));
+    command
+        .args(["--rust-api", "--sample", "500", "--json", "/dev/null"])
+        .env("WCCL_BACKEND", "cpu");
+    let (output, terminal) = wccl_job::on_a_terminal(command);
+    assert!(output.status.success(), "{output:?} {terminal}");
+    for line in ["] 0/", "ranks are starting", "] 1/", "ranks="] {
+        assert!(terminal.contains(line), "{line} is not in {terminal:?}");
+    }
+}

@@ -3,6 +3,7 @@
 pub mod argument;
 pub mod group;
 mod guard;
+pub mod log;
 mod operators;
 mod owners;
 pub mod span;

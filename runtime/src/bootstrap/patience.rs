@@ -12,6 +12,8 @@ use crate::{Cancel, Error, ErrorKind, Result, config::Settings};
 pub(crate) const SLICE: Duration = Duration::from_millis(50);
 /// A rank is late after this long.
 pub(crate) const LATE: Duration = Duration::from_secs(60);
+/// A rank that has waited this long to join says where: a wrong address looks like a late rank.
+pub(super) const QUIET: Duration = Duration::from_secs(5);
 /// What a rank waits beyond its limit for one that knows better who is missing.
 pub(super) const OVERTIME: Duration = Duration::from_secs(2);
 

@@ -14,6 +14,7 @@
 
 mod network;
 mod process;
+mod terminal;
 
 use std::{
     env,
@@ -29,6 +30,7 @@ use std::{
 pub use network::{Host, Network};
 use process::MARK;
 pub use process::Process;
+pub use terminal::on_a_terminal;
 use wccl::{Backend, Communicator, Config, Device};
 
 /// `RANK SIZE ADDRESS CASE`, in the environment of a rank.

@@ -10,7 +10,8 @@ use super::{
 };
 pub use row::Joining;
 use row::Row;
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt};
+use wccl::progress;
 
 enum Form {
     Table(table::Table),
@@ -41,6 +42,19 @@ impl Report {
         Self { form, peers, copies, wrong: 0, checked: options.check > 0, bus_bandwidths }
     }
 
+    /// Says what comes next. The line stays until there is a result.
+    pub fn starting(&self, (done, total): (usize, usize), task: fmt::Arguments<'_>) {
+        if !matches!(self.form, Form::Silent) {
+            progress::show(done, total, task);
+        }
+    }
+
+    fn erase_progress(&self) {
+        if !matches!(self.form, Form::Silent) {
+            progress::erase();
+        }
+    }
+
     /// A fact about the whole run.
     pub fn note(&mut self, name: &str, text: &str) {
         match &mut self.form {
@@ -51,6 +65,7 @@ impl Report {
     }
 
     pub fn joined(&mut self, contender: &Contender, seat: &Seat, joining: &Joining) {
+        self.erase_progress();
         let (kind, settings, ranks) = (contender.kind(), contender.settings(), seat.ranks);
         match &mut self.form {
             Form::Table(_) | Form::Compact(_) => {
@@ -74,6 +89,7 @@ impl Report {
 
     /// One size: out of place, and then perhaps in place.
     pub fn measured(&mut self, contender: &Contender, results: &[(Case, Measurement)]) {
+        self.erase_progress();
         let rows: Vec<_> =
             results.iter().map(|&(case, own)| self.row(contender, case, own)).collect();
         match &mut self.form {
@@ -86,6 +102,7 @@ impl Report {
 
     /// Returns whether every value of wccl's was right.
     pub fn finish(self) -> bool {
+        self.erase_progress();
         let verdict = match (self.checked, self.wrong) {
             (false, _) => "N/A (not checked)".to_owned(),
             (true, 0) => "0 OK".to_owned(),

@@ -84,6 +84,15 @@ public:
     return adopt(
         [&] { return inner_->shrink({exclude.data(), exclude.size()}, *Access::inner(config)); });
   }
+  /// Every rank calls this and keeps its number in a communicator of `size` ranks. At least one has
+  /// a new id, with which the newcomers `join` as the ranks that follow. After a failure, shrink
+  /// first.
+  Communicator grow(const std::optional<UniqueId>& id, size_t size,
+                    const Config& config = {}) const {
+    using Bytes = rust::Slice<const uint8_t>;
+    const Bytes bytes = id ? Bytes(id->bytes.data(), id->bytes.size()) : Bytes();
+    return adopt([&] { return inner_->grow(bytes, size, *Access::inner(config)); });
+  }
 
   /// Lets peers on this host use the memory in place. Only this rank takes part.
   template <class Memory> Registration register_buffer(Memory&& memory) const {

@@ -48,6 +48,13 @@ func NewUniqueID() (value []byte, err error) {
 	return
 }
 
+// The address of a [`wccl_boundary::log::Function`], or 0 for none.
+func SetLogFunction(function uint64, context uint64) {
+	var status C.RustCallStatus
+	C.uniffi_wccl_go_fn_func_set_log_function(C.uint64_t(function), C.uint64_t(context), &status)
+	must(&status)
+}
+
 func CountDevices(backend string) (value uint64, err error) {
 	var status C.RustCallStatus
 	result := C.uniffi_wccl_go_fn_func_count_devices(lowerString(backend), &status)
@@ -184,6 +191,16 @@ func (o *Communicator) Device() Device {
 	result := C.uniffi_wccl_go_fn_method_communicator_device(o.clone(), &status)
 	must(&status)
 	return lift(readDevice, result)
+}
+
+// An empty id is none.
+func (o *Communicator) Grow(id []byte, size int64, config *Config) (value *Communicator, err error) {
+	var status C.RustCallStatus
+	result := C.uniffi_wccl_go_fn_method_communicator_grow(o.clone(), lower(writeBytes, id), C.int64_t(size), config.clone(), &status)
+	if err = check(readFailure, &status); err == nil {
+		value = adoptCommunicator(result)
+	}
+	return
 }
 
 func (o *Communicator) Rank() uint64 {
@@ -409,6 +426,7 @@ func libraryMatches() bool {
 		C.uniffi_wccl_go_checksum_func_detect_launcher() == 54396 &&
 		C.uniffi_wccl_go_checksum_func_new_config() == 58959 &&
 		C.uniffi_wccl_go_checksum_func_new_unique_id() == 11728 &&
+		C.uniffi_wccl_go_checksum_func_set_log_function() == 15185 &&
 		C.uniffi_wccl_go_checksum_func_count_devices() == 53970 &&
 		C.uniffi_wccl_go_checksum_func_describe_gpu() == 52946 &&
 		C.uniffi_wccl_go_checksum_func_new_device_log() == 58414 &&
@@ -427,6 +445,7 @@ func libraryMatches() bool {
 		C.uniffi_wccl_go_checksum_method_communicator_abort() == 29468 &&
 		C.uniffi_wccl_go_checksum_method_communicator_close() == 16271 &&
 		C.uniffi_wccl_go_checksum_method_communicator_device() == 59559 &&
+		C.uniffi_wccl_go_checksum_method_communicator_grow() == 28675 &&
 		C.uniffi_wccl_go_checksum_method_communicator_rank() == 23598 &&
 		C.uniffi_wccl_go_checksum_method_communicator_register() == 20991 &&
 		C.uniffi_wccl_go_checksum_method_communicator_shrink() == 22648 &&

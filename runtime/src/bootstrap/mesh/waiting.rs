@@ -58,6 +58,11 @@ impl Control {
         self.gather(ours, &self.patience())
     }
 
+    /// The same as a step of joining another mesh, with that one's time limit and switch.
+    pub fn all_gather_to_join(&self, ours: &[u8], settings: &Settings) -> Result<Vec<Vec<u8>>> {
+        self.gather(ours, &Patience::new(settings))
+    }
+
     /// Makes the settings that ranks must share equal, or reports the difference. A rank that has
     /// left one unset takes it from the others.
     pub fn agree(&self, settings: &mut Settings) -> Result<()> {

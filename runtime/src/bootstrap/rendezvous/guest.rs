@@ -1,6 +1,7 @@
 //! A rank's visit to the meeting point.
 
 use std::{
+    cell::Cell,
     net::SocketAddr,
     time::{Duration, Instant},
 };
@@ -14,7 +15,7 @@ use crate::{
             Connection, DialError, Door, Gate, Hatch, Key, Poller, Purpose, Reach, Socket, dial,
             how_it_ended, knock,
         },
-        patience::{Patience, SLICE},
+        patience::{Patience, QUIET, SLICE},
         wire::malformed,
     },
     config::Settings,
@@ -64,11 +65,21 @@ pub struct Guest<'a> {
     pub claim: Claim,
     /// Who holds the meeting, for messages.
     pub host: &'a str,
+    /// Where this rank listens or has called, for one that waits at the meeting.
+    pub place: &'a str,
+    pub has_told_of_delay: Cell<bool>,
     pub start: Instant,
     pub settings: &'a Settings,
 }
 
 impl Guest<'_> {
+    /// Says once what keeps this rank from the meeting.
+    pub fn tell_of_delay(&self, awaited: impl FnOnce() -> String) {
+        if self.start.elapsed() >= QUIET && !self.has_told_of_delay.replace(true) {
+            log::warn!("on rank {}: still waiting after {QUIET:?} for {}", self.rank, awaited());
+        }
+    }
+
     /// `listener` is the id to expect, if known. `awaited` words a timeout.
     pub fn visit(
         &self,
@@ -84,7 +95,10 @@ impl Guest<'_> {
         // Whoever has an address that is open to all may be a stranger that never speaks.
         let is_mute = || listener.is_none() && began.elapsed() >= MUTE;
         let mute = || Error::new(ErrorKind::Remote, "no answer");
-        let proceed = || proceed().and_then(|()| if is_mute() { Err(mute()) } else { Ok(()) });
+        let proceed = || {
+            self.tell_of_delay(awaited);
+            proceed().and_then(|()| if is_mute() { Err(mute()) } else { Ok(()) })
+        };
         let purpose = Purpose::CheckIn { label: self.key.label() };
         match dial(candidates, listener, &self.key, purpose, &proceed) {
             Ok(socket) => self.check_in(socket, &patience),
@@ -183,7 +197,9 @@ impl Guest<'_> {
             let outcome = connection.exchange(|message| {
                 match Reply::decode(message)? {
                     Reply::Host(rank, name) => (host_rank, host) = (rank, name),
-                    Reply::Warning(text) => log::warn!("on rank {}: {text}", self.rank),
+                    Reply::Warning(text) => {
+                        log::warn!("on rank {}: {text}; {}", self.rank, self.place)
+                    }
                     Reply::Passed => claim::note_passed_id(),
                     Reply::Knock(door, host) => to_try = Some((door, host)),
                     Reply::Hatch => has_hatch = true,

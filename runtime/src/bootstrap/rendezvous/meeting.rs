@@ -13,7 +13,7 @@ use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         net::{Connection, Poller, Socket, how_it_ended},
-        patience::{self, LATE},
+        patience::{self, QUIET},
     },
     log,
 };
@@ -44,6 +44,8 @@ struct Guest {
     standing: Standing,
     knows_host: bool,
     is_knocking: bool,
+    /// When it is to hear who is missing, unless it has.
+    news_due: Option<Instant>,
 }
 
 pub struct Meeting {
@@ -63,7 +65,6 @@ pub struct Meeting {
     /// The last caller that was turned away, who may be the rank that is missing.
     turned_away: Option<String>,
     warned_of_caller: bool,
-    warned_of_delay: bool,
     verdict: Option<(Reply, Instant)>,
 }
 
@@ -82,7 +83,6 @@ impl Meeting {
             fault: None,
             turned_away: None,
             warned_of_caller: false,
-            warned_of_delay: false,
             verdict: None,
         }
     }
@@ -95,6 +95,7 @@ impl Meeting {
             standing: Standing::Unannounced,
             knows_host: false,
             is_knocking: false,
+            news_due: Some(Instant::now() + QUIET),
         });
     }
 
@@ -150,14 +151,21 @@ impl Meeting {
             None if self.should_give_way() => return Some(Reply::Later(OTHER_GROUP.into())),
             _ => {}
         }
-        if !self.warned_of_delay && self.first_arrival.is_some_and(|first| first.elapsed() >= LATE)
-        {
-            self.warned_of_delay = true;
-            let text = format!("still waiting after {LATE:?} for {}", self.awaited());
-            let message = Reply::Warning(text).encode();
-            self.arrived().for_each(|guest| guest.connection.send(&[&message]));
-        }
+        self.name_the_missing();
         None
+    }
+
+    fn name_the_missing(&mut self) {
+        let now = Instant::now();
+        let is_due = |guest: &&mut Guest| guest.news_due.is_some_and(|due| due <= now);
+        if self.arrived().any(|guest| is_due(&guest)) {
+            let text = format!("still waiting after {QUIET:?} for {}", self.awaited());
+            let message = Reply::Warning(text).encode();
+            for guest in self.arrived().filter(is_due) {
+                guest.connection.send(&[&message]);
+                guest.news_due = None;
+            }
+        }
     }
 
     /// The answer to a full roll, unless it is to be held for longer.

@@ -21,8 +21,9 @@ use crate::{
     Error, ErrorKind, Result,
     bootstrap::{
         launcher::Origin,
+        list,
         net::{Door, Key, Reach, key_file, random},
-        patience::{LATE, OVERTIME, Patience, SLICE},
+        patience::{OVERTIME, Patience, SLICE},
     },
     config::Settings,
     log,
@@ -41,8 +42,12 @@ pub fn by_id(id: &UniqueId, rank: usize, size: usize, settings: &Settings) -> Re
     };
     let host = "the process that made the unique id (usually rank 0)";
     let (reach, claim, start) = (Reach::Anywhere, Claim::default(), Instant::now());
-    let guest = Guest { rank, size, reach, key, claim, host, start, settings };
-    let why = match guest.visit(&door.candidates()?, Some(door.id), &|| host.into())? {
+    let candidates = door.candidates()?;
+    let addresses = list(candidates.iter().map(SocketAddr::to_string));
+    let (place, has_told_of_delay) = (&format!("{host} listens at {addresses}"), false.into());
+    let guest =
+        Guest { rank, size, reach, key, claim, host, place, has_told_of_delay, start, settings };
+    let why = match guest.visit(&candidates, Some(door.id), &|| format!("{host} at {addresses}"))? {
         Visit::Joined(joined) => return Ok(*joined),
         Visit::Unreachable(why) | Visit::Refused(why) | Visit::Deferred(why) => why,
         Visit::Locked(_) => "it no longer knows this id".into(),
@@ -74,7 +79,16 @@ pub fn by_address(
         claim = claim.stamped(stamp)?;
     }
     let (host, reach) = (&format!("rank 0 (at {})", text.trim()), address.reach());
-    let mut guest = Guest { rank, size, reach, key, claim, host, start: Instant::now(), settings };
+    let place = &match (rank, reach) {
+        (0, Reach::Loopback) => {
+            format!("it listens at {}, which no other host reaches", text.trim())
+        }
+        (0, Reach::Anywhere) => format!("it listens at {}, and on every interface", text.trim()),
+        _ => format!("it has reached {host}"),
+    };
+    let (has_told_of_delay, start) = (false.into(), Instant::now());
+    let mut guest =
+        Guest { rank, size, reach, key, claim, host, place, has_told_of_delay, start, settings };
     if rank == 0 {
         return hold_meeting(&mut guest, &address);
     }
@@ -99,6 +113,7 @@ pub fn by_address(
         };
         Patience::new(settings).check(guest.start, 0, || format!("its group's turn ({why})"))?;
         if guest.start.elapsed() >= TURN && !std::mem::replace(&mut warned, true) {
+            guest.has_told_of_delay.set(true);
             log::warn!("{why}; it waits for its group's turn");
         }
         thread::sleep(2 * SLICE);
@@ -129,7 +144,7 @@ fn seek(
     addresses: impl Fn(usize) -> Result<Vec<SocketAddr>, String>,
 ) -> Result<Result<Joined, String>> {
     let Guest { rank, host, start, .. } = *guest;
-    let (mut warned, mut silence) = (start.elapsed() >= LATE, String::from("no answer"));
+    let mut silence = String::from("no answer");
     // The latest, with the times of the first and the last of an unbroken series.
     let mut refusal: Option<(Error, Instant, Instant)> = None;
     loop {
@@ -137,10 +152,7 @@ fn seek(
             Some((error, ..)) => format!("{host} to join ({error})"),
             None => format!("{host} to join ({silence})"),
         };
-        if !warned && start.elapsed() >= LATE {
-            warned = true;
-            log::warn!("on rank {rank}: still waiting after {LATE:?} for {}", awaited());
-        }
+        guest.tell_of_delay(awaited);
         let visit = match addresses(*round) {
             Ok(candidates) => guest.visit(&candidates, None, &awaited)?,
             Err(why) => Visit::Unreachable(why),

@@ -36,6 +36,7 @@ pub fn holder(address: &Address) -> Result<Vec<SocketAddr>> {
 pub fn take_port(guest: &mut Guest<'_>, address: &Address) -> Result<Gate> {
     let (patience, mut rival) = (Patience::new(guest.settings), guest.clone());
     rival.claim.is_rival = true;
+    rival.has_told_of_delay.set(true);
     let (mut since, mut holder_is) = (Instant::now(), None);
     loop {
         let error = match Gate::at(&address.to_listen_on(), guest.key) {
@@ -51,6 +52,9 @@ pub fn take_port(guest: &mut Guest<'_>, address: &Address) -> Result<Gate> {
                 let hint = holder_is.as_deref().unwrap_or(stranger);
                 return Err(Error::new(error.kind(), format_args!("{error}; {hint}")));
             }
+        }
+        if let Some(why) = &holder_is {
+            guest.tell_of_delay(|| format!("port {} to listen at ({why})", address.port));
         }
         let visit = holder(address).and_then(|holder| rival.visit(&holder, None, &String::new));
         match visit {
