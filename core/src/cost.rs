@@ -5,7 +5,7 @@
 
 use core::fmt;
 
-use crate::{placement::Reach, tuning::Tuning};
+use crate::{packing::LEAST_BYTES, placement::Reach, tuning::Tuning};
 
 /// With less, memory is so much faster than the link that a FIFO's copies are lost in the wait.
 const FAST_MEGABYTES: u32 = 100_000;
@@ -53,9 +53,12 @@ pub enum Carrier {
 }
 
 impl Carrier {
-    /// Whether ranks pack and unpack a byte in under half of the time that it takes to cross. That
-    /// changes bits, so it goes by what such links usually carry, and not by a measurement.
-    pub fn is_worth_packing(self, has_cpu_ranks: bool) -> bool {
+    /// The least size of a sum that gains by packing, if ranks pack and unpack a byte in under half
+    /// of the time that it takes to cross. That changes bits, so it goes by what such links usually
+    /// carry, and not by a measurement.
+    pub fn packs_from(self, has_cpu_ranks: bool) -> Option<u64> {
+        /// Packing makes a call so much longer, whatever its size.
+        const MICROSECONDS: u64 = 20;
         let packed_megabytes = if has_cpu_ranks { 3000 } else { FAST_MEGABYTES };
         let megabytes = match self {
             Self::Fabric => 300_000,
@@ -64,7 +67,8 @@ impl Carrier {
             Self::Memory => 10_000,
             Self::Tcp => 1000,
         };
-        2 * megabytes <= packed_megabytes
+        let least = class(MICROSECONDS * u64::from(megabytes)).max(LEAST_BYTES);
+        (2 * megabytes <= packed_megabytes).then_some(least)
     }
 }
 

@@ -61,6 +61,14 @@ pub struct Fold<'a> {
 pub trait ElementMemory {
     fn load(&mut self, address: u64, size: usize) -> u64;
     fn store(&mut self, address: u64, size: usize, word: u64);
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) {
+        bytes.iter_mut().zip(address..).for_each(|(byte, at)| *byte = self.load(at, 1) as u8);
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) {
+        bytes.iter().zip(address..).for_each(|(&byte, at)| self.store(at, 1, byte.into()));
+    }
 }
 
 /// Addresses are offsets into the slice.
@@ -88,7 +96,18 @@ impl<'a> Fold<'a> {
     ) -> Self {
         let (divisor, copies, own_source, incoming, outgoing) = Default::default();
         let output = Some(output);
-        Self { data_type, operator, sources, divisor, copies, output, own_source, incoming, outgoing, bytes }
+        Self {
+            data_type,
+            operator,
+            sources,
+            divisor,
+            copies,
+            output,
+            own_source,
+            incoming,
+            outgoing,
+            bytes,
+        }
     }
 
     #[inline]
@@ -99,7 +118,8 @@ impl<'a> Fold<'a> {
     /// The form of the source in this place.
     #[inline]
     pub fn wire_of(&self, place: usize) -> Wire {
-        let has_form = if self.incoming.is_packed() { self.own_source != Some(place) } else { place == 0 };
+        let has_form =
+            if self.incoming.is_packed() { self.own_source != Some(place) } else { place == 0 };
         if has_form { self.incoming } else { Wire::Elements }
     }
 

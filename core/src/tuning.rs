@@ -184,8 +184,8 @@ pub struct Agreement {
     pub algorithm: Option<Algorithm>,
     /// What a step of a long call moves at least, for its fences. 0 where they are cheap.
     pub fence_bytes: u32,
-    /// The form in which long sums travel, if the user chose one and it pays.
-    pub packing: Option<Wire>,
+    /// The form in which long sums travel, if the user chose one and it pays, and from what size.
+    pub packing: Option<(Wire, u64)>,
 }
 
 /// How a chunk is cut and sent.
@@ -232,7 +232,16 @@ impl Agreement {
             let room = geometry.bytes() as u32 - 2 * PAGE;
             geometry = geometry.with_near(near_tuning.bank(channels, room));
         }
-        Self { ranks, placement, tuning, near_tuning, geometry, algorithm, fence_bytes: 0, packing: None }
+        Self {
+            ranks,
+            placement,
+            tuning,
+            near_tuning,
+            geometry,
+            algorithm,
+            fence_bytes: 0,
+            packing: None,
+        }
     }
 
     /// Whether sends between two ranks have FIFOs and thresholds that ignore the network.

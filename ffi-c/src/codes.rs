@@ -2,7 +2,9 @@
 
 use std::ffi::c_int;
 
-use wccl::{Algorithm, Backend, Channel, DataType, LogLevel, Operator, Result, Transport};
+use wccl::{
+    Algorithm, Backend, Channel, Compression, DataType, LogLevel, Operator, Result, Transport,
+};
 use wccl_boundary::argument::unknown;
 
 /// The type of a buffer's elements.
@@ -52,6 +54,13 @@ pub const WCCL_TRANSPORT_SHM: wccl_transport = 2;
 pub const WCCL_TRANSPORT_TCP: wccl_transport = 3;
 pub const WCCL_TRANSPORT_RDMA: wccl_transport = 4;
 
+/// How long sums of floats cross slow links. All but OFF lose precision.
+pub type wccl_compression = c_int;
+/// ---- The values of wccl_compression.
+pub const WCCL_COMPRESS_OFF: wccl_compression = 1;
+pub const WCCL_COMPRESS_INT8: wccl_compression = 2;
+pub const WCCL_COMPRESS_INT4: wccl_compression = 3;
+
 /// How a reduction is spread over the ranks.
 pub type wccl_algorithm = c_int;
 /// ---- The values of wccl_algorithm.
@@ -85,6 +94,7 @@ const _: () = {
     assert!(Backend::ALL.len() == WCCL_BACKEND_CPU as usize);
     assert!(Transport::ALL.len() == WCCL_TRANSPORT_RDMA as usize);
     assert!(Algorithm::ALL.len() == WCCL_ALGORITHM_RING as usize);
+    assert!(Compression::ALL.len() == WCCL_COMPRESS_INT4 as usize);
     assert!(Channel::ALL.len() == WCCL_CHANNEL_BLOCK as usize);
     assert!(LogLevel::ALL.len() == WCCL_LOG_TRACE as usize);
 };

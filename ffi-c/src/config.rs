@@ -2,8 +2,10 @@
 
 use std::{ffi::c_char, time::Duration};
 
-use wccl::{Algorithm, Backend, Cancel, Channel, Config, Error, LogLevel, Result, Transport};
-use wccl_boundary::argument::{growing, newer, reference, text};
+use wccl::{
+    Algorithm, Backend, Cancel, Channel, Compression, Config, Error, LogLevel, Result, Transport,
+};
+use wccl_boundary::argument::{growing, reference, text};
 
 use crate::{codes::*, handle::*, result::*};
 
@@ -42,8 +44,8 @@ pub struct wccl_config {
     pub cancel: *const wccl_cancel,
     /// Whether long calls in a graph register their buffers (WCCL_GRAPH_REGISTER).
     pub graph_register: wccl_switch,
-    /// Zero. It fills what would be padding, so that a later version can use it.
-    pub reserved: u32,
+    /// How long sums cross slow links. All ranks must agree (WCCL_COMPRESS).
+    pub compress: wccl_compression,
 }
 
 /// The size of the first version, which every caller has at least.
@@ -54,9 +56,6 @@ pub(crate) unsafe fn read_config(pointer: *const wccl_config) -> Result<Config> 
     let Some(raw) = (unsafe { growing("config", pointer, FIRST_SIZE) })? else {
         return Config::default().resolved();
     };
-    if raw.reserved != 0 {
-        return Err(newer("config"));
-    }
     let number = |value: u32| (value != 0).then_some(value);
     let timeout = Duration::try_from_secs_f64(raw.timeout)
         .map_err(|_| Error::invalid(format_args!("config.timeout {} is no time", raw.timeout)))?;
@@ -64,6 +63,7 @@ pub(crate) unsafe fn read_config(pointer: *const wccl_config) -> Result<Config> 
     config.backend = choice("config.backend", raw.backend, Backend::ALL)?;
     config.transport = choice("config.transport", raw.transport, Transport::ALL)?;
     config.algorithm = choice("config.algorithm", raw.algorithm, Algorithm::ALL)?;
+    config.compress = choice("config.compress", raw.compress, Compression::ALL)?;
     config.channel = choice("config.channel", raw.channel, Channel::ALL)?;
     config.log = choice("config.log", raw.log, LogLevel::ALL)?;
     config.graph_register = choice("config.graph_register", raw.graph_register, &[false, true])?;

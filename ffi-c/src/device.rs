@@ -33,6 +33,8 @@ pub const WCCL_ATTRIBUTE_COMPUTE_UNITS: wccl_attribute = 4;
 pub const WCCL_ATTRIBUTE_INTEGRATED: wccl_attribute = 5;
 /// Number: bytes of memory that are free now.
 pub const WCCL_ATTRIBUTE_FREE_MEMORY: wccl_attribute = 6;
+/// Number: the wccl_type of the fp8 that a norm writes.
+pub const WCCL_ATTRIBUTE_FP8: wccl_attribute = 7;
 
 impl From<&Device> for wccl_device {
     fn from(device: &Device) -> Self {
@@ -98,6 +100,7 @@ pub unsafe extern "C" fn wccl_device_number(
         (WCCL_ATTRIBUTE_COMPUTE_UNITS, Some(info)) => Ok(info.compute_units.into()),
         (WCCL_ATTRIBUTE_INTEGRATED, Some(info)) => Ok(info.integrated.into()),
         (WCCL_ATTRIBUTE_FREE_MEMORY, _) => Ok(device.free_memory()? as u64),
+        (WCCL_ATTRIBUTE_FP8, _) => Ok(device.fp8() as u64),
         _ => Err(Error::invalid(format_args!("attribute {attribute} is no number of {device}"))),
     };
     // SAFETY: the caller's pointers.

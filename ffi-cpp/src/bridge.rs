@@ -191,6 +191,7 @@ pub mod ffi {
         fn open_device(backend: Backend, index: usize) -> Result<Device>;
         fn current_device(backend: Backend) -> Result<Device>;
         fn device_name(device: Device) -> Result<String>;
+        fn device_fp8(device: Device) -> Result<DataType>;
         fn gpu_info(device: Device) -> Result<Vec<GpuInfo>>;
 
         type Stream;

@@ -21,6 +21,10 @@ pub fn device_name(device: ffi::Device) -> Result<String> {
     guard(|| Ok(device.open()?.to_string()))
 }
 
+pub fn device_fp8(device: ffi::Device) -> Result<ffi::DataType> {
+    guard(|| Ok(ffi::DataType { repr: device.open()?.fp8() as u8 }))
+}
+
 /// None or one: cxx has no `Option`.
 pub fn gpu_info(device: ffi::Device) -> Result<Vec<ffi::GpuInfo>> {
     let convert = |info: &wccl::GpuInfo| ffi::GpuInfo {

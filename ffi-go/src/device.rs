@@ -54,6 +54,11 @@ fn open_device(device: Device) -> Result<Device> {
 }
 
 #[uniffi::export]
+fn device_fp8(device: Device) -> Result<wccl::DataType> {
+    Ok(device.open()?.fp8())
+}
+
+#[uniffi::export]
 fn describe_gpu(device: Device) -> Result<Option<GpuInfo>> {
     Ok(device.open()?.info().map(|info| GpuInfo {
         name: info.name.clone(),

@@ -32,6 +32,7 @@ type Config struct {
 	Secret    string        // WCCL_SECRET: what ranks that use [Connect] prove to each other
 
 	GraphRegister string // WCCL_GRAPH_REGISTER: "on" or "off"
+	Compress      string // WCCL_COMPRESS: "off", "int8" or "int4", the same on all ranks
 }
 
 func (c *Config) lower() (*ffi.Config, error) {
@@ -47,6 +48,7 @@ func (c *Config) lower() (*ffi.Config, error) {
 	return ffi.NewConfig([]ffi.Setting{
 		{Name: "transport", Value: string(c.Transport)},
 		{Name: "algorithm", Value: c.Algorithm},
+		{Name: "compress", Value: c.Compress},
 		{Name: "channel", Value: c.Channel},
 		{Name: "blocks", Value: number(float64(c.Blocks))},
 		{Name: "threads", Value: number(float64(c.Threads))},

@@ -57,6 +57,12 @@ func (d Device) Info() (*GPUInfo, error) {
 	}, nil
 }
 
+// HasFNUZ reports whether a [Norm] writes [F8E4M3FNUZ] here, and not [F8E4M3].
+func (d Device) HasFNUZ() (bool, error) {
+	fp8, err := ffi.DeviceFp8(d.lower())
+	return fp8 == ffi.DataTypeF8E4M3Fnuz, translate(err)
+}
+
 func (d Device) String() string {
 	switch d.Backend {
 	case CPU:

@@ -82,9 +82,12 @@ def stream_rate(link: Link) -> float:
             return total / (time.monotonic() - start)
 
 
-def wccl_rate(link: Link, wccl: str, program: str, size: int, rate: float) -> float:
+def wccl_rate(
+    link: Link, wccl: str, program: str, size: int, rate: float, compress: str = "off"
+) -> float:
     calls = max(1, round(SAMPLE * rate / size / PROGRAMS[program]))
     command = ["timeout", str(LIMIT), wccl, "perf", program, "--sizes", str(size)]
+    command += ["-d", "bf16", "--set", f"compress={compress}"]
     command += [
         "-n",
         str(calls),
@@ -127,6 +130,27 @@ def table(link: Link, wccl: str, gigabits: float, rounds: int) -> str:
     return markdown(rows)
 
 
+def compression_table(link: Link, wccl: str, gigabits: float, rounds: int) -> str:
+    """How many times as fast as an exact all-reduce a compressed one is."""
+    link.shape(gigabits)
+    stream = stream_rate(link)
+
+    def gain(form: str, size: int) -> float:
+        exact, compressed = (
+            wccl_rate(link, wccl, "all_reduce", size, stream, it)
+            for it in ("off", form)
+        )
+        return compressed / exact
+
+    rows = [[f"{gigabits:g} Gbit/s", *map(size_name, SIZES)]]
+    for form in ("int8", "int4"):
+        gains = (
+            statistics.median(gain(form, size) for _ in range(rounds)) for size in SIZES
+        )
+        rows.append([form, *(f"{it:.2f}×" for it in gains)])
+    return markdown(rows)
+
+
 def main() -> None:
     if sys.argv[1:] == ["--send"]:
         return send_stream()
@@ -134,6 +158,7 @@ def main() -> None:
     parser.add_argument("wccl", help="the path of the command")
     parser.add_argument("gigabits", nargs="*", type=float, default=[1, 10])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--compress", action="store_true", help="time compressed sums")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not options.inside:
@@ -141,8 +166,9 @@ def main() -> None:
         os.execvp(alone[0], [*alone, sys.executable, *sys.argv, "--inside"])
     link = Link()
     for gigabits in options.gigabits:
+        make = compression_table if options.compress else table
         print(
-            table(link, options.wccl, gigabits, options.rounds), end="\n\n", flush=True
+            make(link, options.wccl, gigabits, options.rounds), end="\n\n", flush=True
         )
 
 

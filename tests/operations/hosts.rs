@@ -113,10 +113,19 @@ impl Case {
 
 /// Hosts of these sizes, with these ranks on the device and the others on the CPU.
 pub fn on_hosts(device: &Device, sizes: &[usize], on_device: &[usize]) -> Vec<Rank> {
+    on_hosts_with(device, sizes, on_device, &Config::default())
+}
+
+pub fn on_hosts_with(
+    device: &Device,
+    sizes: &[usize],
+    on_device: &[usize],
+    config: &Config,
+) -> Vec<Rank> {
     let hosts = Vec::from_iter(sizes.iter().enumerate().flat_map(|(host, &n)| vec![host; n]));
     let (id, cpu) = (UniqueId::new().unwrap(), Device::cpu());
     let join = |rank: usize| {
-        let mut config = Config::default();
+        let mut config = config.clone();
         config.timeout = Some(Duration::from_secs(120));
         config.host_label = Some(hosts[rank].to_string());
         let device = if on_device.contains(&rank) { device } else { &cpu };

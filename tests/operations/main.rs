@@ -5,6 +5,7 @@
 
 mod allocation;
 mod bad_input;
+mod compression;
 mod graphs;
 mod groups;
 mod hosts;
@@ -73,6 +74,9 @@ scenarios! {
         norm::a_bad_norm_names_its_argument_and_changes_nothing,
         norm::norms_that_differ_in_width_fail_and_leave_ones,
         norm::a_row_has_the_same_bits_across_hosts_and_backends,
+        compression::compressed_sums_keep_their_bound_and_their_bits_on_every_backend,
+        compression::only_long_sums_of_floats_on_slow_links_are_compressed,
+        compression::a_compressed_norm_is_the_norm_of_the_compressed_sums,
         bad_input::a_bad_call_names_its_argument_and_changes_nothing;
     on_gpus:
         order::calls_are_asynchronous_and_in_stream_order,

@@ -2,6 +2,7 @@
 
 mod alongside;
 mod collectives;
+mod compression;
 mod contender;
 mod crew;
 mod measure;

@@ -8,7 +8,7 @@
 use super::program::Span;
 use anyhow::Result;
 use wccl::{
-    Buffer, DataType, Element, Operator, Stream,
+    Buffer, DataType, Element, Operator, Slice, Stream,
     gpu::{Grid, Kernel},
 };
 use wccl_core::{number::Accumulator, with_element};
@@ -98,6 +98,48 @@ impl Pattern {
         let tolerance =
             roundings * self.limit as f32 / largest_exact_integer(self.data_type()) as f32;
         Self { tolerance, ..self }
+    }
+
+    /// Allows for an error of this share of the largest sum.
+    pub fn with_error(self, share: f32) -> Self {
+        Self { tolerance: share * (self.ranks * self.limit) as f32, ..self }
+    }
+
+    fn of_span(&self, action: Action, base: u64, span: &Span) -> Self {
+        let size = self.data_type().size();
+        Self {
+            address: base + span.offset as u64,
+            count: (span.bytes / size) as u64,
+            source_offset: (span.source_offset / size) as u64,
+            action,
+            first_source: span.sources.start as u32,
+            sources: span.sources.len() as u32,
+            bias_source: span.bias_source.map_or(NO_BIAS, |source| source as u32),
+            ..*self
+        }
+    }
+
+    /// The root mean square of the errors in the start of a span, over that of its right values.
+    ///
+    /// # Safety
+    /// As for [`Painter::apply`], and the stream has drained.
+    pub unsafe fn relative_error(
+        &self,
+        device: &wccl::Device,
+        base: u64,
+        span: &Span,
+    ) -> Result<f64> {
+        let (pattern, mut errors, mut sizes) = (self.of_span(Action::Check, base, span), 0.0, 0.0);
+        with_element!(self.data_type(), T => {
+            let mut found = vec![T::default(); pattern.count.min(1 << 18) as usize];
+            // SAFETY: the caller's promise.
+            unsafe { Slice::from_raw_parts(device, pattern.address as *const T, found.len()) }.copy_to(&mut found)?;
+            for (found, index) in found.into_iter().zip(pattern.source_offset..) {
+                let wanted = pattern.expected::<T>(Operator::Sum, index).to_f64();
+                (errors, sizes) = (errors + (found.to_f64() - wanted).powi(2), sizes + wanted * wanted);
+            }
+        });
+        Ok(f64::sqrt(errors / sizes))
     }
 
     fn data_type(&self) -> DataType {
@@ -214,17 +256,7 @@ impl Painter {
         base: u64,
         span: &Span,
     ) -> Result<()> {
-        let size = pattern.data_type().size();
-        let mut pattern = Pattern {
-            address: base + span.offset as u64,
-            count: (span.bytes / size) as u64,
-            source_offset: (span.source_offset / size) as u64,
-            action,
-            first_source: span.sources.start as u32,
-            sources: span.sources.len() as u32,
-            bias_source: span.bias_source.map_or(NO_BIAS, |source| source as u32),
-            ..*pattern
-        };
+        let mut pattern = pattern.of_span(action, base, span);
         match &self.gpu {
             _ if pattern.count == 0 => {}
             None => with_element!(pattern.data_type(), T => {

@@ -2,7 +2,7 @@
 
 use super::Values;
 use std::fmt;
-use wccl::{Algorithm, Channel, DataType, Operation, Operator, Transport};
+use wccl::{Algorithm, Channel, Compression, DataType, Operation, Operator, Transport};
 
 /// One operation on one set of inputs. `Operation::Send` stands for a send with its receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,6 +63,7 @@ pub struct Setting {
     pub algorithm: Option<Algorithm>,
     pub channel: Option<Channel>,
     pub transport: Option<Transport>,
+    pub compress: Option<Compression>,
 }
 
 /// One entry of the matrix.
@@ -104,7 +105,8 @@ impl Setting {
         let algorithm = self.algorithm.map(|choice| ("WCCL_ALGO", choice.name()));
         let channel = self.channel.map(|choice| ("WCCL_CHANNEL", choice.name()));
         let transport = self.transport.map(|choice| ("WCCL_TRANSPORT", choice.name()));
-        [algorithm, channel, transport].into_iter().flatten()
+        let compress = self.compress.map(|choice| ("WCCL_COMPRESS", choice.name()));
+        [algorithm, channel, transport, compress].into_iter().flatten()
     }
 }
 
@@ -140,7 +142,9 @@ impl fmt::Display for Case {
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = Vec::from_iter(self.environment().map(|(_, word)| word)).join("/");
+        // Or the names of the link's exact cases would match these too.
+        let joint = if self.compress.is_some() { "-" } else { "/" };
+        let words = Vec::from_iter(self.environment().map(|(_, word)| word)).join(joint);
         f.write_str(if words.is_empty() { "auto" } else { &words })
     }
 }

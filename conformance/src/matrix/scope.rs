@@ -1,7 +1,7 @@
 //! What is under test, and so which settings, operations and types there are cases for.
 
 use super::case::{Case, Fault, Mode, Setting, Work};
-use wccl::{Algorithm, Backend, Channel, DataType, Operation, Operator, Transport};
+use wccl::{Algorithm, Backend, Channel, Compression, DataType, Operation, Operator, Transport};
 use wccl_core::tuning::Reach;
 
 /// The sizes of communicator that are run unless others are asked for.
@@ -48,13 +48,21 @@ impl Scope {
             settings.extend(channels.iter().map(|&channel| Setting {
                 algorithm,
                 channel,
-                transport: None,
+                ..Setting::default()
             }));
         }
         // Shared memory is the CPU's default, and cannot join hosts.
         let shm = (on_gpu && !self.launched).then_some(Transport::Shm);
         for transport in [Some(Transport::Tcp), shm].into_iter().filter(Option::is_some) {
             settings.push(Setting { transport, ..Setting::default() });
+        }
+        for transport in [Some(Transport::Tcp), shm].into_iter().filter(Option::is_some) {
+            let forms = [Compression::Int8, Compression::Int4].map(Some);
+            settings.extend(forms.map(|compress| Setting {
+                transport,
+                compress,
+                ..Setting::default()
+            }));
         }
         settings
     }

@@ -4,6 +4,7 @@
 
 use super::thresholds::thresholds;
 use super::{Case, Fault, Mode, RANKS, Scope, Setting, Values, Work};
+use crate::oracle::Bound;
 use crate::random::mix;
 use std::collections::HashSet;
 use wccl::{Algorithm, DataType, Operation, Operator};
@@ -27,6 +28,10 @@ impl Scope {
                 let draws = ((index << 16 | ranks) as u64) << 32;
                 let mut sections =
                     Sections { scope: self, ranks, setting, cases: &mut cases, draws };
+                if setting.compress.is_some() {
+                    sections.compressed();
+                    continue;
+                }
                 if is_default {
                     sections.numbers();
                     sections.refusals();
@@ -125,6 +130,28 @@ impl Sections<'_> {
                         mode,
                         rarity,
                     );
+                }
+            }
+        }
+    }
+
+    /// Each sum that may be compressed, on either side of the least size and well above it.
+    fn compressed(&mut self) {
+        use {Mode::*, Operation::*};
+        for operation in [AllReduce, AllReduceBias, ReduceScatter] {
+            for (data_type, values) in
+                HOT_TYPES.into_iter().flat_map(|it| Values::ALL.map(|values| (it, values)))
+            {
+                let least = Bound::LEAST_BYTES.div_ceil(data_type.size() * self.parts(operation));
+                for (count, rarity) in
+                    [(least - 1, 12), (least, 6), (least + 4099, 4), (300_007, 6)]
+                {
+                    let work = self.scatter(Work {
+                        operator: Some(Operator::Sum),
+                        ..Work::moving(operation, data_type, count)
+                    });
+                    let mode = self.pick(&[Plain, Plain, Grouped, Graph, Split, Registered]);
+                    self.add(Work { values, ..work }, mode, rarity);
                 }
             }
         }

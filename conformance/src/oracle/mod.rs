@@ -2,10 +2,12 @@
 //!
 //! Only the names of types and operators are shared with the library.
 
+mod compression;
 mod format;
 mod norm;
 mod tolerance;
 
+pub use compression::Bound;
 pub use format::Format;
 pub use norm::Norm;
 pub use tolerance::{Estimate, Tolerance};

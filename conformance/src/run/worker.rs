@@ -4,6 +4,7 @@ use super::options::{Options, Setup};
 use super::protocol::{Said, join_numbers, split_numbers};
 use crate::matrix::{Case, Setting, Subject};
 use crate::suite::bench::{Bench, arena_bytes};
+use crate::suite::compressed::Compressing;
 use crate::suite::contestant::Contestant;
 use crate::suite::endpoint::Endpoint;
 use crate::suite::judge::Promise;
@@ -16,6 +17,7 @@ use std::io::{Write, stdin, stdout};
 use std::sync::{Arc, Barrier};
 use std::time::Instant;
 use wccl::{Algorithm, DataType, Device};
+use wccl_core::descriptor::MAX_PORTS;
 use wccl_nccl_loader::{Communicator, Library};
 
 /// How the message of a case starts when its communicator could not be made.
@@ -94,7 +96,13 @@ fn join(
         .map(|endpoint| Contestant::new(Box::new(endpoint), Promise::AnyOrder, false));
     let fnuz = bench.device.fp8() == DataType::F8E4M3Fnuz;
     let fp8_is_fnuz = fnuz && subject != Subject::RustApi;
-    Ok(Rank { bench, library, reference, seed: options.seed, fp8_is_fnuz })
+    let has_hops = is_ring || setup.scope.launched || seat.size > MAX_PORTS;
+    let compressing = setup
+        .config
+        .compress
+        .filter(|_| is_wccl)
+        .map(|compression| Compressing { compression, has_hops });
+    Ok(Rank { bench, library, reference, seed: options.seed, fp8_is_fnuz, compressing })
 }
 
 /// Closing is part of the last case, as joining is of the first.

@@ -1,9 +1,10 @@
 //! Compares what a library left in a rank's memory with the oracle.
 
+use super::compressed;
 use super::norm::{self, Written};
 use super::step::{Output, PERIOD, Step};
 use super::verdict::Verdict;
-use crate::oracle::{Estimate, Format, Tolerance};
+use crate::oracle::{Bound, Estimate, Format, Tolerance};
 use std::ops::Range;
 use wccl::DataType;
 
@@ -40,6 +41,8 @@ pub struct Expected<'a> {
     patterns: Vec<Pattern>,
     /// What a norm makes of them, in their place.
     normed: Vec<Written>,
+    /// If the sum may have been compressed, this takes the place of the patterns' bits.
+    bound: Option<Bound>,
 }
 
 impl Finding {
@@ -50,7 +53,7 @@ impl Finding {
 }
 
 impl<'a> Expected<'a> {
-    pub fn new(step: &'a Step, round: u64, fp8: DataType) -> Self {
+    pub fn new(step: &'a Step, round: u64, fp8: DataType, bound: Option<Bound>) -> Self {
         let scalars: Vec<_> = (0..step.seat.size).map(|rank| step.scalar_of(rank)).collect();
         let (size, mut values) = (step.work.data_type.size(), Vec::new());
         let pattern = |output: Output| {
@@ -73,7 +76,7 @@ impl<'a> Expected<'a> {
         let normed = patterns.pop_if(|_| step.work.width > 0).map_or(Vec::new(), |sums| {
             norm::expected(step, round, &Vec::from_iter(sums.bytes.chunks(size).map(bits_of)), fp8)
         });
-        Self { step, round, scalars, patterns, normed }
+        Self { step, round, scalars, patterns, normed, bound }
     }
 
     /// Judges the outputs in `after`, and checks that the rest of the span is as in `before`.
@@ -83,6 +86,14 @@ impl<'a> Expected<'a> {
             let start = pattern.output.offset;
             untouched(self.step, checked..start, before, after)?;
             checked = start + pattern.output.len * self.step.work.data_type.size();
+            if let Some(bound) = self.bound {
+                let found = Vec::from_iter(
+                    after[start..checked].chunks(self.step.work.data_type.size()).map(bits_of),
+                );
+                compressed::judge(bound, self.step, self.round, &pattern.output, &found)?;
+                finding.verdict = Verdict::Bounded;
+                continue;
+            }
             let mut previous: &[u8] = &[];
             for (number, chunk) in after[start..checked].chunks(pattern.bytes.len()).enumerate() {
                 let measures = number == 0 && !pattern.estimates.is_empty();

@@ -2,6 +2,7 @@
 
 mod abi;
 pub(crate) mod bench;
+pub(crate) mod compressed;
 pub(crate) mod contestant;
 pub(crate) mod endpoint;
 pub(crate) mod judge;

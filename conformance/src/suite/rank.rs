@@ -1,12 +1,14 @@
 //! Runs cases on one rank, through the library and then through the reference.
 
 use super::bench::Bench;
+use super::compressed::Compressing;
 use super::contestant::Contestant;
 use super::judge::{Expected, Promise};
 use super::script;
 use super::step::Step;
 use super::verdict::{Outcome, Verdict};
 use crate::matrix::{Case, Mode, Work};
+use crate::oracle::Bound;
 use crate::random::digest;
 use wccl::{DataType, Operation};
 
@@ -17,6 +19,7 @@ pub struct Rank {
     pub seed: u64,
     /// Whether the ABI's fp8 codes mean the FNUZ types on this GPU.
     pub fp8_is_fnuz: bool,
+    pub compressing: Option<Compressing>,
 }
 
 impl Rank {
@@ -32,9 +35,17 @@ impl Rank {
         };
         let case = Case { work: Work { data_type, ..case.work }, ..*case };
         let steps = script::steps(&case, self.bench.seat, self.seed);
+        if case.work.width > 0 && steps.iter().any(|step| self.bound(step).is_some()) {
+            return Ok(Outcome::new(
+                Verdict::Skipped,
+                "WCCL_COMPRESS changes the sums of this norm",
+            ));
+        }
         let fp8 = self.bench.device.fp8();
         let rounds: Vec<Vec<_>> = (0..if case.mode == Mode::Graph { 3 } else { 1 })
-            .map(|round| steps.iter().map(|step| Expected::new(step, round, fp8)).collect())
+            .map(|round| {
+                steps.iter().map(|step| Expected::new(step, round, fp8, self.bound(step))).collect()
+            })
             .collect();
 
         let trial = self.library.run(&mut self.bench, case.mode, &steps, &rounds)?;
@@ -57,11 +68,16 @@ impl Rank {
         Ok(outcome)
     }
 
-    /// wccl's ring has no fixed order, but still promises every rank the same bits.
+    fn bound(&self, step: &Step) -> Option<Bound> {
+        self.compressing?.bound(step)
+    }
+
+    /// wccl's ring has no fixed order, and compression loses bits. Every rank still gets the same.
     fn shared_digest(&self, case: &Case, steps: &[Step]) -> Option<u64> {
         let is_ring = self.library.is_wccl && self.library.promise == Promise::AnyOrder;
         let is_shared = case.work.operation == Operation::AllReduce && case.mode != Mode::Split;
-        let step = steps.iter().find(|step| is_ring && is_shared && step.work == case.work)?;
+        let step = steps.iter().find(|step| is_shared && step.work == case.work);
+        let step = step.filter(|step| is_ring || self.bound(step).is_some())?;
         let bytes = case.work.count * case.work.data_type.size();
         Some(digest(0, &self.bench.after[step.recv..][..bytes]))
     }

@@ -6,7 +6,7 @@ pub enum Verdict {
     /// Every library gave the oracle's bits, NaN payloads aside.
     #[default]
     Identical,
-    /// A library that folds in its own order stayed within the bound.
+    /// A library that folds in its own order, or compresses, stayed within the bound.
     Bounded,
     /// Its order may overflow where another does not, and its result differs there.
     Overflowed,

@@ -89,7 +89,10 @@ impl Channel<'_> {
         if step.flags.contains(StepFlags::REDUCE) {
             return self.reduce(machine, step, tile, at);
         }
-        if step.flags.contains(StepFlags::EPILOGUE) || step.incoming.is_packed() || step.outgoing.is_packed() {
+        if step.flags.contains(StepFlags::EPILOGUE)
+            || step.incoming.is_packed()
+            || step.outgoing.is_packed()
+        {
             return self.fold_each(machine, step, tile, at);
         }
         let (own, each) = (1 << self.own, step.flags.contains(StepFlags::EACH));

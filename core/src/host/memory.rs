@@ -57,7 +57,7 @@ impl Loops for Portable {}
 struct Elements;
 
 impl ElementMemory for Elements {
-    #[inline(always)]
+    #[inline]
     fn load(&mut self, address: u64, size: usize) -> u64 {
         // SAFETY: that promise.
         unsafe {
@@ -70,7 +70,7 @@ impl ElementMemory for Elements {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn store(&mut self, address: u64, size: usize, word: u64) {
         // SAFETY: that promise.
         unsafe {
@@ -81,6 +81,18 @@ impl ElementMemory for Elements {
                 _ => (address as *mut u64).write(word),
             }
         }
+    }
+
+    #[inline]
+    fn read(&mut self, address: u64, bytes: &mut [u8]) {
+        // SAFETY: that promise.
+        unsafe { ptr::copy_nonoverlapping(address as *const u8, bytes.as_mut_ptr(), bytes.len()) }
+    }
+
+    #[inline]
+    fn write(&mut self, address: u64, bytes: &[u8]) {
+        // SAFETY: that promise.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len()) }
     }
 }
 

@@ -5,7 +5,6 @@ use crate::{
     Operation::*,
     Operator,
     descriptor::{Bank, MAX_CREW, PACKED_GROUP, QUICK_SUM_BYTES, SMALL_PORTS, Wire},
-    packing::LEAST_BYTES,
     signature::Signature,
     tuning::{Agreement, Algorithm, Cut},
 };
@@ -55,13 +54,13 @@ impl Agreement {
 
     /// The packed form that a call travels in, if any.
     pub fn packing_of(&self, call: &Signature) -> Option<Wire> {
-        let wire = self.packing?;
+        let (wire, least) = self.packing?;
         let parts = match call.operation {
             AllReduce | AllReduceBias | AllReduceNorm => 1,
             ReduceScatter => self.ranks.into(),
             _ => return None,
         };
-        (call.is_hot() && bytes(call).saturating_mul(parts) >= LEAST_BYTES).then_some(wire)
+        (call.is_hot() && bytes(call).saturating_mul(parts) >= least).then_some(wire)
     }
 
     /// Each time that a sum is packed changes its bits, so this goes by nothing that was measured.
@@ -203,11 +202,9 @@ impl Agreement {
             ..*bank
         };
         if wire.is_packed() {
-            // As many bytes on the wire make a step as in any other call.
-            let group = wire.packed_bytes(PACKED_GROUP.into()) as u32;
-            let bytes = chunk.div_ceil(PACKED_GROUP.into()) * u64::from(group);
-            let cut = self.cut(slots, bytes, group, pairs, false);
-            let cut = Cut { tile_bytes: (cut.tile_bytes / group * PACKED_GROUP) << shift, ..cut };
+            let groups = bank.bulk_bytes / wire.packed_bytes(PACKED_GROUP.into()) as u32;
+            let slots = &Bank { bulk_bytes: (groups * PACKED_GROUP) << shift, ..*slots };
+            let cut = self.cut(slots, chunk << shift, PACKED_GROUP << shift, pairs, false);
             return Choice { scheme, wire, bank, shares, chunk, cut };
         }
         let (chunk_bytes, row_bytes) = (chunk << shift, call.row << shift);

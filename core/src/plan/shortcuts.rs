@@ -41,6 +41,10 @@ impl Work {
         steps.iter().all(|step| (step.incoming, step.outgoing) == (Wire::Elements, Wire::Elements))
     }
 
+    pub fn is_packed(&self) -> bool {
+        self.steps[0].incoming.is_packed() || self.steps[0].outgoing.is_packed()
+    }
+
     /// Whether the plan suits the small kernel: it has phases, over lines, with one tile for each
     /// channel, aligned to 4 bytes and not premultiplied.
     pub fn is_small(&self) -> bool {

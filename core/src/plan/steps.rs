@@ -229,7 +229,9 @@ impl<'a> Plan<'a> {
         if operator != Operator::Avg {
             flags -= StepFlags::FINISH;
         }
-        let among = |ports: u16, wire| if ports & !self.own != 0 { self.packing.unwrap_or(wire) } else { Wire::Elements };
+        let among = |ports: u16, wire| {
+            if ports & !self.own != 0 { self.packing.unwrap_or(wire) } else { Wire::Elements }
+        };
         let (incoming, outgoing) = (among(sources, self.incoming), among(dests, self.outgoing));
         let scaled = operator == Operator::PreMulSum
             && (sources == self.own || !flags.contains(StepFlags::PARTIAL));

@@ -4,6 +4,7 @@
 mod cases;
 mod hosts;
 mod memory;
+mod packing;
 mod plans;
 mod quitting;
 mod rules;

@@ -70,13 +70,12 @@ pub unsafe fn growing<T: Default>(
         let bytes = std::slice::from_raw_parts(pointer.cast::<u8>(), size);
         let (known, rest) = bytes.split_at(size.min(size_of::<T>()));
         (&raw mut read).cast::<u8>().copy_from_nonoverlapping(known.as_ptr(), known.len());
-        if rest.iter().all(|&byte| byte == 0) { Ok(Some(read)) } else { Err(newer(name)) }
+        if rest.iter().all(|&byte| byte == 0) {
+            Ok(Some(read))
+        } else {
+            Err(Error::invalid(format_args!("{name} sets a field that is newer than this library")))
+        }
     }
-}
-
-#[cold]
-pub fn newer(name: &str) -> Error {
-    Error::invalid(format_args!("{name} sets a field that is newer than this library"))
 }
 
 /// A rank, a size or an index.

@@ -82,9 +82,9 @@ WCCL_DEVICE void write_down(const Task& task, Step step, u32 own, End from, End 
   move.head = {mode,
                u16(source_count),
                u16(dest_count),
-               dests == 0       ? 0
+               dests == 0                 ? 0
                : each && !folds && !packs ? most_bytes
-                                : bytes,
+                                          : bytes,
                u16(scaled),
                u16(has_output ? place_in(dests, output) : MAX_PORTS)};
 }

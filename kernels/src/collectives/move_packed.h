@@ -87,6 +87,8 @@ WCCL_DEVICE void move_packed(const Task& task, Split split, const Move& move, Mo
       const End from = move.from[ahead.source];
       const u32 first = ahead.offset + kRun * lane_id();
       packed = packing.fetch(from.flag == kPackedEnd && has_block(first), from.address, first);
+      if (from.flag != kPackedEnd && first < count)
+        prefetch(from.address + (first << task.element_shift));
       ahead.advance(head, stride);
     }
     await_loads();

@@ -192,9 +192,9 @@ template <class T, u32 Held, Rows Kind> class RowNorm {
           for (float& value : normed.at) value /= scale;
           u32 words[kCount / 4];
           pack_natively(fp8, normed.at, words);
-          store_vector<kIsRagged, detail::Bits<kCount>>(norm.quantised + (row + offset(0)) / sizeof(T),
-                                    {bit_cast<detail::Bits<kCount>>(words), 0},
-                                    bytes(0) / sizeof(T));
+          store_vector<kIsRagged, detail::Bits<kCount>>(
+              norm.quantised + (row + offset(0)) / sizeof(T),
+              {bit_cast<detail::Bits<kCount>>(words), 0}, bytes(0) / sizeof(T));
         }
       }
       if (writes) return true;

@@ -63,9 +63,11 @@ public:
   /// A worker that reads nobody else's sums may do this as soon as the last kernel has ended.
   /// Returns what it found.
   WCCL_DEVICE u32 arrive() {
-    if (!has_arrived)
-      found = add(arrivals(), worker == 0 ? kAll - kOne * (work.executor.workers - 1) : kOne);
+    if (has_arrived) return found;
     has_arrived = true;
+    // What the add returns would be waited for at once.
+    found = look();
+    add(arrivals(), worker == 0 ? kAll - kOne * (work.executor.workers - 1) : kOne);
     return found;
   }
 

@@ -16,7 +16,9 @@ pub(crate) use cancel::Watch;
 pub use settings::nccl_comm_blocking;
 pub(crate) use settings::{Family, Settings};
 
-use crate::{Algorithm, Backend, Channel, Compression, Error, LogLevel, Result, Transport, values::text};
+use crate::{
+    Algorithm, Backend, Channel, Compression, Error, LogLevel, Result, Transport, values::text,
+};
 
 /// The settings of one communicator. A field left unset comes from the environment, or else is
 /// chosen by wccl.

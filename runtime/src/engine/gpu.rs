@@ -139,7 +139,10 @@ impl Dispatcher {
     unsafe fn launch_plan(&self, mut turn: Turn, work: &mut Work, call: &Signature) -> Result<()> {
         let task = &work.task;
         let (tile_bytes, bytes) = (task.tile << task.element_shift, task.bytes(task.total));
-        let mut shape = self.limits.shape(work.channels.count(), tile_bytes, bytes);
+        let mut shape = match work.is_packed() {
+            true => self.limits.packing_shape(work.channels.count(), tile_bytes),
+            false => self.limits.shape(work.channels.count(), tile_bytes, bytes),
+        };
         if work.norm.width != 0 {
             self.share_rows(work, &mut shape);
         }

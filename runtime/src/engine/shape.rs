@@ -135,8 +135,22 @@ impl Limits {
         self.spread(jobs, blocks, wide, bytes <= EARLY_BYTES)
     }
 
+    /// Packing is bound by arithmetic, so a block takes each tile, with all the warps that there are.
+    pub(super) fn packing_shape(&self, jobs: u32, tile_bytes: u32) -> Shape {
+        if self.channel == Some(Channel::Warp) || jobs > 2 * self.blocks {
+            return self.shape(jobs, tile_bytes, u64::MAX);
+        }
+        let blocks = jobs.min(self.blocks);
+        let doubles = 2 * blocks <= self.blocks && 2 * self.threads <= MAX_BLOCK_THREADS;
+        let threads = self.threads << u32::from(doubles);
+        Shape { grid: Grid { blocks, threads, early: false }, wide: true, workers: blocks }
+    }
+
     /// The same kind of shape, with this many warps if it has fewer and there is room.
     pub(super) fn with_warps(&self, shape: Shape, warps: u32) -> Shape {
+        if shape.grid.threads > self.threads {
+            return shape;
+        }
         let together = if shape.wide { self.threads / self.wave } else { ROWS_PER_BLOCK };
         let blocks = warps.div_ceil(together).clamp(shape.grid.blocks, self.blocks);
         self.spread(warps.max(shape.workers), blocks, shape.wide, shape.grid.early)

@@ -5,7 +5,7 @@ use crate::perf::{
     program::{Addresses, Work},
 };
 use anyhow::Result;
-use wccl::{DataType, Slice, SliceMut, Stream};
+use wccl::{Compression, DataType, Slice, SliceMut, Stream};
 
 pub trait Member {
     /// Makes the calls of `work`, whose buffers are on the stream's device.
@@ -36,6 +36,10 @@ pub trait Member {
 
     fn rounds_averages(&self) -> bool {
         false
+    }
+
+    fn compression(&self) -> Compression {
+        Compression::Off
     }
 
     /// How this rank reaches the others, if the library tells.

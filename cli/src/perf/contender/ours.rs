@@ -9,12 +9,13 @@ use crate::perf::{
 use anyhow::Result;
 use std::collections::BTreeSet;
 use wccl::{
-    Buffer, Call, Communicator, Config, Group, Operation, Operator, Parts, Registration, Stream,
-    UniqueId,
+    Buffer, Call, Communicator, Compression, Config, Group, Operation, Operator, Parts,
+    Registration, Stream, UniqueId,
 };
 
 pub struct Ours {
     communicator: Communicator,
+    compression: Compression,
     group: Group<'static>,
     registered: Vec<(Registration, Buffer<u8>)>,
 }
@@ -25,7 +26,8 @@ impl Ours {
         let mut config = config.clone();
         config.host_label = (seat.hosts > 1).then(|| host_label(seat.host()));
         let communicator = Communicator::join(&id, seat.rank, seat.ranks, &seat.device, &config)?;
-        Ok(Self { communicator, group: Group::new(), registered: Vec::new() })
+        let compression = config.resolved()?.compress.unwrap_or(Compression::Off);
+        Ok(Self { communicator, compression, group: Group::new(), registered: Vec::new() })
     }
 
     /// # Safety
@@ -95,6 +97,10 @@ impl Member for Ours {
 
     fn exchanges_in_place(&self) -> bool {
         true
+    }
+
+    fn compression(&self) -> Compression {
+        self.compression
     }
 
     fn links(&self) -> Option<String> {

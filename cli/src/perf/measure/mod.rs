@@ -2,6 +2,7 @@
 
 use super::{
     alongside::Product,
+    compression,
     contender::Member,
     crew::Seat,
     norm,
@@ -23,6 +24,8 @@ pub struct Measurement {
     pub host_micros: Option<f64>,
     /// `None` if nothing was checked.
     pub wrong: Option<u64>,
+    /// Of a sum that may have been compressed, relative to its values.
+    pub error: Option<f64>,
     pub product_slowdown: Option<f64>,
 }
 
@@ -69,7 +72,7 @@ impl<'a> Bench<'a> {
         let overwrites_sends = case.in_place && case.series.program.is_exchange();
         let has_result = member.has_result() && (!overwrites_sends || member.exchanges_in_place());
         let is_checked = has_result && self.options.check > 0;
-        let wrong = if is_checked { self.check(member, case, &work)? } else { 0 };
+        let (wrong, error) = if is_checked { self.check(member, case, &work)? } else { (0, None) };
         member.status()?;
         let all =
             self.seat.crew.share_numbers(self.seat.rank, [micros, host_micros, wrong as f64])?;
@@ -79,6 +82,7 @@ impl<'a> Bench<'a> {
             host_micros: (case.series.replays == 0 && !self.seat.device.is_cpu())
                 .then(|| slowest(1)),
             wrong: is_checked.then(|| all.iter().map(|rank| rank[2] as u64).sum()),
+            error,
             product_slowdown,
         })
     }
@@ -116,13 +120,20 @@ impl<'a> Bench<'a> {
         Ok((per_call(done), per_call(queued), slowdown))
     }
 
-    fn check(&mut self, member: &mut dyn Member, case: &Case, work: &Work) -> Result<u64> {
-        let (burst, mut wrong) = (self.burst(member, work, 1)?, 0);
+    fn check(
+        &mut self,
+        member: &mut dyn Member,
+        case: &Case,
+        work: &Work,
+    ) -> Result<(u64, Option<f64>)> {
+        let (burst, mut wrong, mut error) = (self.burst(member, work, 1)?, 0, None);
+        let share = compression::error_share(member.compression(), case);
         for _ in 0..self.options.check {
             let mut pattern = self.pattern(work, self.seed + 1);
             if member.rounds_averages() {
                 pattern = pattern.with_rounded_average();
             }
+            pattern = share.map_or(pattern, |share| pattern.with_error(share));
             if !case.in_place {
                 self.paint(Action::Spoil, &pattern, work.buffers.output, &work.output)?;
             }
@@ -130,7 +141,14 @@ impl<'a> Bench<'a> {
             self.run(member, work, &burst)?;
             let Addresses { output, bias, .. } = work.buffers;
             let norms = case.series.width.is_some();
-            self.paint(Action::Check, &pattern, if norms { bias } else { output }, &work.output)?;
+            let sums = if norms { bias } else { output };
+            if share.is_some() {
+                // SAFETY: the case's buffers, and the stream has run its call.
+                error = Some(unsafe {
+                    pattern.relative_error(&self.seat.device, sums, &work.output[0])
+                }?);
+            }
+            self.paint(Action::Check, &pattern, sums, &work.output)?;
             if norms {
                 // SAFETY: the case's buffers, and the stream has run its call.
                 wrong += unsafe { norm::count_wrong(case, work.buffers, &self.seat.device) }?;
@@ -138,7 +156,7 @@ impl<'a> Bench<'a> {
         }
         wrong += self.painter.take_wrong(&self.stream)?;
         self.seat.meet()?;
-        Ok(wrong)
+        Ok((wrong, error))
     }
 
     /// Ranks agree on a time by the wall clock, since a message would wake them unevenly.

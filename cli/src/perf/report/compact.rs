@@ -45,6 +45,7 @@ impl Compact {
         };
         print(&label, &|row| Some(row.own.micros));
         print("    peer / wccl", &Row::speedup);
+        print("    error %", &Row::error_percent);
         print("    host us", &|row| row.own.host_micros);
         print("    product slowdown", &|row| row.own.product_slowdown);
         if rows.iter().any(|row| row.own.wrong > Some(0)) {

@@ -57,6 +57,7 @@ impl Document {
             "algbw": rounded(row.algorithm_bandwidth()),
             "busbw": rounded(row.bus_bandwidth()),
             "wrong": row.own.wrong,
+            "error_percent": row.error_percent().map(rounded),
             "product_slowdown": row.own.product_slowdown.map(rounded),
             "peer_us": row.peer.map(|peer| rounded(peer.micros)),
             "ratio": row.speedup().map(rounded),

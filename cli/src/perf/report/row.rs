@@ -26,6 +26,10 @@ impl Row {
         self.peer.filter(|_| self.case.bytes() > 0).map(|peer| peer.micros / self.own.micros)
     }
 
+    pub fn error_percent(&self) -> Option<f64> {
+        self.own.error.map(|error| 100.0 * error)
+    }
+
     /// GB/s.
     pub fn algorithm_bandwidth(&self) -> f64 {
         self.case.bytes() as f64 / self.own.micros / 1e3

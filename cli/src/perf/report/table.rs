@@ -19,7 +19,14 @@ pub struct Table {
 impl Table {
     pub fn new(options: &Options) -> Self {
         let (against, placements) = (options.against.is_some(), options.placements().len());
-        let all: [(bool, Column); 9] = [
+        let compresses = options.variants.iter().any(|variant| {
+            variant
+                .config
+                .resolved()
+                .is_ok_and(|config| config.compress > Some(wccl::Compression::Off))
+        });
+        let all: [(bool, Column); 10] = [
+            (compresses, ("error", "(%)", |rows| rows[0].error_percent())),
             (against, ("peer", "(us)", |rows| Some(rows[0].peer?.micros))),
             (against, ("ratio", "", |rows| rows[0].speedup())),
             (against && placements > 1, ("peer-in", "(us)", |rows| Some(rows[1].peer?.micros))),

@@ -29,6 +29,10 @@ public:
   std::string name() const {
     return std::string(detail::checked([&] { return bridge::device_name(inner_); }));
   }
+  /// The fp8 that a norm writes here.
+  DataType fp8() const {
+    return detail::checked([&] { return bridge::device_fp8(inner_); });
+  }
   /// Nothing for the CPU.
   std::optional<GpuInfo> info() const {
     const auto found = detail::checked([&] { return bridge::gpu_info(inner_); });

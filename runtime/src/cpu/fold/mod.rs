@@ -30,7 +30,10 @@ pub unsafe fn fold(fold: &Fold, streams: bool) {
 unsafe fn fold_with(simd: Simd, fold: &Fold, streams: bool) {
     if fold.is_packed() {
         // SAFETY: the caller's promise.
-        return simd.run(#[inline(always)] |_| unsafe { wccl_core::host::fold_packed(fold) });
+        return simd.run(
+            #[inline(always)]
+            |_| unsafe { wccl_core::host::fold_packed(fold) },
+        );
     }
     // SAFETY: the caller's promise, and `T` is the fold's own type.
     unsafe {
