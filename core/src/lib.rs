@@ -22,6 +22,7 @@ pub mod packing;
 pub mod placement;
 pub mod plan;
 pub mod primitives;
+pub mod routing;
 pub mod signature;
 pub mod status;
 pub mod tuning;

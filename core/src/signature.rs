@@ -8,6 +8,7 @@ use crate::{
         KIND_OPERATIONS, KIND_OPERATOR_SHIFT, KIND_OPERATORS, KIND_ROOT_SHIFT, KIND_TYPE_SHIFT,
         KIND_TYPES, MAX_WIDTH,
     },
+    routing::Layout,
 };
 
 /// A signature has 48 bits for the count.
@@ -31,7 +32,7 @@ pub struct Signature {
     pub operation: Operation,
     pub data_type: DataType,
     pub operator: Operator,
-    /// Or a norm's width, less one.
+    /// Or the width of the rows, less one.
     pub root: u32,
     pub count: u64,
 }
@@ -69,7 +70,7 @@ impl Operation {
             operation: self,
             data_type: if row.has_type { data_type } else { DataType::U8 },
             operator: if row.reduces { operator } else { Operator::Sum },
-            root: if row.has_root | row.norms { root as u32 } else { 0 },
+            root: if row.has_root | row.norms | row.routes { root as u32 } else { 0 },
             count: if row.has_count { count as u64 } else { 0 },
         }
     }
@@ -96,7 +97,7 @@ impl Signature {
             || (self.operator == Operator::Sum && HOT_TYPES.contains(&self.data_type))
     }
 
-    /// Of a norm's rows, which takes the root's place.
+    /// Of the rows, which takes the root's place.
     pub(crate) fn width(&self) -> u32 {
         self.root + 1
     }
@@ -125,7 +126,14 @@ impl fmt::Display for Signature {
             let width = u64::from(self.width());
             return write!(f, "({} x {width} x {})", self.count / width, self.data_type);
         }
-        write!(f, "({} x {}", self.count, self.data_type)?;
+        if self.operation.row().routes {
+            let layout = Layout::from_count(self.count);
+            return write!(f, "(rows of {} x {}, {layout})", self.width(), self.data_type);
+        }
+        match self.operation {
+            Operation::ReduceScatterV => write!(f, "({} with counts #{:x}", self.data_type, self.count)?,
+            _ => write!(f, "({} x {}", self.count, self.data_type)?,
+        }
         if self.operation.reduces() {
             write!(f, ", {}", self.operator)?;
         }

@@ -9,14 +9,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The first value of a wccl_config, and of a wccl_norm.
+// The first value of a wccl_config, of a wccl_norm and of a wccl_routing.
 #ifdef __cplusplus
 #define WCCL_CONFIG_INIT [] { wccl_config config{}; config.size = sizeof config; return config; }()
 #define WCCL_NORM_INIT \
   [] { wccl_norm norm{}; norm.size = sizeof norm; norm.epsilon = 1e-6f; return norm; }()
+#define WCCL_ROUTING_INIT [] { wccl_routing made{}; made.size = sizeof made; return made; }()
 #else
 #define WCCL_CONFIG_INIT {.size = sizeof(wccl_config)}
 #define WCCL_NORM_INIT {.size = sizeof(wccl_norm), .epsilon = 1e-6f}
+#define WCCL_ROUTING_INIT {.size = sizeof(wccl_routing)}
 #endif
 
 // Leaves a choice to the environment, or else to wccl.
@@ -98,6 +100,9 @@ typedef int wccl_channel;
 // A setting that is on or off.
 typedef int wccl_switch;
 
+// How long sums of floats cross slow links. All but OFF lose precision.
+typedef int wccl_compression;
+
 // Start from WCCL_CONFIG_INIT. A field left zero comes from the environment, or else is chosen by
 // wccl. Later versions add fields at the end. Wherever a config is taken, NULL means all zeros.
 typedef struct {
@@ -128,8 +133,8 @@ typedef struct {
   const wccl_cancel *cancel;
   // Whether long calls in a graph register their buffers (WCCL_GRAPH_REGISTER).
   wccl_switch graph_register;
-  // Zero. It fills what would be padding, so that a later version can use it.
-  uint32_t reserved;
+  // How long sums cross slow links. All ranks must agree (WCCL_COMPRESS).
+  wccl_compression compress;
 } wccl_config;
 
 // How a reduction combines values.
@@ -149,6 +154,34 @@ typedef struct {
   // FNUZ form.
   float *scales;
 } wccl_norm;
+
+// Start from WCCL_ROUTING_INIT. Later versions add fields at the end. A rank receives up to
+// ranks x `capacity` rows. A combine reads only the fields up to `handle`.
+typedef struct {
+  // sizeof(wccl_routing) where the caller was compiled.
+  size_t size;
+  // Of all ranks together, on which they lie in equal runs.
+  size_t experts;
+  // Ids for each token.
+  size_t top_k;
+  // The most tokens that a rank may have.
+  size_t capacity;
+  // `top_k` experts for each token, with -1 for none.
+  const int32_t *ids;
+  // Ranks x (`capacity` + 1) numbers, which a dispatch writes and its combine reads.
+  int32_t *handle;
+  // Gets the rows from each rank, and then their sum.
+  int32_t *counts;
+  // Gets each row's ids, and -1 for the rows that stay empty.
+  int32_t *received_ids;
+  // A weight for each id. They are sent unless `received_weights` is NULL.
+  const float *weights;
+  float *received_weights;
+  // How many `scales` a token has. It may be 0.
+  size_t scales_per_token;
+  const float *scales;
+  float *received_scales;
+} wccl_routing;
 
 // A row-major matrix and one of its axes, in elements. A vector is one row along axis 1.
 typedef struct {
@@ -256,6 +289,13 @@ typedef int wccl_cumsum_flags;
 
 #define WCCL_TRANSPORT_RDMA 4
 
+// ---- The values of wccl_compression.
+#define WCCL_COMPRESS_OFF 1
+
+#define WCCL_COMPRESS_INT8 2
+
+#define WCCL_COMPRESS_INT4 3
+
 // ---- The values of wccl_algorithm.
 #define WCCL_ALGORITHM_ONESHOT 1
 
@@ -306,6 +346,9 @@ typedef int wccl_cumsum_flags;
 
 // Number: bytes of memory that are free now.
 #define WCCL_ATTRIBUTE_FREE_MEMORY 6
+
+// Number: the wccl_type of the fp8 that a norm writes.
+#define WCCL_ATTRIBUTE_FP8 7
 
 // ---- The values of wccl_cumsum_flags.
 //
@@ -668,6 +711,49 @@ wccl_result wccl_all_reduce_norm(const wccl_comm *comm,
                                  wccl_type data_type,
                                  const wccl_norm *norm,
                                  wccl_stream stream);
+
+// An all-gather with a count and an offset in `output`, in elements, for each rank. `input` has
+// this rank's count, and in place it is this rank's part of `output`.
+wccl_result wccl_all_gather_v(const wccl_comm *comm,
+                              const void *input,
+                              void *output,
+                              const size_t *output_counts,
+                              const size_t *output_offsets,
+                              wccl_type data_type,
+                              wccl_stream stream);
+
+// A reduce-scatter with a count and an offset in `input`, in elements, for each rank. `output` has
+// this rank's count, and in place it is this rank's part of `input`.
+wccl_result wccl_reduce_scatter_v(const wccl_comm *comm,
+                                  const void *input,
+                                  const size_t *input_counts,
+                                  const size_t *input_offsets,
+                                  void *output,
+                                  wccl_type data_type,
+                                  wccl_op op,
+                                  wccl_stream stream);
+
+// Sends each of the `rows` of `input` once to every rank that has any of its experts. `output` has
+// room for ranks x capacity rows, and gets them in the order of rank and token.
+wccl_result wccl_dispatch(const wccl_comm *comm,
+                          const void *input,
+                          void *output,
+                          size_t rows,
+                          size_t width,
+                          wccl_type data_type,
+                          const wccl_routing *routing,
+                          wccl_stream stream);
+
+// Sends the rows of `input`, which lie as a dispatch left them, back to their tokens. Each of the
+// `rows` of `output` gets the sum of its own. The type is f16, bf16 or f32.
+wccl_result wccl_combine(const wccl_comm *comm,
+                         const void *input,
+                         void *output,
+                         size_t rows,
+                         size_t width,
+                         wccl_type data_type,
+                         const wccl_routing *routing,
+                         wccl_stream stream);
 
 // On a GPU this may wait for running kernels. Keep it as long as a graph that holds its calls.
 wccl_result wccl_primitives_create(const wccl_device *device, wccl_primitives **primitives);

@@ -24,6 +24,8 @@ pub mod collectives;
 
 pub mod norm;
 
+pub mod routing;
+
 pub mod operations;
 
 pub mod primitives;

@@ -6,7 +6,8 @@ use wccl::{Operation, Role};
 use wccl_boundary::argument::parts;
 
 use crate::{
-    codes::*, collectives::submit, communicator::*, norm::*, result::*, stream::wccl_stream,
+    codes::*, collectives::submit, communicator::*, norm::*, result::*, routing::*,
+    stream::wccl_stream,
 };
 
 /// Every rank gets the reduction of all inputs. Unless a call says otherwise, it is in place when
@@ -303,6 +304,112 @@ pub unsafe extern "C" fn wccl_all_reduce_norm(
     unsafe {
         submit(comm, head, stream, |call, _| {
             call.input(input).residual(residual).output(output).with_norm(norm, width)
+        })
+    }
+}
+
+/// An all-gather with a count and an offset in `output`, in elements, for each rank. `input` has
+/// this rank's count, and in place it is this rank's part of `output`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_all_gather_v(
+    comm: *const wccl_comm,
+    input: *const c_void,
+    output: *mut c_void,
+    output_counts: *const usize,
+    output_offsets: *const usize,
+    data_type: wccl_type,
+    stream: wccl_stream,
+) -> wccl_result {
+    let head = (Operation::AllGatherV, 0, data_type, WCCL_SUM);
+    // SAFETY: the caller's pointers.
+    unsafe {
+        submit(comm, head, stream, |call, comm| {
+            Ok(call.input(input).output(output).parts_of(
+                Role::Output,
+                parts(
+                    ["output_counts", "output_offsets"],
+                    output_counts,
+                    output_offsets,
+                    comm.size(),
+                )?,
+            ))
+        })
+    }
+}
+
+/// A reduce-scatter with a count and an offset in `input`, in elements, for each rank. `output` has
+/// this rank's count, and in place it is this rank's part of `input`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_reduce_scatter_v(
+    comm: *const wccl_comm,
+    input: *const c_void,
+    input_counts: *const usize,
+    input_offsets: *const usize,
+    output: *mut c_void,
+    data_type: wccl_type,
+    op: wccl_op,
+    stream: wccl_stream,
+) -> wccl_result {
+    let head = (Operation::ReduceScatterV, 0, data_type, op);
+    // SAFETY: the caller's pointers.
+    unsafe {
+        submit(comm, head, stream, |call, comm| {
+            Ok(call
+                .input(input)
+                .parts_of(
+                    Role::Input,
+                    parts(
+                        ["input_counts", "input_offsets"],
+                        input_counts,
+                        input_offsets,
+                        comm.size(),
+                    )?,
+                )
+                .output(output))
+        })
+    }
+}
+
+/// Sends each of the `rows` of `input` once to every rank that has any of its experts. `output` has
+/// room for ranks x capacity rows, and gets them in the order of rank and token.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_dispatch(
+    comm: *const wccl_comm,
+    input: *const c_void,
+    output: *mut c_void,
+    rows: usize,
+    width: usize,
+    data_type: wccl_type,
+    routing: *const wccl_routing,
+    stream: wccl_stream,
+) -> wccl_result {
+    let head = (Operation::Dispatch, rows.saturating_mul(width), data_type, WCCL_SUM);
+    // SAFETY: the caller's pointers.
+    unsafe {
+        submit(comm, head, stream, |call, _| {
+            call.input(input).output(output).with_routing(routing, width)
+        })
+    }
+}
+
+/// Sends the rows of `input`, which lie as a dispatch left them, back to their tokens. Each of the
+/// `rows` of `output` gets the sum of its own. The type is f16, bf16 or f32.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wccl_combine(
+    comm: *const wccl_comm,
+    input: *const c_void,
+    output: *mut c_void,
+    rows: usize,
+    width: usize,
+    data_type: wccl_type,
+    routing: *const wccl_routing,
+    stream: wccl_stream,
+) -> wccl_result {
+    let head = (Operation::Combine, rows.saturating_mul(width), data_type, WCCL_SUM);
+    // SAFETY: the caller's pointers.
+    unsafe {
+        submit(comm, head, stream, |call, _| {
+            call.input(input).output(output).with_routing(routing, width)
         })
     }
 }

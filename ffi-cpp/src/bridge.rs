@@ -154,6 +154,13 @@ pub mod ffi {
         output_type: DataType,
     }
 
+    #[derive(Clone, Copy)]
+    struct Experts {
+        count: usize,
+        top_k: usize,
+        capacity: usize,
+    }
+
     /// The spans and their parts come in the order of the operation's arguments.
     struct Call<'a> {
         operation: u8,
@@ -163,6 +170,7 @@ pub mod ffi {
         reduction: &'a Reduction,
         rank: usize,
         norm: Norm,
+        experts: Experts,
     }
 
     struct Shape {

@@ -1,6 +1,6 @@
 //! Collectives, groups and the primitives.
 
-use wccl::{Call, Cumsum, Parts, Request, Result, Shape};
+use wccl::{Call, Cumsum, Experts, Parts, Request, Result, Shape};
 use wccl_boundary::{argument::operation, guard, span::Primitive};
 
 use crate::{bridge::ffi, communicator::Communicator, device::Stream};
@@ -46,6 +46,10 @@ pub unsafe fn submit(
         if operation.row().norms {
             let ffi::Norm { epsilon, weight_offset, output_type } = call.norm;
             request.norming(epsilon, weight_offset, output_type.try_into()?);
+        }
+        if operation.row().routes {
+            let ffi::Experts { count, top_k, capacity } = call.experts;
+            request.among(Experts { count, top_k, capacity });
         }
         for (parts, role) in call.parts.iter().zip(operation.row().listed()) {
             request.call = request.call.parts_of(role, Parts::new(parts.counts, parts.offsets));

@@ -27,6 +27,13 @@ pub struct Norm {
     output_type: DataType,
 }
 
+#[derive(uniffi::Record)]
+pub struct Experts {
+    count: i64,
+    top_k: i64,
+    capacity: i64,
+}
+
 /// The regions and their parts come in the order of the operation's arguments.
 #[derive(uniffi::Record)]
 pub struct Call {
@@ -43,6 +50,7 @@ pub struct Call {
     regions: Vec<Region>,
     parts: Vec<Parts>,
     norm: Option<Norm>,
+    experts: Option<Experts>,
 }
 
 impl Call {
@@ -74,6 +82,13 @@ impl Call {
         }
         if let Some(norm) = &self.norm {
             request.norming(norm.epsilon, norm.weight_offset, norm.output_type);
+        }
+        if let Some(Experts { count, top_k, capacity }) = self.experts {
+            request.among(wccl::Experts {
+                count: unsigned("Experts", count)?,
+                top_k: unsigned("TopK", top_k)?,
+                capacity: unsigned("Capacity", capacity)?,
+            });
         }
         // SAFETY: the Go module checked the bounds and the type, and the memory is held or pinned.
         unsafe { request.submit(queue) }

@@ -11,10 +11,10 @@ type Norm[M Memory] struct {
 	Scales Scales
 }
 
-// Scales is where a [Norm] that quantises puts its scales. [ScalesIn] makes one.
+// Scales is float32 values that go with rows, in a [Norm] or a [Routing]. [ScalesIn] makes one.
 type Scales struct{ region region }
 
-// ScalesIn takes one float32 for each row.
+// ScalesIn takes a slice, on the CPU backend, or a buffer.
 func ScalesIn[M ~[]float32 | *Buffer[float32]](scales M) Scales { return Scales{regionOf(scales)} }
 
 func (n Norm[M]) lower() (ffi.Norm, region, region) {

@@ -2,7 +2,7 @@
 
 package wccl
 
-const maxBuffers = 5
+const maxBuffers = 10
 
 // AllReduce gives every rank the reduction of all inputs.
 func AllReduce[M Memory](in, out M, reduction Reduction) Call {
@@ -83,4 +83,26 @@ func ExclusiveScan[M Memory](in, out M) Call {
 // every row. The residual may be nil.
 func AllReduceNorm[M, Q Memory](in, residual M, out Q, norm Norm[M]) Call {
 	return newCall(15, regionOf(in), regionOf(residual), regionOf(out)).withNorm(norm.lower())
+}
+
+// AllGatherV is like [AllGather], with parts of any length and place.
+func AllGatherV[M Memory](in, out M, received Parts) Call {
+	return newCall(16, regionOf(in), regionOf(out)).withParts(received)
+}
+
+// ReduceScatterV is like [ReduceScatter], with parts of any length and place.
+func ReduceScatterV[M Memory](in M, sent Parts, out M, reduction Reduction) Call {
+	return newCall(17, regionOf(in), regionOf(out)).withParts(sent).withReduction(reduction)
+}
+
+// Dispatch sends each token's row once to every rank that has any of its experts. The output has
+// room for the capacity of all ranks, and gets the rows in the order of rank and token.
+func Dispatch[M Memory](in, out M, routing Routing) Call {
+	return newCall(18, regionOf(in), regionOf(out)).withRouting(routing)
+}
+
+// Combine sends the rows of a [Dispatch] back, and gives each token the sum of its own in rank
+// order.
+func Combine[M Memory](in, out M, routing Routing) Call {
+	return newCall(19, regionOf(in), regionOf(out)).withRouting(routing)
 }

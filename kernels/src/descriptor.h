@@ -108,6 +108,23 @@ constexpr static const u32 ROW_RADIX = 32;
 /// Siblings in the look-back tree of a cumsum down columns.
 constexpr static const u32 COLUMN_RADIX = 8;
 
+/// Each has a lane in every wave.
+constexpr static const u64 MAX_ROUTED_RANKS = 32;
+
+/// The most tokens in a cell.
+constexpr static const u32 MAX_CELL = 32;
+
+/// A step's header has a *docket* where a premultiplier would be: the rows that all of the source's
+/// tokens make, those of the cells before, its cells, and this cell's rows. Each has these bits.
+constexpr static const u32 DOCKET_BITS = 17;
+
+/// A handle has each source's cells, then for each source and cell its rows in this many bits, below
+/// the first of them.
+constexpr static const u32 HANDLE_ROW_BITS = 6;
+
+/// The place of the ids among [`Routed::fields`].
+constexpr static const u64 IDS_FIELD = 1;
+
 /// Collectives that the journal remembers.
 constexpr static const u64 JOURNAL_ENTRIES = 1024;
 
@@ -337,6 +354,68 @@ struct ClearLaunch {
   u64 bytes;
 };
 
+/// A pair of buffers with a part of each row.
+struct Field {
+  u64 input;
+  u64 output;
+  u32 bytes;
+  /// Where it lies in a row on the wire: a multiple of 16.
+  u32 start;
+};
+
+/// What every launch of one rank shares, and how this one is spread over threads.
+struct Executor {
+  /// The rank's [`super::Status`].
+  u64 status;
+  /// Private zeroed words: one set for good when a call fails, then one for each worker, then a
+  /// norm's.
+  u64 marks;
+  /// Where kernels write their trace, or 0.
+  u64 trace;
+  /// 1 if a block owns a channel, 0 if a warp does.
+  u8 wide;
+  /// Not 0 if the kernel starts with its quick attempt: its words for each lane, or `QUICK_NORM`.
+  u8 quick;
+  /// 1 if the stream's next kernel may start once each worker has heard from its peers.
+  u8 admits_next;
+  /// 1, 2 or 4: scales how many loads a thread keeps in flight.
+  u8 unroll;
+  u32 workers;
+};
+
+/// Job `k` takes piece `k % pieces` of cells `k / pieces`, `k / pieces + groups` and so on, on
+/// channel `k % channels`. Every worker takes its jobs in rising order, so it may block on one.
+struct Routed {
+  Executor executor;
+  Bank bank;
+  /// With `kind`, the call's signature.
+  u64 count;
+  u32 kind;
+  u32 own;
+  u32 ranks;
+  u32 tokens;
+  u32 capacity;
+  u32 top_k;
+  u32 experts;
+  /// An id times this has its rank above 31 bits.
+  u32 expert_inverse;
+  /// Tokens in a cell: a power of two.
+  u32 cell;
+  u32 groups;
+  u32 pieces;
+  u32 channels;
+  /// On the wire. Both are multiples of 16.
+  u32 piece_bytes;
+  u32 row_bytes;
+  u64 ids;
+  /// 0 in a combine.
+  u64 counts;
+  u64 handle;
+  /// The values, ids, weights and scales. A combine has only the first.
+  Field fields[4];
+  Link links[MAX_ROUTED_RANKS];
+};
+
 /// What one worker is stuck on.
 struct Report {
   /// Zero, or the peer's rank above 32 `REPORT_` bits. Stored last, after a release.
@@ -355,7 +434,12 @@ struct Status {
   u64 abort;
   /// Set by an executor whose call failed.
   u64 faulted;
-  u64 reserved[6];
+  /// Set before that by a dispatch or a combine that cannot go on: an id that is out of range,
+  /// below its token in 16 bits, below the number of experts.
+  u64 bad_id;
+  /// Likewise: the first token of a cell, below one more than a rank with other rows for it.
+  u64 other_rows;
+  u64 reserved[4];
   /// The flagged signature of collective `n`, written as it starts, at `n % JOURNAL_ENTRIES`.
   u64 journal[JOURNAL_ENTRIES][4];
   Report reports[MAX_WORKERS];
@@ -469,26 +553,6 @@ struct Route {
   u32 end;
   /// The most that any of them uses.
   u32 channels;
-};
-
-/// What every launch of one rank shares, and how this one is spread over threads.
-struct Executor {
-  /// The rank's [`super::Status`].
-  u64 status;
-  /// Private zeroed words: one set for good when a call fails, then one for each worker, then a
-  /// norm's.
-  u64 marks;
-  /// Where kernels write their trace, or 0.
-  u64 trace;
-  /// 1 if a block owns a channel, 0 if a warp does.
-  u8 wide;
-  /// Not 0 if the kernel starts with its quick attempt: its words for each lane, or `QUICK_NORM`.
-  u8 quick;
-  /// 1 if the stream's next kernel may start once each worker has heard from its peers.
-  u8 admits_next;
-  /// 1, 2 or 4: scales how many loads a thread keeps in flight.
-  u8 unroll;
-  u32 workers;
 };
 
 /// Job `k` is channel `k / route_count` of route `k % route_count`. All progress together.
@@ -648,6 +712,36 @@ static_assert(sizeof(ClearLaunch) == 16 && alignof(ClearLaunch) == 8);
 static_assert(__builtin_offsetof(ClearLaunch, address) == 0);
 static_assert(__builtin_offsetof(ClearLaunch, bytes) == 8);
 
+static_assert(sizeof(Field) == 24 && alignof(Field) == 8);
+static_assert(__builtin_offsetof(Field, input) == 0);
+static_assert(__builtin_offsetof(Field, output) == 8);
+static_assert(__builtin_offsetof(Field, bytes) == 16);
+static_assert(__builtin_offsetof(Field, start) == 20);
+
+static_assert(sizeof(Routed) == 1280 && alignof(Routed) == 8);
+static_assert(__builtin_offsetof(Routed, executor) == 0);
+static_assert(__builtin_offsetof(Routed, bank) == 32);
+static_assert(__builtin_offsetof(Routed, count) == 72);
+static_assert(__builtin_offsetof(Routed, kind) == 80);
+static_assert(__builtin_offsetof(Routed, own) == 84);
+static_assert(__builtin_offsetof(Routed, ranks) == 88);
+static_assert(__builtin_offsetof(Routed, tokens) == 92);
+static_assert(__builtin_offsetof(Routed, capacity) == 96);
+static_assert(__builtin_offsetof(Routed, top_k) == 100);
+static_assert(__builtin_offsetof(Routed, experts) == 104);
+static_assert(__builtin_offsetof(Routed, expert_inverse) == 108);
+static_assert(__builtin_offsetof(Routed, cell) == 112);
+static_assert(__builtin_offsetof(Routed, groups) == 116);
+static_assert(__builtin_offsetof(Routed, pieces) == 120);
+static_assert(__builtin_offsetof(Routed, channels) == 124);
+static_assert(__builtin_offsetof(Routed, piece_bytes) == 128);
+static_assert(__builtin_offsetof(Routed, row_bytes) == 132);
+static_assert(__builtin_offsetof(Routed, ids) == 136);
+static_assert(__builtin_offsetof(Routed, counts) == 144);
+static_assert(__builtin_offsetof(Routed, handle) == 152);
+static_assert(__builtin_offsetof(Routed, fields) == 160);
+static_assert(__builtin_offsetof(Routed, links) == 256);
+
 static_assert(sizeof(Report) == 80 && alignof(Report) == 8);
 static_assert(__builtin_offsetof(Report, state) == 0);
 static_assert(__builtin_offsetof(Report, ours) == 8);
@@ -657,7 +751,9 @@ static_assert(__builtin_offsetof(Report, stamp) == 72);
 static_assert(sizeof(Status) == 114752 && alignof(Status) == 8);
 static_assert(__builtin_offsetof(Status, abort) == 0);
 static_assert(__builtin_offsetof(Status, faulted) == 8);
-static_assert(__builtin_offsetof(Status, reserved) == 16);
+static_assert(__builtin_offsetof(Status, bad_id) == 16);
+static_assert(__builtin_offsetof(Status, other_rows) == 24);
+static_assert(__builtin_offsetof(Status, reserved) == 32);
 static_assert(__builtin_offsetof(Status, journal) == 64);
 static_assert(__builtin_offsetof(Status, reports) == 32832);
 

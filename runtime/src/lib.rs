@@ -28,7 +28,7 @@ mod watchdog;
 #[doc(hidden)]
 pub use bootstrap::describe_interfaces;
 pub use bootstrap::{Launcher, MAX_RANKS, UniqueId};
-pub use call::{Call, Parts};
+pub use call::{Call, Experts, Parts};
 pub use communicator::Communicator;
 #[doc(hidden)]
 pub use config::nccl_comm_blocking;
@@ -44,7 +44,7 @@ pub use link::describe_rdma;
 pub use log::log_line;
 pub use log::{LogCallback, set_log_callback};
 pub use primitives::{Cumsum, Primitives, Shape};
-pub use queue::{Buffers, Norm, Queue, Reduction};
+pub use queue::{Buffers, Norm, Queue, Reduction, Routing};
 #[doc(hidden)]
 pub use queue::{Request, Span};
 pub use values::{Algorithm, Backend, Channel, Compression, LogLevel, Transport};

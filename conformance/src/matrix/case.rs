@@ -11,14 +11,35 @@ pub struct Work {
     pub data_type: DataType,
     /// `None` where data is only moved.
     pub operator: Option<Operator>,
-    /// As NCCL counts: per peer where the buffer has a part for each.
+    /// As NCCL counts: per peer where the buffer has a part for each. Or a routing's capacity.
     pub count: usize,
-    /// Of a norm's rows, or else 0.
+    /// Of the rows of a norm or a routing, or else 0.
     pub width: usize,
+    pub routes: Option<Routes>,
     pub values: Values,
     pub in_place: bool,
     /// Each buffer starts a few elements off any wider alignment, differently on each rank.
     pub misaligned: bool,
+}
+
+/// Where the tokens of a dispatch go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Routes {
+    /// Anywhere, and some nowhere.
+    Uniform,
+    OneRank,
+    /// Most ranks have none.
+    EmptyRanks,
+    /// A token names an expert several times.
+    Repeated,
+}
+
+impl Routes {
+    pub const ALL: [Self; 4] = [Self::Uniform, Self::OneRank, Self::EmptyRanks, Self::Repeated];
+
+    fn name(self) -> &'static str {
+        ["uniform", "one-rank", "empty-ranks", "repeated-ids"][self as usize]
+    }
 }
 
 /// The circumstances of the call.
@@ -126,7 +147,7 @@ impl Case {
 /// No name has all the words of another, so a name is a filter for that case alone.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Work { operation, data_type, operator, count, width, values, in_place, misaligned } =
+        let Work { operation, data_type, operator, count, width, routes, values, in_place, misaligned } =
             self.work;
         let operation = if operation == Operation::Send { "sendrecv" } else { operation.name() };
         let operator = operator.map_or("move", Operator::name);
@@ -134,6 +155,7 @@ impl fmt::Display for Case {
         if width > 0 {
             write!(f, "/width={width}")?;
         }
+        routes.iter().try_for_each(|routes| write!(f, "/{}", routes.name()))?;
         let place = if in_place { "in-place" } else { "out-of-place" };
         let alignment = if misaligned { "misaligned" } else { "aligned" };
         write!(f, "/{}/{place}/{alignment}/{}/{}", values.name(), self.mode.name(), self.setting)
@@ -153,15 +175,15 @@ impl Work {
     /// Out of place and aligned, on any bits.
     pub fn moving(operation: Operation, data_type: DataType, count: usize) -> Self {
         let (values, in_place, misaligned) = (Values::Bits, false, false);
-        Self { operation, data_type, operator: None, count, width: 0, values, in_place, misaligned }
+        Self { operation, data_type, operator: None, count, width: 0, routes: None, values, in_place, misaligned }
     }
 }
 
 /// How many times the count fits an operation's send and receive buffers.
 pub fn parts(operation: Operation, ranks: usize) -> (usize, usize) {
     match operation {
-        Operation::AllGather | Operation::Gather => (1, ranks),
-        Operation::ReduceScatter | Operation::Scatter => (ranks, 1),
+        Operation::AllGather | Operation::AllGatherV | Operation::Gather => (1, ranks),
+        Operation::ReduceScatter | Operation::ReduceScatterV | Operation::Scatter => (ranks, 1),
         Operation::AllToAll | Operation::AllToAllV => (ranks, ranks),
         _ => (1, 1),
     }

@@ -6,7 +6,7 @@ mod sections;
 mod thresholds;
 mod values;
 
-pub use case::{Case, Fault, Mode, Setting, Work, parts};
+pub use case::{Case, Fault, Mode, Routes, Setting, Work, parts};
 pub use scope::{RANKS, Scope, Subject};
 pub use values::Values;
 

@@ -12,7 +12,7 @@ pub const RANKS: [usize; 6] = [1, 2, 3, 4, 7, 8];
 pub enum Subject {
     /// wccl through the NCCL ABI.
     DropIn,
-    /// wccl through its Rust API, which also has barrier, scans, the norm and both families of fp8.
+    /// wccl through its Rust API, which has all operations and both families of fp8.
     RustApi,
     /// Some other library with the NCCL ABI.
     Foreign,
@@ -84,8 +84,9 @@ impl Scope {
         use Operation::*;
         let rust = self.subject == Subject::RustApi;
         Operation::ALL.iter().copied().filter(move |operation| match operation {
-            Recv => false,
-            Barrier | Scan | ExclusiveScan | AllReduceNorm => rust,
+            // Those two have a section of their own.
+            Recv | Dispatch | Combine => false,
+            Barrier | Scan | ExclusiveScan | AllReduceNorm | AllGatherV | ReduceScatterV => rust,
             _ => true,
         })
     }

@@ -3,12 +3,12 @@
 //! Each section crosses the dimensions that it is about in full, and draws the others.
 
 use super::thresholds::thresholds;
-use super::{Case, Fault, Mode, RANKS, Scope, Setting, Values, Work};
+use super::{Case, Fault, Mode, RANKS, Routes, Scope, Setting, Subject, Values, Work};
 use crate::oracle::Bound;
 use crate::random::mix;
 use std::collections::HashSet;
 use wccl::{Algorithm, DataType, Operation, Operator};
-use wccl_core::signature::HOT_TYPES;
+use wccl_core::{descriptor::MAX_ROUTED_RANKS, signature::HOT_TYPES};
 
 /// The largest buffer of a case at a threshold.
 const MOST_BYTES: usize = 48 << 20;
@@ -43,6 +43,9 @@ impl Scope {
                 }
                 sections.modes();
                 sections.norms();
+                if setting.algorithm.is_none() {
+                    sections.routings();
+                }
             }
         }
         let mut seen = HashSet::new();
@@ -171,6 +174,29 @@ impl Sections<'_> {
         }
     }
 
+    /// Each kind of routing, from one token to many rounds of them.
+    fn routings(&mut self) {
+        use Mode::*;
+        const SHAPES: [(usize, usize); 7] = [(1, 7168), (3, 1), (5, 32768), (17, 2880), (70, 1031), (128, 512), (2500, 24)];
+        if self.scope.subject != Subject::RustApi || self.ranks > MAX_ROUTED_RANKS {
+            return;
+        }
+        for operation in [Operation::Dispatch, Operation::Combine] {
+            for (routes, (count, width)) in Routes::ALL.into_iter().flat_map(|it| SHAPES.map(|shape| (Some(it), shape))) {
+                let sums = operation == Operation::Combine;
+                let data_type = self.pick(if sums { &HOT_TYPES } else { DataType::ALL });
+                let work = Work { width, routes, operator: sums.then_some(Operator::Sum), ..Work::moving(operation, data_type, count) };
+                let work = self.scatter(work);
+                let misaligned = work.misaligned && self.pick(&[false, true]);
+                let mode = self.pick(&[Plain, Plain, Graph, Graph, Grouped, Streams, Split, Registered]);
+                // The CPU has neither graphs nor streams.
+                let case = Case { work, mode, ranks: self.ranks, setting: self.setting };
+                let mode = if self.scope.can_run(&case) { mode } else { Plain };
+                self.add(Work { misaligned, in_place: false, ..work }, mode, 6);
+            }
+        }
+    }
+
     /// Gives a norm a type that it takes, and whole rows, not too many for the oracle.
     fn fit_norm(&mut self, work: &mut Work) {
         if !HOT_TYPES.contains(&work.data_type) {
@@ -212,6 +238,10 @@ impl Sections<'_> {
     fn add(&mut self, mut work: Work, mode: Mode, rarity: u64) {
         use Operation::*;
         work.in_place &= !matches!(work.operation, AllToAllV | Send | Barrier);
+        // With no elements, null is no fault.
+        if matches!((work.operation, mode), (AllGatherV | ReduceScatterV, Mode::Refused(Fault::NullSend | Fault::NullRecv))) {
+            return;
+        }
         if work.operation == AllReduceNorm {
             self.fit_norm(&mut work);
         }
@@ -276,7 +306,7 @@ impl Sections<'_> {
 fn operators(operation: Operation) -> Vec<Option<Operator>> {
     use Operation::*;
     match operation {
-        AllReduce | AllReduceBias | ReduceScatter | Reduce => {
+        AllReduce | AllReduceBias | ReduceScatter | ReduceScatterV | Reduce => {
             Operator::ALL.iter().copied().map(Some).collect()
         }
         Scan | ExclusiveScan | AllReduceNorm => vec![Some(Operator::Sum)],

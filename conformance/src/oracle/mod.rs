@@ -5,11 +5,13 @@
 mod compression;
 mod format;
 mod norm;
+mod routing;
 mod tolerance;
 
 pub use compression::Bound;
 pub use format::Format;
 pub use norm::Norm;
+pub use routing::Arrivals;
 pub use tolerance::{Estimate, Tolerance};
 use wccl::{DataType, Operator};
 

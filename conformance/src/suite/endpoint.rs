@@ -1,9 +1,10 @@
 //! One rank's communicator in some library, as the cases use it.
 
+use super::routed::Choices;
 use super::step::{NormChoices, Seat, Step};
 use crate::matrix::Fault;
 use std::{ffi::c_void, ptr::null_mut};
-use wccl::{Operation, Operator, Stream};
+use wccl::{Operation, Operator, Role, Stream};
 use wccl_nccl_loader::{self as nccl, Scalar};
 
 /// A call that a library turned down.
@@ -47,6 +48,8 @@ pub struct Call {
     pub null_comm: bool,
     /// Of a fused norm, whose residual is the bias: its width, its weight and its scales.
     pub norm: Option<(NormChoices, usize, [*mut c_void; 2])>,
+    /// Of a dispatch or a combine: the width of its rows, and its buffers by role.
+    pub routing: Option<(Choices, usize, [*mut c_void; Role::ALL.len()])>,
 }
 
 impl Call {
@@ -78,9 +81,16 @@ impl Call {
             root: step.root() as i32,
         };
         let norm =
-            (work.width > 0).then(|| (step.norm(), work.width, [step.weight, step.scales].map(at)));
+            work.operation.row().norms.then(|| (step.norm(), work.width, [step.weight, step.scales].map(at)));
         let parts = Default::default();
-        let mut call = Self { arguments, scalar, parts, null_comm: false, norm };
+        let mut call = Self { arguments, scalar, parts, null_comm: false, norm, routing: None };
+        if work.routes.is_some() {
+            return call.routed(step, step.places.map(at));
+        }
+        if matches!(work.operation, AllGatherV | ReduceScatterV) {
+            let list = |which: usize| Vec::from_iter((0..size).map(|peer| step.listed_part(peer)[which]));
+            call.parts = [0, 1, 0, 1].map(list);
+        }
         if work.operation == AllToAllV {
             for (out, back) in (0..size).map(|peer| (step.part(rank, peer), step.part(peer, rank)))
             {
@@ -99,6 +109,26 @@ impl Call {
         let mut calls = vec![transfer(Send, to), transfer(Recv, from)];
         calls.rotate_left(step.choice(6 + rank as u64, 2));
         calls
+    }
+
+    /// The dispatch, and then the combine if the step is one.
+    fn routed(self, step: &Step, mut places: [*mut c_void; Role::ALL.len()]) -> Vec<Self> {
+        let (choices, tokens) = (step.routed(), step.tokens(step.seat.rank));
+        for role in [Role::TokenWeights, Role::ReceivedWeights].into_iter().filter(|_| !choices.has_weights) {
+            places[role as usize] = null_mut();
+        }
+        if choices.scales == 0 {
+            places[Role::TokenScales as usize] = null_mut();
+        }
+        let call = |operation, ([from, to], data_type, width): ([Role; 2], wccl::DataType, usize)| {
+            let (send, recv) = (places[from as usize], places[to as usize]);
+            let (count, data_type) = (tokens * width, data_type as i32);
+            let arguments = nccl::Call { operation, send, recv, count, data_type, ..self.arguments };
+            Self { arguments, routing: Some((choices, width, places)), ..self.clone() }
+        };
+        let rows = ([Role::Input, Role::Output], step.work.data_type, step.work.width);
+        let combine = (step.work.operation == Operation::Combine).then(|| call(Operation::Combine, rows));
+        [call(Operation::Dispatch, step.dispatched())].into_iter().chain(combine).collect()
     }
 
     /// One of the root's calls with a bad argument, and words of which the error must have one.

@@ -1,9 +1,10 @@
 //! Compares what a library left in a rank's memory with the oracle.
 
 use super::compressed;
-use super::norm::{self, Written};
+use super::norm;
 use super::step::{Output, PERIOD, Step};
 use super::verdict::Verdict;
+use super::written::Written;
 use crate::oracle::{Bound, Estimate, Format, Tolerance};
 use std::ops::Range;
 use wccl::DataType;
@@ -39,8 +40,8 @@ pub struct Expected<'a> {
     round: u64,
     scalars: Vec<u64>,
     patterns: Vec<Pattern>,
-    /// What a norm makes of them, in their place.
-    normed: Vec<Written>,
+    /// In their place, what a norm makes of them, or what a routed call leaves.
+    written: Vec<Written>,
     /// If the sum may have been compressed, this takes the place of the patterns' bits.
     bound: Option<Bound>,
 }
@@ -73,10 +74,13 @@ impl<'a> Expected<'a> {
         };
         let mut patterns =
             Vec::from_iter(step.outputs().into_iter().filter(|it| it.len > 0).map(pattern));
-        let normed = patterns.pop_if(|_| step.work.width > 0).map_or(Vec::new(), |sums| {
+        let mut written = patterns.pop_if(|_| step.work.width > 0).map_or(Vec::new(), |sums| {
             norm::expected(step, round, &Vec::from_iter(sums.bytes.chunks(size).map(bits_of)), fp8)
         });
-        Self { step, round, scalars, patterns, normed, bound }
+        if step.work.routes.is_some() {
+            written = step.expected_routed(round);
+        }
+        Self { step, round, scalars, patterns, written, bound }
     }
 
     /// Judges the outputs in `after`, and checks that the rest of the span is as in `before`.
@@ -103,11 +107,14 @@ impl<'a> Expected<'a> {
                 previous = chunk;
             }
         }
-        for written in &self.normed {
+        for written in &self.written {
             untouched(self.step, checked..written.offset, before, after)?;
             checked = written.offset + written.bytes();
-            let found = after[written.offset..checked].chunks(written.element_bytes());
-            written.judge(self.step, found.map(bits_of))?;
+            let found = after[written.offset..checked].chunks(written.data_type.size());
+            written.judge(found.map(bits_of)).map_err(|what| match self.step.work.routes {
+                Some(_) => format!("{what}; {:?}", self.step.routed()),
+                None => format!("{what}; {:?}", self.step.norm()),
+            })?;
         }
         untouched(self.step, checked..self.step.span.end, before, after)?;
         Ok(finding)

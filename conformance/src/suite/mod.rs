@@ -9,9 +9,11 @@ pub(crate) mod judge;
 pub(crate) mod native;
 mod norm;
 pub(crate) mod rank;
+mod routed;
 mod script;
 pub(crate) mod step;
 pub(crate) mod verdict;
+mod written;
 
 pub(crate) fn text(error: impl std::fmt::Display) -> String {
     error.to_string()

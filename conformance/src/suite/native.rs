@@ -5,7 +5,7 @@ use super::step::Seat;
 use super::text;
 use wccl::{
     Buffer, Communicator, Config, DataType, Device, ErrorKind, Group, Operation, Operator, Parts,
-    Registration, Stream, UniqueId,
+    Registration, Role, Stream, UniqueId,
 };
 use wccl_nccl_loader::Scalar;
 
@@ -44,6 +44,11 @@ fn translate(call: &Call) -> wccl::Call<'_> {
             .norm(weight, width, choices.epsilon, choices.weight_offset)
             .residual(only(choices.has_residual, arguments.bias))
             .scales(only(choices.quantises, scales).cast());
+    }
+    if let Some((choices, width, places)) = call.routing {
+        plain = plain.routing(choices.experts, width, choices.scales);
+        let roles = Role::ALL[Role::Ids as usize..].iter();
+        plain = roles.fold(plain, |plain, &role| plain.buffer_at(role, places[role as usize]));
     }
     match call.scalar {
         None => plain,

@@ -35,7 +35,7 @@ impl Rank {
         };
         let case = Case { work: Work { data_type, ..case.work }, ..*case };
         let steps = script::steps(&case, self.bench.seat, self.seed);
-        if case.work.width > 0 && steps.iter().any(|step| self.bound(step).is_some()) {
+        if case.work.operation.row().norms && steps.iter().any(|step| self.bound(step).is_some()) {
             return Ok(Outcome::new(
                 Verdict::Skipped,
                 "WCCL_COMPRESS changes the sums of this norm",

@@ -1,5 +1,6 @@
 //! One call of a case on one rank: where its buffers lie, what is in them and what must come out.
 
+use super::routed::{self, Places};
 use crate::matrix::{Work, parts};
 use crate::oracle::Reduction;
 use crate::random::mix;
@@ -10,7 +11,7 @@ use wccl::{Operation, Operator};
 /// It is a prime, so that data misplaced by whole tiles does not line up.
 pub const PERIOD: usize = 1021;
 const GUARD_BYTES: usize = 512;
-/// Elements left untouched between the parts of an all-to-all-v.
+/// Elements left untouched between parts that are listed.
 const GAP: usize = 3;
 
 /// A rank's place in the communicator that runs the step.
@@ -34,6 +35,8 @@ pub struct Step {
     pub weight: usize,
     pub scales: usize,
     pub scalar: usize,
+    /// Of a dispatch or a combine, in place of those.
+    pub places: Places,
     /// All of the above with their guards. It is the same on every rank.
     pub span: Range<usize>,
 }
@@ -68,6 +71,9 @@ impl Step {
     pub fn new(work: Work, seat: Seat, seed: u64, start: usize) -> Self {
         let size = work.data_type.size();
         let mut end = start;
+        if work.routes.is_some() {
+            return Self::routing(work, seat, seed, start);
+        }
         let mut place = |elements: usize| {
             let skew = 1 + mix(seed ^ end as u64, seat.rank as u64) as usize % 15;
             let offset = end + GUARD_BYTES + if work.misaligned { skew * size } else { 0 };
@@ -76,8 +82,10 @@ impl Step {
         };
         let (sent, received) = parts(work.operation, seat.size);
         let (send, recv) = if work.in_place {
-            let whole = place(sent.max(received) * work.count);
-            let own = whole + seat.rank * work.count * size;
+            let whole = place(sent.max(received) * stride(work));
+            let own = whole + part_start(work, seat.size, seat.rank) * size;
+            let is_listed = stride(work) > work.count;
+            let (sent, received) = if is_listed { parts(work.operation, 2) } else { (sent, received) };
             (if sent < received { own } else { whole }, if received < sent { own } else { whole })
         } else {
             (place(sent * stride(work)), place(received * stride(work)))
@@ -89,7 +97,19 @@ impl Step {
             width => [place(width), place(2 * work.count / width + 1).next_multiple_of(4)],
         };
         let scalar = place(1);
-        Self { work, seat, seed, send, recv, bias, weight, scales, scalar, span: start..end }
+        Self { work, seat, seed, send, recv, bias, weight, scales, scalar, places: [0; _], span: start..end }
+    }
+
+    fn routing(work: Work, seat: Seat, seed: u64, start: usize) -> Self {
+        let mut end = start;
+        let places = routed::lay_out(work, seat.size, |bytes, size| {
+            let skew = 1 + mix(seed ^ end as u64, seat.rank as u64) as usize % 15;
+            let offset = end + GUARD_BYTES + if work.misaligned { skew * size } else { 0 };
+            end = (end + 3 * GUARD_BYTES + bytes).next_multiple_of(GUARD_BYTES);
+            offset
+        });
+        let ([send, recv, ..], [bias, weight, scales, scalar]) = (places, [0; _]);
+        Self { work, seat, seed, send, recv, bias, weight, scales, scalar, places, span: start..end }
     }
 
     /// One of `options`, chosen alike on all ranks.
@@ -131,6 +151,11 @@ impl Step {
         Part { count, send_index, recv_index: (size - 1 - from) * stride(self.work) + 1 }
     }
 
+    /// The count and the offset of a rank's part, where all ranks list the same.
+    pub fn listed_part(&self, rank: usize) -> [usize; 2] {
+        [self.part(rank, self.seat.size).count, part_start(self.work, self.seat.size, rank)]
+    }
+
     /// A rank's factor. A graph keeps the one it was captured with, so rounds do not change it.
     pub fn scalar_of(&self, rank: usize) -> u64 {
         self.work.values.scalar(self.work.data_type, mix(self.seed, !(rank as u64)))
@@ -166,10 +191,14 @@ impl Step {
         let (Seat { rank, size: ranks }, size) = (self.seat, self.work.data_type.size());
         let noise = mix(self.seed, round << 32 | rank as u64);
         repeat(&mut arena[self.span.clone()], 8, 61, |index| mix(noise, index as u64));
+        if self.work.routes.is_some() {
+            return self.fill_routed(round, arena);
+        }
         let mut write = |offset: usize, len: usize, element: &dyn Fn(usize) -> u64| {
             repeat(&mut arena[offset..][..len * size], size, PERIOD, element);
         };
         let sent = parts(self.work.operation, ranks).0 * stride(self.work);
+        let sent = if self.work.operation == Operation::AllGatherV { self.work.count } else { sent };
         write(self.send, sent, &|index| self.input(round, rank, index));
         write(self.weight, self.work.width, &|index| self.input(round, 2 * ranks, index));
         if has_addend(self.work) {
@@ -205,7 +234,15 @@ impl Step {
                 let part = self.part(peer, rank);
                 at(part.recv_index, part.count, peer..peer + 1, part.send_index)
             })),
-            Barrier => Vec::new(),
+            AllGatherV => Vec::from_iter((0..size).rev().map(|peer| {
+                let [count, start] = self.listed_part(peer);
+                at(start, count, peer..peer + 1, 0)
+            })),
+            ReduceScatterV => {
+                let [count, start] = self.listed_part(rank);
+                vec![at(0, count, 0..size, start)]
+            }
+            Barrier | Dispatch | Combine => Vec::new(),
             other => unreachable!("the suite lacks {other}"),
         }
     }
@@ -217,7 +254,13 @@ fn has_addend(work: Work) -> bool {
 
 /// Elements from one peer's part of a buffer to the next.
 fn stride(work: Work) -> usize {
-    work.count + if work.operation == Operation::AllToAllV { GAP } else { 0 }
+    use Operation::*;
+    work.count + if matches!(work.operation, AllToAllV | AllGatherV | ReduceScatterV) { GAP } else { 0 }
+}
+
+/// Parts that are listed lie out of rank order.
+fn part_start(work: Work, ranks: usize, rank: usize) -> usize {
+    if stride(work) > work.count { (ranks - 1 - rank) * stride(work) + 1 } else { rank * work.count }
 }
 
 /// Fills `bytes` with elements of `size` bytes that repeat after `period`.

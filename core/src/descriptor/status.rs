@@ -34,7 +34,12 @@ pub struct Status {
     pub abort: u64,
     /// Set by an executor whose call failed.
     pub faulted: u64,
-    pub reserved: [u64; 6],
+    /// Set before that by a dispatch or a combine that cannot go on: an id that is out of range,
+    /// below its token in 16 bits, below the number of experts.
+    pub bad_id: u64,
+    /// Likewise: the first token of a cell, below one more than a rank with other rows for it.
+    pub other_rows: u64,
+    pub reserved: [u64; 4],
     /// The flagged signature of collective `n`, written as it starts, at `n % JOURNAL_ENTRIES`.
     pub journal: [[u64; 4]; JOURNAL_ENTRIES],
     pub reports: [Report; MAX_WORKERS],

@@ -7,6 +7,7 @@ mod collective;
 mod epilogue;
 mod in_place;
 mod quitting;
+mod routing;
 mod step;
 mod tile;
 mod transfers;

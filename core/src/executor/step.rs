@@ -43,19 +43,18 @@ impl Places for Slots<'_> {
             let asked = self.channel.sending(machine, port).wrapping_sub(2);
             links[port].outbox + bank.bulk(index, asked)
         } else {
-            links[port].inbox + bank.bulk(index, self.channel.receiving(machine, port))
+            self.channel.bulk_from(machine, port)
         }
     }
 
     #[inline]
     fn dest(&self, machine: &mut impl Machine, port: usize) -> u64 {
-        let Channel { bank, index, links, .. } = *self.channel;
         if self.channel.uses_lines() {
             staging(machine, if self.flags.contains(StepFlags::EACH) { port } else { MAX_PORTS })
         } else if self.flags.contains(StepFlags::ANSWER) {
             self.source(machine, port)
         } else {
-            links[port].outbox + bank.bulk(index, self.channel.sending(machine, port))
+            self.channel.bulk_to(machine, port)
         }
     }
 }
@@ -82,7 +81,7 @@ impl Channel<'_> {
     }
 
     #[inline]
-    fn sent_at(&self, port: usize) -> u64 {
+    pub fn sent_at(&self, port: usize) -> u64 {
         self.links[port].tracks + self.bank.track(self.index)
     }
 
@@ -106,6 +105,17 @@ impl Channel<'_> {
     #[inline]
     fn receiving(&self, machine: &mut impl Machine, port: usize) -> u32 {
         step_after(machine.load(self.received_at(port)) as u32)
+    }
+
+    /// The bulk slots of those steps.
+    #[inline]
+    pub fn bulk_to(&self, machine: &mut impl Machine, port: usize) -> u64 {
+        self.links[port].outbox + self.bank.bulk(self.index, self.sending(machine, port))
+    }
+
+    #[inline]
+    pub fn bulk_from(&self, machine: &mut impl Machine, port: usize) -> u64 {
+        self.links[port].inbox + self.bank.bulk(self.index, self.receiving(machine, port))
     }
 
     /// The header of the next step from this port, if that has come.
@@ -138,41 +148,57 @@ impl Channel<'_> {
         self.transform(machine, step, tile, slots);
         slots.confirm(machine)?;
         for port in ports(writes) {
-            let number = self.sending(machine, port);
-            let lines = || self.links[port].outbox + bank.lines(self.index, number);
-            if bank.scrubs(number) {
-                scrub(machine, lines(), 2 * bank.line_bytes);
-            }
+            self.scrub_if_due(machine, port);
             if self.uses_lines() {
-                let staged = slots.dest(machine, port);
+                let (number, staged) = (self.sending(machine, port), slots.dest(machine, port));
+                let lines = self.links[port].outbox + bank.lines(self.index, number);
                 let bytes = self.tile(machine, step, port, tile).bytes;
-                pack(machine, staged, lines(), bytes, number);
+                pack(machine, staged, lines, bytes, number);
             }
         }
         machine.release();
 
-        let [sequence, kind, count_low, count_high] = self.signature();
-        let [scalar_low, scalar_high] = split(scalar);
         for port in ports(writes) {
-            let number = self.sending(machine, port);
-            let (outbox, mut bytes) =
-                (self.links[port].outbox, self.tile(machine, step, port, tile).bytes);
+            let mut bytes = self.tile(machine, step, port, tile).bytes;
             if step.outgoing != Wire::Elements {
                 bytes = step.outgoing.bytes(self.data_type(), bytes);
             }
-            let length = count_high | (bytes.div_ceil(8) as u32) << 16;
-            let header = [sequence, kind, count_low, length, scalar_low, scalar_high];
-            store_flagged(machine, outbox + bank.header(self.index, number), number, header);
-            // The peer's cache holds the next slot. A step like this one should find it here.
-            let next = step_after(count_step(machine, self.sent_at(port)));
-            machine.prefetch(outbox + bank.header(self.index, next), true);
-            prefetch_short(machine, outbox + bank.bulk(self.index, next), bytes, true);
+            self.post(machine, port, bytes, scalar);
         }
         for port in ports(if step.flags.contains(StepFlags::KEEP) { 0 } else { reads }) {
-            let received = count_step(machine, self.received_at(port));
-            machine.store(self.links[port].outbox + bank.credit(self.index), received.into());
+            self.free(machine, port);
         }
         Ok(())
+    }
+
+    /// Comes before the lines and the release of each step to this port.
+    #[inline(always)]
+    pub fn scrub_if_due(&self, machine: &mut impl Machine, port: usize) {
+        let (bank, number) = (self.bank, self.sending(machine, port));
+        if bank.scrubs(number) {
+            scrub(machine, self.links[port].outbox + bank.lines(self.index, number), 2 * bank.line_bytes);
+        }
+    }
+
+    /// Ends a step to this port with its header. A release has come after its payload.
+    #[inline(always)]
+    pub fn post(&self, machine: &mut impl Machine, port: usize, bytes: u64, scalar: u64) {
+        let ([sequence, kind, count_low, count_high], [scalar_low, scalar_high]) = (self.signature(), split(scalar));
+        let (bank, outbox, number) = (self.bank, self.links[port].outbox, self.sending(machine, port));
+        let length = count_high | (bytes.div_ceil(8) as u32) << 16;
+        let header = [sequence, kind, count_low, length, scalar_low, scalar_high];
+        store_flagged(machine, outbox + bank.header(self.index, number), number, header);
+        // The peer's cache holds the next slot. A step like this one should find it here.
+        let next = step_after(count_step(machine, self.sent_at(port)));
+        machine.prefetch(outbox + bank.header(self.index, next), true);
+        prefetch_short(machine, outbox + bank.bulk(self.index, next), bytes, true);
+    }
+
+    /// Ends a step from this port with its credit.
+    #[inline(always)]
+    pub fn free(&self, machine: &mut impl Machine, port: usize) {
+        let received = count_step(machine, self.received_at(port));
+        machine.store(self.links[port].outbox + self.bank.credit(self.index), received.into());
     }
 
     /// Checks that the port's next step has come, and puts its premultiplier and lines in scratch.
@@ -200,7 +226,7 @@ impl Channel<'_> {
 
     /// The peer's cache holds the credit, so it is fetched once for half of the slots.
     #[inline]
-    fn has_room(&self, machine: &mut impl Machine, port: usize) -> bool {
+    pub fn has_room(&self, machine: &mut impl Machine, port: usize) -> bool {
         let (sent, half) = (machine.load(self.sent_at(port)) as u32, self.bank.slots / 2);
         sent & (half - 1) != 0 || {
             let credit = machine.load(self.links[port].inbox + self.bank.credit(self.index));

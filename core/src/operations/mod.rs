@@ -132,6 +132,36 @@ operations! {
         `residual` may be NULL. The type is f16, bf16 or f32, and `width` is 1 to 32768.",
     go: "sums the inputs, adds that to the residual, and gives each rank the RMS norm of every \
         row. The residual may be nil.";
+
+    /// Like `all_gather`, with parts of any length and place.
+    AllGatherV = 16 "all_gather_v",
+    Row::new(&[Buffer(Input, OwnPart), Buffer(Output, Listed)], InputIsOwnPart),
+    c: "An all-gather with a count and an offset in `output`, in elements, for each rank. `input` \
+        has this rank's count, and in place it is this rank's part of `output`.",
+    go: "is like [AllGather], with parts of any length and place.";
+
+    /// Like `reduce_scatter`, with parts of any length and place.
+    ReduceScatterV = 17 "reduce_scatter_v",
+    Row::new(&[Buffer(Input, Listed), Buffer(Output, OwnPart), Reduction], OutputIsOwnPart),
+    c: "A reduce-scatter with a count and an offset in `input`, in elements, for each rank. \
+        `output` has this rank's count, and in place it is this rank's part of `input`.",
+    go: "is like [ReduceScatter], with parts of any length and place.";
+
+    /// Sends each token's row once to every rank that has any of its experts. The output has room
+    /// for the capacity of all ranks, and gets the rows in the order of rank and token.
+    Dispatch = 18 "dispatch",
+    Row::new(&[Buffer(Input, One), Buffer(Output, Routed), Routing], Apart).dispatching(),
+    c: "Sends each of the `rows` of `input` once to every rank that has any of its experts. \
+        `output` has room for ranks x capacity rows, and gets them in the order of rank and token.",
+    go: "sends each token's row once to every rank that has any of its experts. The output has \
+        room for the capacity of all ranks, and gets the rows in the order of rank and token.";
+
+    /// Sends the rows of a `dispatch` back, and gives each token the sum of its own in rank order.
+    Combine = 19 "combine",
+    Row::new(&[Buffer(Input, Routed), Buffer(Output, One), Routing], Apart),
+    c: "Sends the rows of `input`, which lie as a dispatch left them, back to their tokens. Each \
+        of the `rows` of `output` gets the sum of its own. The type is f16, bf16 or f32.",
+    go: "sends the rows of a [Dispatch] back, and gives each token the sum of its own in rank order.";
 }
 
 impl Operation {

@@ -1,6 +1,6 @@
 //! What a row of the table can say.
 
-use crate::kinds::named_enum;
+use crate::{DataType, kinds::named_enum};
 
 named_enum! {
     /// What a buffer is for. In lower case it names the argument, and its setter on a call.
@@ -11,13 +11,32 @@ named_enum! {
         Residual = 3 "the residual",
         Weight = 4 "the weight",
         Scales = 5 "the scales",
+        Ids = 6 "the ids",
+        Handle = 7 "the handle",
+        Counts = 8 "the counts",
+        ReceivedIds = 9 "the received ids",
+        TokenWeights = 10 "the weights",
+        ReceivedWeights = 11 "the received weights",
+        TokenScales = 12 "the tokens' scales",
+        ReceivedScales = 13 "the received scales",
     }
 }
 
 impl Role {
     /// Whether a call writes such a buffer.
     pub const fn is_written(self) -> bool {
-        matches!(self, Self::Output | Self::Residual | Self::Scales)
+        use Role::*;
+        !matches!(self, Input | Bias | Weight | Ids | TokenWeights | TokenScales)
+    }
+
+    /// The type of such a buffer's elements, unless it is the call's.
+    pub const fn own_type(self) -> Option<DataType> {
+        use Role::*;
+        match self {
+            Input | Output | Bias | Residual | Weight => None,
+            Ids | Handle | Counts | ReceivedIds => Some(DataType::I32),
+            Scales | TokenWeights | ReceivedWeights | TokenScales | ReceivedScales => Some(DataType::F32),
+        }
     }
 
     /// What messages call the lists of a buffer that is [`Length::Listed`].
@@ -45,6 +64,10 @@ pub enum Length {
     PerRankAtRoot,
     /// The caller lists a count and an offset for each rank.
     Listed,
+    /// As long as this rank's part in those lists.
+    OwnPart,
+    /// It follows from the routing.
+    Routed,
 }
 
 impl Length {
@@ -70,6 +93,8 @@ pub enum Argument {
     Reduction,
     /// The weight, the scales and two numbers. The inputs are summed, and the count is of rows.
     Norm,
+    /// The experts, and the buffers from [`Role::Ids`] on. The count is of the rank's tokens' rows.
+    Routing,
     Root,
     Peer,
 }
@@ -85,6 +110,8 @@ pub enum InPlace {
     OutputIsOwnPart,
     /// Their parts may interleave, and each is checked as a send or a receive.
     AsTransfers,
+    /// There is none.
+    Apart,
 }
 
 /// An operation's arguments, in the order of its wrappers, and what follows from them.
@@ -96,6 +123,7 @@ pub struct Row {
     /// It sums the inputs of lower ranks, and takes no other operator.
     pub scans: bool,
     pub norms: bool,
+    pub routes: bool,
     pub has_root: bool,
     pub has_peer: bool,
     /// It has buffers, and so a data type.
@@ -113,6 +141,7 @@ impl Row {
             reduces: false,
             scans: false,
             norms: false,
+            routes: false,
             has_root: false,
             has_peer: false,
             has_type: false,
@@ -127,7 +156,7 @@ impl Row {
                     assert!(matches!(row.length(role), Length::Absent), "a role stands twice");
                     row.lengths[role as usize] = length;
                     row.has_type = true;
-                    row.has_count |= !matches!(length, Length::Listed);
+                    row.has_count |= !matches!(length, Length::Listed | Length::OwnPart);
                     row.has_run_per_rank |= length.is_per_rank();
                 }
                 Argument::Reduction => row.reduces = true,
@@ -135,6 +164,11 @@ impl Row {
                     (row.reduces, row.norms) = (true, true);
                     row.lengths[Role::Weight as usize] = Length::Width;
                     row.lengths[Role::Scales as usize] = Length::RowsIfGiven;
+                }
+                Argument::Routing => {
+                    row.routes = true;
+                    row.lengths[Role::Ids as usize] = Length::Routed;
+                    row.lengths[Role::Handle as usize] = Length::Routed;
                 }
                 Argument::Root => row.has_root = true,
                 Argument::Peer => row.has_peer = true,
@@ -146,6 +180,16 @@ impl Row {
 
     pub(super) const fn scanning(self) -> Self {
         Self { reduces: true, scans: true, ..self }
+    }
+
+    /// Gives it all the buffers of a routing.
+    pub(super) const fn dispatching(mut self) -> Self {
+        let mut role = Role::Ids as usize;
+        while role < Role::ALL.len() {
+            self.lengths[role] = Length::Routed;
+            role += 1;
+        }
+        self
     }
 
     #[inline]
@@ -167,6 +211,7 @@ impl Row {
             .flat_map(|argument| match argument {
                 Argument::Buffer(role, _) => core::slice::from_ref(role),
                 Argument::Norm => &[Role::Weight, Role::Scales],
+                Argument::Routing => &Role::ALL[Role::Ids as usize..],
                 _ => &[],
             })
             .copied()

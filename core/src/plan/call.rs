@@ -24,6 +24,8 @@ pub struct Collective {
     pub row: u32,
     /// As in a `Task`, for an operation with a chunk for each rank. The count is then a capacity.
     pub extents: u64,
+    /// For a reduce-scatter with extents: the signature that names it, and the rank's own count.
+    pub uneven: Option<(Signature, u64)>,
     /// Which of the rank's passes this is.
     pub pass: u32,
 }
@@ -43,14 +45,22 @@ impl Collective {
             scalar_address,
             row: 1,
             extents,
+            uneven: None,
             pass,
         }
+    }
+
+    /// What headers and the journal say.
+    #[inline]
+    pub fn name(&self) -> &Signature {
+        self.uneven.as_ref().map_or(&self.signature, |(name, _)| name)
     }
 
     /// The size of this rank's output.
     #[inline]
     pub fn output_bytes(&self, rank: u32, ranks: u32) -> u64 {
         let Signature { operation, data_type, count, root, .. } = self.signature;
+        let count = self.uneven.map_or(count, |(_, own)| own);
         count * data_type.size() as u64 * u64::from(operation.extents(ranks, rank == root).1)
     }
 

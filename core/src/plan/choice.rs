@@ -38,7 +38,10 @@ pub(super) struct Choice<'a> {
 impl Agreement {
     pub(super) fn choose(&self, call: &Collective) -> Choice<'_> {
         let signature = &call.signature;
-        if self.packing_of(signature).is_some() {
+        if call.uneven.is_some() {
+            return self.lay_out(call, Scheme::OneShot);
+        }
+        if self.packing_of(call).is_some() {
             return self.lay_out(call, self.packed_scheme(signature));
         }
         let scheme = match self.direct_scheme(signature) {
@@ -53,8 +56,8 @@ impl Agreement {
     }
 
     /// The packed form that a call travels in, if any.
-    pub fn packing_of(&self, call: &Signature) -> Option<Wire> {
-        let (wire, least) = self.packing?;
+    fn packing_of(&self, call: &Collective) -> Option<Wire> {
+        let ((wire, least), call) = (self.packing.filter(|_| call.uneven.is_none())?, &call.signature);
         let parts = match call.operation {
             AllReduce | AllReduceBias | AllReduceNorm => 1,
             ReduceScatter => self.ranks.into(),
@@ -184,7 +187,7 @@ impl Agreement {
             _ => (self.placement.largest, self.ranks),
         };
         let wire = match scheme {
-            _ if let Some(packed) = self.packing_of(signature) => packed,
+            _ if let Some(packed) = self.packing_of(call) => packed,
             Scheme::Chain | Scheme::Star => self.wire_of_folds(signature),
             // The ring that a user names rounds at each hop.
             Scheme::Ring if self.algorithm != Some(Algorithm::Ring) => {
@@ -209,6 +212,7 @@ impl Agreement {
         }
         let (chunk_bytes, row_bytes) = (chunk << shift, call.row << shift);
         let simple = matches!(scheme, Scheme::OneShot | Scheme::TwoShot | Scheme::Ring)
+            && call.extents == 0
             && self.is_simple(signature);
         // Lines that nobody reads could land after the slot's next ones.
         let drops_chunks = (scheme, operation) == (Scheme::Chain, ReduceScatter);

@@ -30,13 +30,14 @@ use crate::{
 };
 
 impl Agreement {
-    /// Whether this operation has a plan. The others are made of transfers.
+    /// Whether this operation has a plan. The others are made of transfers or of other
+    /// operations, or are routed.
     #[inline]
     pub fn plans(&self, operation: Operation) -> bool {
         match operation {
             Operation::AllToAll | Operation::Gather | Operation::Scatter => self.all_pairs(),
-            Operation::AllToAllV | Operation::Send | Operation::Recv => false,
-            _ => true,
+            Operation::AllToAllV | Operation::AllGatherV | Operation::ReduceScatterV => false,
+            _ => !(operation.row().has_peer | operation.row().routes),
         }
     }
 
@@ -69,9 +70,12 @@ impl Agreement {
         for port in ports {
             *port = Link { chunk: port.chunk, ..link(port.rank as usize) };
         }
-        // Whichever bank carries a call, the tracks of this one number it.
-        let numbering = self.geometry.collectives.tracks_offset - work.bank.tracks_offset;
-        work.links[usize::from(work.own)].tracks += u64::from(numbering);
+        work.links[usize::from(work.own)].tracks += self.numbering_offset(&work.bank);
+    }
+
+    /// Whichever bank carries a call, the rank's own tracks of the collectives' bank number it.
+    pub(crate) fn numbering_offset(&self, bank: &Bank) -> u64 {
+        (self.geometry.collectives.tracks_offset - bank.tracks_offset).into()
     }
 
     fn write_steps(&self, rank: u32, call: &Collective, work: &mut Work) {
@@ -94,8 +98,8 @@ impl Agreement {
         work.task = Task {
             input: call.input,
             output: call.output,
-            count,
-            kind: kind(&call.signature, &cut),
+            count: call.name().count,
+            kind: kind(call.name(), &cut),
             tile: cut.tile_bytes >> shift,
             chunk,
             total,
@@ -114,7 +118,7 @@ impl Agreement {
         work.continues = (call.pass + 1 < self.passes_of(rank, call, scheme)).into();
         work.norm = if work.continues == 0 { call.norm } else { Norm::default() };
 
-        let mut plan = Plan::new(self, rank, call.signature, work);
+        let mut plan = Plan::new(self, rank, call.signature, wire, work);
         match scheme {
             Scheme::OneShot => one_shot::plan(&mut plan),
             Scheme::TwoShot => two_shot::plan(&mut plan),

@@ -16,7 +16,7 @@ pub fn file() -> String {
     let imports = "use std::ffi::{c_int, c_void};\n
         use wccl::{Operation, Role};
         use wccl_boundary::argument::parts;\n
-        use crate::{codes::*, collectives::submit, communicator::*, norm::*, result::*,
+        use crate::{codes::*, collectives::submit, communicator::*, norm::*, result::*, routing::*,
             stream::wccl_stream};";
     format!("{imports}\n\n{}", all(export))
 }
@@ -33,11 +33,12 @@ fn export(operation: Operation) -> String {
         ],
         Kind::Reduction => ["", "op: wccl_op,", ""],
         Kind::Norm => ["", "$name: *const wccl_norm,", ".with_norm($name, width)?"],
+        Kind::Routing => ["", "$name: *const wccl_routing,", ".with_routing($name, width)?"],
         Kind::Rank => ["", "$name: c_int,", ".$name($name as usize)"],
     });
     let (row, doc) = (operation.row(), comment("///", operation.wording().c));
     let (counted, count) = match row.has_count {
-        true if row.norms => ("rows: usize, width: usize,", "rows.saturating_mul(width)"),
+        true if row.norms | row.routes => ("rows: usize, width: usize,", "rows.saturating_mul(width)"),
         true => ("count: usize,", "count"),
         false => ("", "0"),
     };

@@ -20,6 +20,7 @@ fn member(operation: Operation) -> String {
             "",
             "{}, {$name.epsilon, $name.weight_offset, detail::type_of<Out>()}",
         ],
+        Kind::Routing => ["const Routing& $name, ", "", "", "", ""],
         Kind::Lists => ["const Parts& $lists, ", "", "lend($lists), ", "", ""],
         Kind::Reduction => ["ReductionOf<Out> $name, ", "", "", "detail::Access::inner($name)", ""],
         Kind::Rank => ["size_t $name, ", "", "", "", "$name"],
@@ -39,10 +40,14 @@ fn member(operation: Operation) -> String {
     let [reduction, rank] =
         [&reduction, &rank].map(|text| if text.is_empty() { "{}" } else { text });
     let (doc, code) = (comment("///", &operation.wording().doc.replace('`', "")), operation as u8);
+    let body = match operation.row().routes {
+        true => format!("route({code}, {data_type}, {spans}, routing)"),
+        false => format!("submit({code}, {data_type}, {{{spans}}}, {{{parts}}}, {reduction}, {rank})"),
+    };
     format!(
         "{doc}
         {template} void {operation}({parameters}) const {{
-            submit({code}, {data_type}, {{{spans}}}, {{{parts}}}, {reduction}, {rank});
+            {body};
         }}"
     )
 }

@@ -15,6 +15,7 @@ fn function(operation: Operation) -> String {
         // A norm's output may be fp8.
         Kind::Written(_) if norms => ["$short Q, ", ", regionOf($short)", ""],
         Kind::Norm => ["$name Norm[M], ", "", ".withNorm($name.lower())"],
+        Kind::Routing => ["$name Routing, ", "", ".withRouting($name)"],
         Kind::Read(_) | Kind::Written(_) | Kind::Optional => {
             ["<$short M>, ", ", regionOf($short)", ""]
         }

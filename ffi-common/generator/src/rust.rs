@@ -5,7 +5,7 @@ use wccl_core::{Operation, operations::Role};
 use crate::spelling::{Kind, all, columns, comment};
 
 pub fn file() -> String {
-    let imports = "use super::{Buffers, Norm, Queue, Reduction};
+    let imports = "use super::{Buffers, Norm, Queue, Reduction, Routing};
         use crate::{Call, DataType, Element, Operation, Parts, Request, Result, Role, Slice, SliceMut};";
     format!("{imports}\n\nimpl<'a> Queue<'_, 'a> {{\n{}\n}}", all(method))
 }
@@ -26,6 +26,7 @@ fn method(operation: Operation) -> String {
         Kind::Written(_) => ["$name: impl Into<SliceMut<'a, T>>,", "", BUFFER],
         Kind::Optional => ["$name: Option<SliceMut<'a, T>>,", "", ".optional(Role::$Role, $name)"],
         Kind::Norm => ["$name: Norm<'a, T>,", "", ".$name($name, U::DATA_TYPE)"],
+        Kind::Routing => ["$name: Routing<'a>,", "", ".$name($name)"],
         Kind::Lists => ["$lists: Parts,", ".parts_of(Role::$Role, $lists)", ""],
         Kind::Reduction => ["$name: impl Into<Reduction<'a, T>>,", "", ".$name($name.into())"],
         Kind::Rank => ["$name: usize,", ".$name($name)", ""],

@@ -15,6 +15,7 @@ pub enum Kind {
     Lists,
     Reduction,
     Norm,
+    Routing,
     Rank,
 }
 
@@ -34,6 +35,7 @@ pub fn columns<const N: usize>(
             Argument::Buffer(role, _) => (Kind::Read(role), format!("{role:?}")),
             Argument::Reduction => (Kind::Reduction, format!("{argument:?}")),
             Argument::Norm => (Kind::Norm, format!("{argument:?}")),
+            Argument::Routing => (Kind::Routing, format!("{argument:?}")),
             Argument::Root | Argument::Peer => (Kind::Rank, format!("{argument:?}")),
         };
         let short = role.trim_end_matches("put");

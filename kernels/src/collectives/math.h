@@ -8,6 +8,14 @@
 
 namespace wccl {
 
+/// As `with_number`, for a type that is f16, bf16 or f32.
+template <class Body> WCCL_DEVICE void with_hot_number(u32 code, Body body) {
+  with_number(code, [&](auto number) WCCL_INLINED {
+    using T = typename decltype(number)::Element;
+    if constexpr (sizeof(T) == 2 || __is_same(T, float)) body(number);
+  });
+}
+
 /// For the kernels that only copy.
 struct NoMath {
   static constexpr bool kFolds = false, kIsPlainSum = false, kScales = false;

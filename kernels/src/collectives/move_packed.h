@@ -19,16 +19,9 @@ class OwnRun {
     }
   }
 
-  template <class Body> WCCL_DEVICE void with_type(Body body) const {
-    with_number(type, [&](auto number) WCCL_INLINED {
-      using T = typename decltype(number)::Element;
-      if constexpr (sizeof(T) == 2 || __is_same(T, float)) body(number, T{});
-    });
-  }
-
   WCCL_DEVICE void widen(const Pair (&vectors)[4], Run& values) const {
-    with_type([&](auto number, auto element) WCCL_INLINED {
-      u32 words[4 * sizeof element];
+    with_hot_number(type, [&](auto number) WCCL_INLINED {
+      u32 words[4 * sizeof(typename decltype(number)::Element)];
       platform::copy_bytes<sizeof words>(words, vectors);
       unpack(number, words, values);
     });
@@ -51,8 +44,8 @@ public:
     Pair vectors[4] = {};
     WCCL_ROLLED
     for (;; bias = 0) {
-      with_type([&](auto number, auto element) WCCL_INLINED {
-        u32 words[4 * sizeof element];
+      with_hot_number(type, [&](auto number) WCCL_INLINED {
+        u32 words[4 * sizeof(typename decltype(number)::Element)];
         pack(number, values, words);
         platform::copy_bytes<sizeof words>(vectors, words);
       });

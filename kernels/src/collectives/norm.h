@@ -265,10 +265,9 @@ WCCL_DEVICE bool norm_rows(const Work& work, Split split, Crews crews, const Wat
         .run(split.waves, peer, has_read);
   }
   bool normed = true;
-  with_number(type_of(work.task), [&](auto number) WCCL_INLINED {
+  with_hot_number(type_of(work.task), [&](auto number) WCCL_INLINED {
     using T = typename decltype(number)::Element;
-    if constexpr (sizeof(T) == 2 || (sizeof(T) == 4 && __is_same(T, float)))
-      normed = RowNorm<T, 2, Rows::Any>(work, split.wave, crews, watch).run(split.waves);
+    normed = RowNorm<T, 2, Rows::Any>(work, split.wave, crews, watch).run(split.waves);
   });
   return normed;
 }

@@ -15,8 +15,8 @@ static_assert(MAX_PORTS <= kWave, "each port needs a lane");
 template <class T> WCCL_DEVICE T lesser(T a, T b) { return a < b ? a : b; }
 WCCL_DEVICE u64 join(u32 low, u32 high) { return u64(high) << 32 | low; }
 
-WCCL_DEVICE u32 type_of(const Task& task) {
-  return task.kind >> KIND_TYPE_SHIFT & (KIND_TYPES - 1);
+template <class Call> WCCL_DEVICE u32 type_of(const Call& call) {
+  return call.kind >> KIND_TYPE_SHIFT & (KIND_TYPES - 1);
 }
 WCCL_DEVICE u32 operator_of(const Task& task) {
   return task.kind >> KIND_OPERATOR_SHIFT & (KIND_OPERATORS - 1);
@@ -52,7 +52,7 @@ struct Team {
 
 /// Lets the stream's next kernel start and wait. Its blocks take up room that a peer on this GPU,
 /// or another communicator, may need. So this is for a worker that has heard from every peer.
-WCCL_DEVICE void admit_next_kernel(const Work& work) {
+template <class Args> WCCL_DEVICE void admit_next_kernel(const Args& work) {
   if (in_words(work.executor).admits_next) grid_dependency_launch();
 }
 

@@ -44,6 +44,11 @@ impl Call<'_> {
             Length::OneIfGiven => Ok(self.count),
             Length::RowsIfGiven => Ok(self.count / self.width.max(1)),
             Length::Width => Ok(self.width),
+            Length::Routed => Ok(self.routed_extent(role, size)),
+            Length::OwnPart => {
+                let listed = if role == Role::Input { Role::Output } else { Role::Input };
+                self.listed_extent(listed, size).map(|_| self.parts_in(listed).counts[rank])
+            }
             length => {
                 let runs = length.extent(size as u32, rank == self.rank);
                 Ok(self.count.saturating_mul(runs as usize))
@@ -51,8 +56,12 @@ impl Call<'_> {
         }
     }
 
+    fn parts_in(&self, role: Role) -> Parts<'_> {
+        if role.is_written() { self.received } else { self.sent }
+    }
+
     fn listed_extent(&self, role: Role, size: usize) -> Result<usize> {
-        let Parts { counts, offsets } = if role.is_written() { self.received } else { self.sent };
+        let Parts { counts, offsets } = self.parts_in(role);
         let side = role.side();
         if counts.len() != size || offsets.len() != size {
             let (counts, offsets) = (counts.len(), offsets.len());
@@ -117,7 +126,7 @@ impl Call<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn typed_buffer(
+    fn typed_buffer(
         &self,
         name: &str,
         start: u64,
@@ -141,13 +150,18 @@ impl Call<'_> {
 
     #[inline]
     fn check_overlap(&self, input: &Range<u64>, output: &Range<u64>, rank: usize) -> Result<()> {
-        let own_part = || (rank * self.count * self.data_type.size()) as u64;
+        let own_part = || {
+            let listed = self.operation.row().listed().next();
+            let start = listed.map_or(rank * self.count, |role| self.parts_in(role).offsets[rank]);
+            (start * self.data_type.size()) as u64
+        };
         let fine = match self.operation.row().in_place {
             _ if !overlap(input, output) => true,
             InPlace::Whole => input.start == output.start,
             InPlace::InputIsOwnPart => input.start == output.start + own_part(),
             InPlace::OutputIsOwnPart => output.start == input.start + own_part(),
             InPlace::AsTransfers => true,
+            InPlace::Apart => false,
         };
         match fine {
             true => Ok(()),
@@ -157,12 +171,36 @@ impl Call<'_> {
         }
     }
 
+    /// For an operation with many buffers: each is valid, and none that is written overlaps another.
+    pub(super) fn check_apart(&self, rank: usize, size: usize) -> Result<()> {
+        let row = self.operation.row();
+        let is_in_place = row.in_place == InPlace::Whole && self.address(Role::Input) == self.address(Role::Output);
+        let mut ranges: [Range<u64>; Role::ALL.len()] = Default::default();
+        for role in row.buffers() {
+            let is_fp8 = role == Role::Output && row.norms && self.address(Role::Scales) != 0;
+            let data_type = role.own_type().unwrap_or(if is_fp8 { DataType::U8 } else { self.data_type });
+            let elements = self.extent(role, rank, size)?;
+            let range = self.typed_buffer(role.name(), self.address(role), elements, data_type)?;
+            let clashes = |other: &&Role| {
+                (role.is_written() || other.is_written())
+                    && overlap(&range, &ranges[**other as usize])
+                    && !(role == Role::Output && **other == Role::Input && is_in_place)
+            };
+            if let Some(other) = Role::ALL.iter().find(clashes) {
+                let rule = if row.norms { ": only the input and the output may be one" } else { "" };
+                return Err(self.refuse(format_args!("{role} and {other} overlap{rule}")));
+            }
+            ranges[role as usize] = range;
+        }
+        Ok(())
+    }
+
     #[cold]
     pub(crate) fn refuse(&self, reason: impl fmt::Display) -> Error {
         Error::invalid(format_args!("{}: {reason}", self.operation))
     }
 }
 
-pub(super) fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
+fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
     one.start < other.end && other.start < one.end
 }

@@ -4,12 +4,15 @@
 
 mod check;
 mod norm;
+mod routing;
 
 use std::ffi::c_void;
 
+pub use routing::Experts;
+
 use crate::{DataType, Operation, Operator, Role};
 
-/// Where each rank's part lies in a buffer of `all_to_all_v`, in elements.
+/// Where each rank's part lies in a buffer of `all_to_all_v` or the like, in elements.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Parts<'a> {
     pub(crate) counts: &'a [usize],
@@ -44,6 +47,9 @@ pub struct Call<'a> {
     pub(crate) width: usize,
     epsilon: f32,
     weight_offset: f32,
+    pub(crate) experts: Experts,
+    /// For each token.
+    pub(crate) scales: usize,
     pub(crate) sent: Parts<'a>,
     pub(crate) received: Parts<'a>,
     pub(crate) may_overlap: bool,
@@ -65,6 +71,8 @@ impl<'a> Call<'a> {
             width: 0,
             epsilon: 0.0,
             weight_offset: 0.0,
+            experts: Experts::default(),
+            scales: 0,
             sent: Parts::default(),
             received: Parts::default(),
             may_overlap: false,
@@ -132,6 +140,19 @@ impl<'a> Call<'a> {
         self.at(Role::Scales, scales as u64)
     }
 
+    /// The rows of [`Operation::Dispatch`] or [`Operation::Combine`], whose `count` is the elements
+    /// of the rank's own tokens. Each row is `width` long, and has so many `scales`.
+    #[inline]
+    pub fn routing(self, experts: Experts, width: usize, scales: usize) -> Self {
+        Self { experts, width, scales, ..self }
+    }
+
+    /// Any of its buffers, such as those of a routing.
+    #[inline]
+    pub fn buffer_at(self, role: Role, start: *const c_void) -> Self {
+        self.at(role, start as u64)
+    }
+
     /// Makes it a premultiplied sum. The low bits are an element of the call's type.
     pub fn scalar(self, bits: u64) -> Self {
         Self { scalar: Some(Scalar::Bits(bits)), ..self.operator(Operator::PreMulSum) }
@@ -142,7 +163,8 @@ impl<'a> Call<'a> {
         Self { scalar: Some(Scalar::At(element as u64)), ..self.operator(Operator::PreMulSum) }
     }
 
-    /// The parts of [`Operation::AllToAllV`], which has no `count`.
+    /// The parts of [`Operation::AllToAllV`], which has no `count`. [`Operation::AllGatherV`] takes
+    /// only those that are received, and [`Operation::ReduceScatterV`] those that are sent.
     pub fn parts(self, sent: Parts<'a>, received: Parts<'a>) -> Self {
         Self { sent, received, ..self }
     }

@@ -1,15 +1,13 @@
 //! What makes a fused norm valid.
 
-use std::ops::Range;
-
 use wccl_core::{
     descriptor::{MAX_WIDTH, Norm},
     plan::Collective,
     signature::HOT_TYPES,
 };
 
-use super::{Call, check::overlap};
-use crate::{DataType, Error, ErrorKind, Operator, Result, Role};
+use super::Call;
+use crate::{Error, ErrorKind, Operator, Result};
 
 impl Call<'_> {
     /// Whatever does not depend on the buffers.
@@ -39,28 +37,8 @@ impl Call<'_> {
     /// A call that quantises has no output yet: its sums go to spare memory.
     pub(super) fn check_norm(&self) -> Result<Collective> {
         self.check_rows()?;
-        let [input, output, _, residual, weight, scales] = self.addresses;
-        let mut ranges: [Range<u64>; Role::ALL.len()] = Default::default();
-        for role in self.operation.row().buffers() {
-            let data_type = match role {
-                Role::Scales => DataType::F32,
-                Role::Output if scales != 0 => DataType::U8,
-                _ => self.data_type,
-            };
-            let elements = self.extent(role, 0, 1)?;
-            let range = self.typed_buffer(role.name(), self.address(role), elements, data_type)?;
-            let clashes = |other: &&Role| {
-                (role.is_written() || other.is_written())
-                    && overlap(&range, &ranges[**other as usize])
-                    && !(role == Role::Output && **other == Role::Input && input == output)
-            };
-            if let Some(other) = Role::ALL.iter().find(clashes) {
-                return Err(self.refuse(format_args!(
-                    "{role} and {other} overlap: only the input and the output may be one"
-                )));
-            }
-            ranges[role as usize] = range;
-        }
+        let [input, output, _, residual, weight, scales, ..] = self.addresses;
+        self.check_apart(0, 1)?;
         let (quantised, output) = if scales != 0 { (output, 0) } else { (0, output) };
         let norm = Norm {
             residual,

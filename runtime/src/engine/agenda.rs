@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use wccl_core::{
-    descriptor::{Norm, ROUTE_LOCAL, ROUTE_RECEIVE, ROUTE_SEND, Transfer},
+    descriptor::{Extents, Norm, ROUTE_LOCAL, ROUTE_RECEIVE, ROUTE_SEND, Transfer},
     plan::Collective,
+    routing::Routing,
     signature::Signature,
     tuning::Agreement,
 };
 
-use super::{Landings, Message};
+use super::{Landings, Message, uneven};
 use crate::{Call, Error, ErrorKind, Operation, Result, Role};
 
 /// The turns of the launches that end an agenda.
@@ -21,6 +22,7 @@ const DETOUR_ALIGNMENT: u64 = 256;
 
 pub(crate) enum Content {
     Plan(Collective),
+    Routed(Routing),
     /// A range of [`Agenda::messages`], sorted by route, and the collective it carries out, if any.
     Messages(Range<usize>, Option<Signature>),
 }
@@ -44,6 +46,8 @@ pub(crate) struct Launch {
 pub(crate) struct Agenda {
     pub launches: Vec<Launch>,
     pub messages: Vec<Message>,
+    /// Of the plans that have any.
+    pub extents: Vec<Extents>,
     /// The sends and receives, until it is sealed.
     pub transfers: Vec<Message>,
     /// Where they then are among the messages.
@@ -62,6 +66,7 @@ impl Agenda {
     pub fn clear(&mut self) {
         self.launches.clear();
         self.messages.clear();
+        self.extents.clear();
         self.transfers.clear();
         self.transfer_streams.clear();
         self.foreign_streams.clear();
@@ -96,6 +101,11 @@ impl Agenda {
         stream: usize,
         turn: usize,
     ) -> Result<()> {
+        if call.operation.row().routes {
+            let content = Content::Routed(call.check_routing(rank, agreed.ranks as usize)?);
+            self.launches.push(Launch { stream, turn, content });
+            return Ok(());
+        }
         let collective = call.check(rank, agreed.ranks as usize)?;
         let operation = collective.signature.operation;
         match operation {
@@ -108,15 +118,13 @@ impl Agenda {
                     self.transfer_streams.push(stream);
                 }
             }
-            _ if agreed.plans(operation) => {
-                if collective.norm.scales != 0 {
-                    let bytes = collective.output_bytes(0, 1);
-                    self.spare_bytes = self.spare_bytes.max(bytes);
-                }
-                let passes = 0..agreed.passes(rank as u32, &collective);
-                let plans = passes.map(|pass| Content::Plan(Collective { pass, ..collective }));
-                self.launches.extend(plans.map(|content| Launch { stream, turn, content }));
+            _ if agreed.plans(operation) => self.add_plan(agreed, rank, collective, stream, turn),
+            Operation::ReduceScatterV if agreed.all_pairs() => {
+                let whole = uneven::as_one(collective, call.sent, rank, &mut self.extents);
+                self.add_plan(agreed, rank, whole, stream, turn);
             }
+            Operation::ReduceScatterV => uneven::as_reduces(collective, call.sent)
+                .for_each(|reduce| self.add_plan(agreed, rank, reduce, stream, turn)),
             _ => {
                 let first = self.messages.len();
                 self.expand(agreed, rank, call);
@@ -129,6 +137,16 @@ impl Agenda {
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn add_plan(&mut self, agreed: &Agreement, rank: usize, call: Collective, stream: usize, turn: usize) {
+        if call.norm.scales != 0 {
+            self.spare_bytes = self.spare_bytes.max(call.output_bytes(0, 1));
+        }
+        let passes = 0..agreed.passes(rank as u32, &call);
+        let plans = passes.map(|pass| Content::Plan(Collective { pass, ..call }));
+        self.launches.extend(plans.map(|content| Launch { stream, turn, content }));
     }
 
     /// The transfers of a collective that has no plan.
@@ -144,6 +162,10 @@ impl Agenda {
                     ((rank == root).then_some(part), (peer == root).then_some(whole))
                 }
                 Operation::AllToAll => (Some(part), Some(part)),
+                Operation::AllGatherV => (
+                    Some((0, call.received.counts[rank])),
+                    Some((call.received.offsets[peer], call.received.counts[peer])),
+                ),
                 _ => (
                     Some((call.sent.offsets[peer], call.sent.counts[peer])),
                     Some((call.received.offsets[peer], call.received.counts[peer])),

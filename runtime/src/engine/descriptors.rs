@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use wccl_core::{
-    descriptor::{Bank, Link, ROUTE_LOCAL, Route, Track, Transfer, Work},
+    descriptor::{Bank, Link, ROUTE_LOCAL, Route, Routed, Track, Transfer, Work},
     plan::Collective,
+    routing::Routing,
     tuning::Agreement,
 };
 
-use super::{Content, Message};
+use super::{Agenda, Content, Message};
 use crate::{Result, gpu::Capture, link::Fabric};
 
 /// The descriptors of the launch at hand.
@@ -18,6 +19,7 @@ pub(crate) struct Descriptors {
     pub(super) agreed: Agreement,
     pub(super) rank: u32,
     pub(super) work: Work,
+    pub(super) routed: Routed,
     /// Whether the plan could go in place, and so depends on what was registered when it was made.
     pub(super) may_offer: bool,
     /// Whether the routes carry out a collective.
@@ -33,6 +35,7 @@ impl Descriptors {
         let (agreed, rank) = (*fabric.agreement(), rank as u32);
         let mut work = Work::default();
         work.executor.status = status;
+        let routed = Routed { executor: work.executor, ..Routed::default() };
         // Its outgoing tracks count collectives, so these are the incoming ones.
         let local_tracks = fabric.link(rank as usize)?.tracks + size_of::<Track>() as u64;
         let (may_offer, are_exchanges, routes, transfers) = Default::default();
@@ -41,6 +44,7 @@ impl Descriptors {
             agreed,
             rank,
             work,
+            routed,
             may_offer,
             are_exchanges,
             local_tracks,
@@ -52,14 +56,19 @@ impl Descriptors {
     pub(super) fn load(
         &mut self,
         content: &Content,
-        messages: &[Message],
+        agenda: &Agenda,
         capture: Option<&Capture>,
     ) -> Result<()> {
         match content {
-            Content::Plan(collective) => self.load_plan(collective, capture),
+            Content::Plan(call @ Collective { extents: 0, .. }) => self.load_plan(call, capture),
+            Content::Plan(call) => {
+                let extents = agenda.extents[call.extents as usize - 1..].as_ptr() as u64;
+                self.load_plan(&Collective { extents, ..*call }, capture)
+            }
+            Content::Routed(call) => self.load_routed(call),
             Content::Messages(range, call) => {
                 self.are_exchanges = call.is_some();
-                self.load_messages(&messages[range.clone()])
+                self.load_messages(&agenda.messages[range.clone()])
             }
         }
     }
@@ -91,6 +100,16 @@ impl Descriptors {
             // Other nodes' ports may come first.
             work.offers.rotate_right((work.partners | 1 << work.own).trailing_zeros() as usize);
         }
+        Ok(())
+    }
+
+    fn load_routed(&mut self, call: &Routing) -> Result<()> {
+        // Past 16 ranks, some are connected only now.
+        for peer in 0..self.agreed.ranks as usize {
+            self.fabric.link(peer)?;
+        }
+        let links = self.fabric.links();
+        self.agreed.route(self.rank, call, |peer| links[peer], &mut self.routed);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::{ffi::c_void, ptr};
 
 use wccl_core::{
-    descriptor::{self, Batch, INLINE_TRANSFERS, MAX_WORKERS, TRAY_BYTES, TRAYS_OFFSET, Work},
+    descriptor::{self, Batch, Extents, INLINE_TRANSFERS, MAX_WORKERS, Routed, TRAY_BYTES, TRAYS_OFFSET, Work},
     signature::Signature,
 };
 
@@ -87,12 +87,13 @@ impl GpuExecutor {
         unsafe {
             let stream = Stream::from_raw(&self.device, launch.stream as *mut c_void);
             let turn = self.order.begin(&stream)?;
-            descriptors.load(&launch.content, &agenda.messages, turn.capture())?;
+            descriptors.load(&launch.content, agenda, turn.capture())?;
             match &launch.content {
                 Content::Plan(call) => {
                     self.dispatcher.launch_plan(turn, &mut descriptors.work, &call.signature)?;
                     descriptors.fabric.note_plan_queued();
                 }
+                Content::Routed(_) => self.dispatcher.launch_routed(turn, &mut descriptors.routed)?,
                 Content::Messages(_, call) => {
                     self.dispatcher.launch_batch(turn, descriptors, call.as_ref())?
                 }
@@ -137,6 +138,13 @@ impl Dispatcher {
     /// # Safety
     /// As for [`GpuExecutor::launch`].
     unsafe fn launch_plan(&self, mut turn: Turn, work: &mut Work, call: &Signature) -> Result<()> {
+        if work.task.extents != 0 {
+            let bytes = work.task.ranks as usize * size_of::<Extents>();
+            let (staged, address) = turn.stage(bytes)?;
+            // SAFETY: the agenda has the extents of each rank's chunk, and the stage has room.
+            unsafe { ptr::copy_nonoverlapping(work.task.extents as *const u8, staged.as_mut_ptr(), bytes) };
+            work.task.extents = address;
+        }
         let task = &work.task;
         let (tile_bytes, bytes) = (task.tile << task.element_shift, task.bytes(task.total));
         let mut shape = match work.is_packed() {
@@ -158,6 +166,18 @@ impl Dispatcher {
         let kernel = self.kernels.for_plan(call, work, &shape, self.limits.wave);
         // SAFETY: the kernels of plans take a `Work`, and the caller vouches for its buffers.
         unsafe { turn.launch(kernel, shape.grid, work) }
+    }
+
+    /// # Safety
+    /// As for [`GpuExecutor::launch`].
+    unsafe fn launch_routed(&self, mut turn: Turn, work: &mut Routed) -> Result<()> {
+        let shape = self.limits.warp_shape(work.channels);
+        let most_bytes = u64::from(work.ranks * work.capacity) * u64::from(work.row_bytes);
+        work.executor = self.executor(work.executor, &shape);
+        work.executor.admits_next = shape.is_brief(work.groups * work.pieces, most_bytes).into();
+        let Kernels { dispatch, combine, .. } = &self.kernels;
+        // SAFETY: these kernels take a `Routed`, and the caller vouches for its buffers.
+        unsafe { turn.launch(if work.counts != 0 { dispatch } else { combine }, shape.grid, work) }
     }
 
     /// # Safety

@@ -22,6 +22,8 @@ pub(crate) struct Kernels {
     sums: Vec<Family>,
     any: Family,
     pub(super) transfers: Kernel,
+    pub(super) dispatch: Kernel,
+    pub(super) combine: Kernel,
 }
 
 impl Kernels {
@@ -37,6 +39,8 @@ impl Kernels {
             sums: sums.collect::<Result<_>>()?,
             any: family("any")?,
             transfers: load("transfers")?,
+            dispatch: device.kernel("routing", "wccl_dispatch")?.coexisting()?,
+            combine: device.kernel("routing", "wccl_combine")?.coexisting()?,
         })
     }
 
@@ -44,7 +48,7 @@ impl Kernels {
     pub fn resident_blocks(&self, threads: u32) -> Result<u32> {
         let families = self.sums.iter().chain([&self.any, &self.copy]);
         let members = families.flat_map(|family| family.small.iter().chain([&family.general]));
-        let mut all = members.chain([&self.transfers]);
+        let mut all = members.chain([&self.transfers, &self.dispatch, &self.combine]);
         all.try_fold(u32::MAX, |least, kernel| Ok(least.min(kernel.resident_blocks(threads)?)))
     }
 

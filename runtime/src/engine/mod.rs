@@ -8,6 +8,7 @@ mod kernels;
 mod message;
 mod overlap;
 mod shape;
+mod uneven;
 
 use std::sync::Mutex;
 

@@ -44,11 +44,14 @@ impl Shape {
     /// Whether the stream's next kernel may start once each worker has heard from its peers. By
     /// then every block that this call waits for must be running, or it might find no room.
     pub fn admits_next(&self, work: &Work) -> bool {
+        work.reads == work.writes && self.is_brief(work.channels.count(), work.task.bytes(work.task.total))
+    }
+
+    /// The same for a call in which all ranks hear from each other.
+    pub fn is_brief(&self, jobs: u32, bytes: u64) -> bool {
         /// Beside a longer call, waiting blocks would keep other streams' kernels out for too long.
         const MOST_BYTES: u64 = 16 << 20;
-        work.reads == work.writes
-            && work.channels.count() <= self.workers
-            && work.task.bytes(work.task.total) <= MOST_BYTES
+        jobs <= self.workers && bytes <= MOST_BYTES
     }
 }
 
@@ -133,6 +136,11 @@ impl Limits {
             }
         };
         self.spread(jobs, blocks, wide, bytes <= EARLY_BYTES)
+    }
+
+    /// A warp for each job, on as many compute units as there are.
+    pub(super) fn warp_shape(&self, jobs: u32) -> Shape {
+        self.spread(jobs, jobs.min(self.blocks), false, true)
     }
 
     /// Packing is bound by arithmetic, so a block takes each tile, with all the warps that there are.

@@ -3,9 +3,11 @@
 mod arguments;
 mod operations;
 mod request;
+mod routing;
 
 pub use arguments::{Buffers, Norm, Reduction};
 pub use request::{Request, Span};
+pub use routing::Routing;
 
 use crate::{Call, Communicator, Group, Result, Stream};
 

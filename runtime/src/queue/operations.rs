@@ -1,6 +1,6 @@
 // Code generated from core/src/operations by `make generate`. DO NOT EDIT.
 
-use super::{Buffers, Norm, Queue, Reduction};
+use super::{Buffers, Norm, Queue, Reduction, Routing};
 use crate::{Call, DataType, Element, Operation, Parts, Request, Result, Role, Slice, SliceMut};
 
 impl<'a> Queue<'_, 'a> {
@@ -174,6 +174,82 @@ impl<'a> Queue<'_, 'a> {
                 .buffers(buffers.into())
                 .optional(Role::Residual, residual)
                 .norm(norm, U::DATA_TYPE)
+                .submit(self)
+        }
+    }
+
+    /// Like [`Self::all_gather`], with parts of any length and place.
+    pub fn all_gather_v<T: Element>(
+        self,
+        input: impl Into<Slice<'a, T>>,
+        output: impl Into<SliceMut<'a, T>>,
+        received: Parts,
+    ) -> Result<()> {
+        let call =
+            Call::new(Operation::AllGatherV, T::DATA_TYPE, 0).parts_of(Role::Output, received);
+        // SAFETY: every slice is borrowed for `'a`, and mutably if it is written.
+        unsafe {
+            Request::new(call)
+                .buffer(Role::Input, input.into())
+                .buffer(Role::Output, output.into())
+                .submit(self)
+        }
+    }
+
+    /// Like [`Self::reduce_scatter`], with parts of any length and place.
+    pub fn reduce_scatter_v<T: Element>(
+        self,
+        input: impl Into<Slice<'a, T>>,
+        sent: Parts,
+        output: impl Into<SliceMut<'a, T>>,
+        reduction: impl Into<Reduction<'a, T>>,
+    ) -> Result<()> {
+        let call =
+            Call::new(Operation::ReduceScatterV, T::DATA_TYPE, 0).parts_of(Role::Input, sent);
+        // SAFETY: every slice is borrowed for `'a`, and mutably if it is written.
+        unsafe {
+            Request::new(call)
+                .buffer(Role::Input, input.into())
+                .buffer(Role::Output, output.into())
+                .reduction(reduction.into())
+                .submit(self)
+        }
+    }
+
+    /// Sends each token's row once to every rank that has any of its experts. The output has room
+    /// for the capacity of all ranks, and gets the rows in the order of rank and token.
+    pub fn dispatch<T: Element>(
+        self,
+        input: impl Into<Slice<'a, T>>,
+        output: impl Into<SliceMut<'a, T>>,
+        routing: Routing<'a>,
+    ) -> Result<()> {
+        let call = Call::new(Operation::Dispatch, T::DATA_TYPE, 0);
+        // SAFETY: every slice is borrowed for `'a`, and mutably if it is written.
+        unsafe {
+            Request::new(call)
+                .buffer(Role::Input, input.into())
+                .buffer(Role::Output, output.into())
+                .routing(routing)
+                .submit(self)
+        }
+    }
+
+    /// Sends the rows of a [`Self::dispatch`] back, and gives each token the sum of its own in rank
+    /// order.
+    pub fn combine<T: Element>(
+        self,
+        input: impl Into<Slice<'a, T>>,
+        output: impl Into<SliceMut<'a, T>>,
+        routing: Routing<'a>,
+    ) -> Result<()> {
+        let call = Call::new(Operation::Combine, T::DATA_TYPE, 0);
+        // SAFETY: every slice is borrowed for `'a`, and mutably if it is written.
+        unsafe {
+            Request::new(call)
+                .buffer(Role::Input, input.into())
+                .buffer(Role::Output, output.into())
+                .routing(routing)
                 .submit(self)
         }
     }

@@ -4,7 +4,7 @@
 use wccl_core::operations::{Length, Role};
 
 use super::Queue;
-use crate::{Call, DataType, Device, Element, Result, Slice, SliceMut};
+use crate::{Call, DataType, Device, Element, Experts, Result, Slice, SliceMut};
 
 /// Where a caller says that elements lie, of a type that is given elsewhere.
 ///
@@ -78,6 +78,13 @@ impl<'a> Request<'a> {
         self
     }
 
+    /// As [`Call::routing`]. The width and the scales follow from the buffers.
+    #[inline]
+    pub fn among(&mut self, experts: Experts) -> &mut Self {
+        self.call = self.call.routing(experts, 0, 0);
+        self
+    }
+
     /// # Safety
     /// The spans are [valid](Span) for this call.
     pub unsafe fn submit(&mut self, queue: Queue) -> Result<()> {
@@ -93,7 +100,10 @@ impl<'a> Request<'a> {
             self.call.check_rows()?;
             self.check_output_type(queue.communicator.device())?;
         }
-        for &role in Role::ALL {
+        if row.routes {
+            self.find_rows(rank, size)?;
+        }
+        for role in row.buffers() {
             let span = &self.spans[role as usize];
             self.call.addresses[role as usize] = span.address as u64;
             let elements = match row.length(role) {
@@ -114,6 +124,28 @@ impl<'a> Request<'a> {
         }
         // SAFETY: the caller's promise, and each span holds what the call touches.
         unsafe { queue.call(&self.call) }
+    }
+
+    /// Takes the width and the scales from the buffers that have room for all ranks' rows.
+    fn find_rows(&mut self, rank: usize, size: usize) -> Result<()> {
+        let (call, spans) = (&mut self.call, &self.spans);
+        call.check_experts(size)?;
+        let (row, rows) = (call.operation.row(), size * call.experts.capacity);
+        let per_row = |role: Role| match spans[role as usize].len {
+            _ if row.length(role) != Length::Routed => Ok(0),
+            len if len.is_multiple_of(rows) => Ok(len / rows),
+            len => Err(call.refuse(format_args!(
+                "{role} has {len} elements, but needs a row for each of {size} ranks x the capacity, which makes {rows}"
+            ))),
+        };
+        (call.width, call.scales) = (per_row(Role::Input)? + per_row(Role::Output)?, per_row(Role::ReceivedScales)?);
+        // An empty span's address may be anything, and these say what is sent.
+        for role in [Role::TokenWeights, Role::ReceivedWeights, Role::TokenScales] {
+            let span = &mut self.spans[role as usize];
+            span.address *= usize::from(span.len > 0);
+            call.addresses[role as usize] = span.address as u64;
+        }
+        call.check_tokens(rank).map(drop)
     }
 
     fn check_output_type(&self, device: &Device) -> Result<()> {

@@ -137,9 +137,12 @@ impl Shared {
         self.control.post_bulletin(&writer.0);
     }
 
-    /// An executor fails on its own only when it reads the header of another call.
+    /// An executor fails on its own only on a bad routing, or on the header of another call.
     #[cold]
     fn explain_fault(&self) -> Error {
+        if let Some(error) = self.survey(|scene| scene.misrouting()) {
+            return error;
+        }
         let start = Instant::now();
         loop {
             self.post(&mut Writer::default(), None);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wccl_core::{signature::Signature, status::StatusView};
+use wccl_core::{signature::Signature, status::{Misrouting, StatusView}};
 
 use super::{
     bulletin::Bulletin,
@@ -68,6 +68,21 @@ impl Scene<'_> {
             };
             Some(self.mismatch(ours, peer, theirs))
         })
+    }
+
+    pub fn misrouting(&self) -> Option<Error> {
+        let (ours, misrouting) = (self.control.rank(), self.status.misrouting()?);
+        let message = match misrouting {
+            Misrouting::BadId { token, id, experts } => format!(
+                "token {token} of rank {ours} has expert id {id}, but the ids are 0 to {}, and -1 for none",
+                experts - 1
+            ),
+            Misrouting::OtherRows { token, rank } => format!(
+                "combine: from token {token} of rank {ours} on, rank {rank} sends back other rows than the ids \
+                 call for: give a combine the ids and the handle of its dispatch"
+            ),
+        };
+        Some(Error::invalid(message).blaming(ours))
     }
 
     fn mismatch(&self, ours: Signature, peer: usize, theirs: Signature) -> Error {

@@ -101,3 +101,33 @@ void all_reduce_norm(const In& input, Residual&& residual, Out&& output,
           detail::readable(norm.weight), detail::writable(norm.scales)},
          {}, {}, {}, {norm.epsilon, norm.weight_offset, detail::type_of<Out>()});
 }
+
+/// Like all_gather, with parts of any length and place.
+template <class In, class Out>
+void all_gather_v(const In& input, Out&& output, const Parts& received) const {
+  submit(16, detail::type_of<const In, Out>(), {detail::readable(input), detail::writable(output)},
+         {lend(received)}, {}, {});
+}
+
+/// Like reduce_scatter, with parts of any length and place.
+template <class In, class Out>
+void reduce_scatter_v(const In& input, const Parts& sent, Out&& output,
+                      ReductionOf<Out> reduction) const {
+  submit(17, detail::type_of<const In, Out>(), {detail::readable(input), detail::writable(output)},
+         {lend(sent)}, detail::Access::inner(reduction), {});
+}
+
+/// Sends each token's row once to every rank that has any of its experts. The output has room for
+/// the capacity of all ranks, and gets the rows in the order of rank and token.
+template <class In, class Out>
+void dispatch(const In& input, Out&& output, const Routing& routing) const {
+  route(18, detail::type_of<const In, Out>(), detail::readable(input), detail::writable(output),
+        routing);
+}
+
+/// Sends the rows of a dispatch back, and gives each token the sum of its own in rank order.
+template <class In, class Out>
+void combine(const In& input, Out&& output, const Routing& routing) const {
+  route(19, detail::type_of<const In, Out>(), detail::readable(input), detail::writable(output),
+        routing);
+}

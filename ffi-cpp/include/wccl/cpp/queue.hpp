@@ -48,7 +48,27 @@ template <class T> struct Norm {
 };
 template <class Memory> Norm(const Memory&, float) -> Norm<detail::ElementOf<const Memory>>;
 
-/// Where each rank's part lies in a buffer of all_to_all_v, in elements.
+/// Where dispatch sends each token, and what goes with it. A rank receives up to ranks x capacity
+/// rows. combine reads only the members up to the handle.
+struct Routing {
+  /// Of all ranks together, on which they lie in equal runs.
+  size_t experts = 0;
+  /// Ids for each token, and the most tokens that a rank may have.
+  size_t top_k = 0, capacity = 0;
+  /// Each token's experts, with -1 for none.
+  Span<const int32_t> ids;
+  /// Ranks x (capacity + 1) numbers, which a dispatch writes and its combine reads.
+  Span<int32_t> handle;
+  /// Gets the rows from each rank, and then their sum.
+  Span<int32_t> counts;
+  /// Gets each row's ids, and -1 for the rows that stay empty.
+  Span<int32_t> received_ids;
+  /// Optional: a weight for each id, and as many scales for each token.
+  Span<const float> weights, scales;
+  Span<float> received_weights, received_scales;
+};
+
+/// Where each rank's part lies in a buffer of all_to_all_v or the like, in elements.
 struct Parts {
   std::vector<size_t> counts, offsets;
 };
@@ -75,11 +95,21 @@ private:
   }
   void submit(uint8_t operation, DataType type, std::initializer_list<bridge::Span> spans,
               std::initializer_list<bridge::Parts> parts, const bridge::Reduction& reduction,
-              size_t rank, const bridge::Norm& norm = {}) const {
+              size_t rank, const bridge::Norm& norm = {}, const bridge::Experts& experts = {}) const {
     const bridge::Call call{
         operation, type, {spans.begin(), spans.size()}, {parts.begin(), parts.size()}, reduction,
-        rank,      norm};
+        rank,      norm, experts};
     detail::checked([&] { bridge::submit(communicator_, stream_, group_, call); });
+  }
+
+  void route(uint8_t operation, DataType type, bridge::Span input, bridge::Span output,
+             const Routing& routing) const {
+    using detail::readable;
+    submit(operation, type,
+           {input, output, readable(routing.ids), readable(routing.handle), readable(routing.counts),
+            readable(routing.received_ids), readable(routing.weights), readable(routing.received_weights),
+            readable(routing.scales), readable(routing.received_scales)},
+           {}, {}, {}, {}, {routing.experts, routing.top_k, routing.capacity});
   }
 
   const bridge::Communicator& communicator_;

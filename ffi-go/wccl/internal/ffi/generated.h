@@ -42,6 +42,8 @@ uint64_t uniffi_wccl_go_fn_func_count_devices(RustBuffer, RustCallStatus*);
 uint16_t uniffi_wccl_go_checksum_func_count_devices(void);
 RustBuffer uniffi_wccl_go_fn_func_describe_gpu(RustBuffer, RustCallStatus*);
 uint16_t uniffi_wccl_go_checksum_func_describe_gpu(void);
+RustBuffer uniffi_wccl_go_fn_func_device_fp8(RustBuffer, RustCallStatus*);
+uint16_t uniffi_wccl_go_checksum_func_device_fp8(void);
 uint64_t uniffi_wccl_go_fn_func_new_device_log(RustBuffer, int64_t, int64_t, RustCallStatus*);
 uint16_t uniffi_wccl_go_checksum_func_new_device_log(void);
 RustBuffer uniffi_wccl_go_fn_func_open_device(RustBuffer, RustCallStatus*);

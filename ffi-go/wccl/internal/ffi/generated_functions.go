@@ -73,6 +73,15 @@ func DescribeGpu(device Device) (value *GpuInfo, err error) {
 	return
 }
 
+func DeviceFp8(device Device) (value DataType, err error) {
+	var status C.RustCallStatus
+	result := C.uniffi_wccl_go_fn_func_device_fp8(lower(writeDevice, device), &status)
+	if err = check(readFailure, &status); err == nil {
+		value = lift(readDataType, result)
+	}
+	return
+}
+
 func NewDeviceLog(device Device, warps int64, bytesPerWarp int64) (value *DeviceLog, err error) {
 	var status C.RustCallStatus
 	result := C.uniffi_wccl_go_fn_func_new_device_log(lower(writeDevice, device), C.int64_t(warps), C.int64_t(bytesPerWarp), &status)
@@ -429,6 +438,7 @@ func libraryMatches() bool {
 		C.uniffi_wccl_go_checksum_func_set_log_function() == 15185 &&
 		C.uniffi_wccl_go_checksum_func_count_devices() == 53970 &&
 		C.uniffi_wccl_go_checksum_func_describe_gpu() == 52946 &&
+		C.uniffi_wccl_go_checksum_func_device_fp8() == 24073 &&
 		C.uniffi_wccl_go_checksum_func_new_device_log() == 58414 &&
 		C.uniffi_wccl_go_checksum_func_open_device() == 9348 &&
 		C.uniffi_wccl_go_checksum_func_narrow() == 40927 &&

@@ -115,6 +115,7 @@ type Call struct {
 	Regions []Region
 	Parts   []Parts
 	Norm    *Norm
+	Experts *Experts
 }
 
 func writeCall(w *writer, v Call) {
@@ -129,6 +130,7 @@ func writeCall(w *writer, v Call) {
 	writeSlice(writeRegion)(w, v.Regions)
 	writeSlice(writeParts)(w, v.Parts)
 	writeOptional(writeNorm)(w, v.Norm)
+	writeOptional(writeExperts)(w, v.Experts)
 }
 
 func readCall(r *reader) (v Call) {
@@ -143,6 +145,26 @@ func readCall(r *reader) (v Call) {
 	v.Regions = readSlice(readRegion)(r)
 	v.Parts = readSlice(readParts)(r)
 	v.Norm = readOptional(readNorm)(r)
+	v.Experts = readOptional(readExperts)(r)
+	return v
+}
+
+type Experts struct {
+	Count    int64
+	TopK     int64
+	Capacity int64
+}
+
+func writeExperts(w *writer, v Experts) {
+	writeInteger[int64](w, v.Count)
+	writeInteger[int64](w, v.TopK)
+	writeInteger[int64](w, v.Capacity)
+}
+
+func readExperts(r *reader) (v Experts) {
+	v.Count = readInteger[int64](r)
+	v.TopK = readInteger[int64](r)
+	v.Capacity = readInteger[int64](r)
 	return v
 }
 

@@ -196,16 +196,17 @@ impl Runner {
         let to = &mut self.descriptors;
         if !matches!(content, Content::Plan(call) if self.planned.as_ref() == Some(call)) {
             self.planned = None;
-            to.load(content, &agenda.messages, None)?;
+            to.load(content, agenda, None)?;
             self.host.prepare(&to.fabric, matches!(content, Content::Plan(_)).then_some(&to.work));
         }
         match content {
             Content::Plan(call) => {
                 // Loading tells the proxy of traffic on the links that it does not always watch.
                 let is_watched = to.work.bank == to.agreed.geometry.collectives;
-                self.planned = (is_watched && !to.may_offer).then_some(*call);
+                self.planned = (is_watched && !to.may_offer && call.extents == 0).then_some(*call);
                 self.stages.push(Stage::Due);
             }
+            Content::Routed(_) => self.stages.push(Stage::Due),
             Content::Messages(_, call) => {
                 if let Some(call) = call {
                     let (status, track) = (to.work.executor.status, to.collectives_track());
@@ -235,6 +236,10 @@ impl Runner {
             Content::Plan(call) => {
                 let ports = (0..MAX_PORTS).filter(|port| loaded.work.writes >> port & 1 != 0);
                 let peers = ports.map(|port| loaded.work.links[port].rank);
+                self.parcels.extend(peers.map(|peer| of_collective(peer, call.name())));
+            }
+            Content::Routed(call) => {
+                let peers = (0..loaded.agreed.ranks).filter(|&peer| peer != loaded.rank);
                 self.parcels.extend(peers.map(|peer| of_collective(peer, &call.signature)));
             }
             Content::Messages(_, call) => {
@@ -283,8 +288,10 @@ impl Runner {
         let access = &mut unsafe { self.host.access() };
         // Over a network nothing arrives until the caller has pumped.
         let spins = !loaded.fabric.has_network() && self.stages.len() == 1;
-        let Content::Messages(_, call) = content else {
-            return self.stages[0].advance(&loaded.work, access, spins, stalled);
+        let call = match content {
+            Content::Plan(_) => return self.stages[0].advance(&loaded.work, access, spins, stalled),
+            Content::Routed(_) => return self.stages[0].advance(&loaded.routed, access, spins, stalled),
+            Content::Messages(_, call) => call,
         };
         let mut moved = false;
         for (index, (route, stage)) in loaded.routes.iter().zip(&mut self.stages).enumerate() {
@@ -329,6 +336,7 @@ impl Runner {
                     fill(call.output, bytes);
                     call.norm.results(bytes).for_each(|(start, bytes)| fill(start, bytes));
                 }
+                Content::Routed(call) => call.results(loaded.agreed.ranks).for_each(|(start, bytes)| fill(start, bytes)),
                 Content::Messages(range, _) => agenda.messages[range.clone()]
                     .iter()
                     .for_each(|message| fill(message.transfer.output, message.transfer.bytes)),

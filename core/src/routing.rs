@@ -1,0 +1,151 @@
+//! Dispatch and combine: what ranks must agree on, and how a call is cut.
+//!
+//! A dispatch needs no exchange of counts ahead of it. Each job's first step tells each peer how
+//! many rows it gets in all, and their cumsum is where each source's rows start.
+
+use core::fmt;
+
+use crate::{
+    descriptor::{Field, Link, MAX_CELL, Routed},
+    signature::Signature,
+    tuning::Agreement,
+};
+
+/// All of it is in the call's signature, in place of the count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub capacity: u32,
+    pub top_k: u32,
+    pub experts: u32,
+    /// Words for each token.
+    pub scales: u32,
+    pub has_weights: bool,
+}
+
+impl Layout {
+    pub const MAX_CAPACITY: u32 = 1 << 16;
+    pub const MAX_TOP_K: u32 = 1 << 5;
+    pub const MAX_EXPERTS: u32 = 1 << 15;
+    pub const MAX_SCALES: u32 = (1 << 11) - 1;
+
+    pub fn to_count(self) -> u64 {
+        let Self { capacity, top_k, experts, scales, has_weights } = self;
+        u64::from(capacity - 1)
+            | u64::from(top_k - 1) << 16
+            | u64::from(experts - 1) << 21
+            | u64::from(scales) << 36
+            | u64::from(has_weights) << 47
+    }
+
+    pub fn from_count(count: u64) -> Self {
+        Self {
+            capacity: count as u32 % Self::MAX_CAPACITY + 1,
+            top_k: (count >> 16) as u32 % Self::MAX_TOP_K + 1,
+            experts: (count >> 21) as u32 % Self::MAX_EXPERTS + 1,
+            scales: (count >> 36) as u32 & Self::MAX_SCALES,
+            has_weights: count >> 47 & 1 != 0,
+        }
+    }
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "capacity {}, top {} of {} experts", self.capacity, self.top_k, self.experts)?;
+        f.write_str(if self.has_weights { ", weights" } else { "" })?;
+        if self.scales > 0 { write!(f, ", {} scales", self.scales) } else { Ok(()) }
+    }
+}
+
+/// One rank's dispatch or combine. Its arguments have been checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Routing {
+    pub signature: Signature,
+    pub tokens: u32,
+    pub ids: u64,
+    pub counts: u64,
+    pub handle: u64,
+    /// Their starts are the planner's to fill in.
+    pub fields: [Field; 4],
+}
+
+impl Routing {
+    /// The address and the size of each buffer that it writes.
+    pub fn results(&self, ranks: u32) -> impl Iterator<Item = (u64, u64)> + use<> {
+        let (ranks, capacity) = (u64::from(ranks), u64::from(Layout::from_count(self.signature.count).capacity));
+        let dispatches = self.counts != 0;
+        let rows = if dispatches { ranks * capacity } else { self.tokens.into() };
+        let tables = [(self.counts, 4 * (ranks + 1)), (self.handle, 4 * ranks * (capacity + 1))];
+        let fields = self.fields.map(|field| (field.output, rows * u64::from(field.bytes)));
+        fields.into_iter().chain(tables.into_iter().filter(move |_| dispatches))
+    }
+}
+
+impl Agreement {
+    /// Writes all of `routed` but its executor. `link` gives one of [`Self::links`].
+    pub fn route(&self, rank: u32, call: &Routing, link: impl Fn(usize) -> Link, routed: &mut Routed) {
+        /// A combine finds its rows by the cells of its dispatch, whose rows may be shorter. So
+        /// cells go by this length of row, and not by the real one.
+        const USUAL_ROW_BYTES: u32 = 16 << 10;
+        let Layout { capacity, top_k, experts, .. } = Layout::from_count(call.signature.count);
+        let (bank, numbering) = (self.geometry.exchanges, self.geometry.collectives);
+        let channels = bank.bulk_channels.min(self.tuning.bulk_channels).min(numbering.channels);
+        let piece_of = |row: u32| row.div_ceil(channels).next_multiple_of(16).max(4 * self.tuning.line_tile);
+        let usual_piece = piece_of(USUAL_ROW_BYTES);
+        let longest = (bank.bulk_bytes / usual_piece).clamp(1, MAX_CELL);
+        let even = capacity.div_ceil((channels * usual_piece / USUAL_ROW_BYTES).max(1));
+        let cell = even.next_power_of_two().min(1 << longest.ilog2());
+
+        let (mut fields, mut row_bytes) = (call.fields, 0);
+        for field in &mut fields {
+            field.start = row_bytes;
+            row_bytes += field.bytes.next_multiple_of(16);
+        }
+        let piece_bytes = piece_of(row_bytes).min((bank.bulk_bytes / cell) & !15);
+        let pieces = row_bytes.div_ceil(piece_bytes);
+        let groups = (channels / pieces).clamp(1, capacity.div_ceil(cell));
+        let Routing { signature, tokens, ids, counts, handle, .. } = *call;
+        *routed = Routed {
+            bank,
+            count: signature.count,
+            kind: signature.kind(),
+            own: rank,
+            ranks: self.ranks,
+            tokens,
+            capacity,
+            top_k,
+            experts,
+            expert_inverse: (1u32 << 31).div_ceil(experts / self.ranks),
+            cell,
+            groups,
+            pieces,
+            channels: channels.min(groups * pieces),
+            piece_bytes,
+            row_bytes,
+            ids,
+            counts,
+            handle,
+            fields,
+            ..*routed
+        };
+        (0..self.ranks as usize).for_each(|peer| routed.links[peer] = link(peer));
+        routed.links[rank as usize].tracks += self.numbering_offset(&bank);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::signature::MAX_COUNT;
+
+    #[test]
+    fn the_largest_layout_fills_a_count() {
+        let largest = Layout {
+            capacity: Layout::MAX_CAPACITY,
+            top_k: Layout::MAX_TOP_K,
+            experts: Layout::MAX_EXPERTS,
+            scales: Layout::MAX_SCALES,
+            has_weights: true,
+        };
+        assert_eq!((largest.to_count(), Layout::from_count(MAX_COUNT)), (MAX_COUNT, largest));
+    }
+}

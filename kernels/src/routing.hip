@@ -1,0 +1,14 @@
+// The kernels that take tokens to their experts' ranks, and bring the results back.
+#define WCCL_SHORT_OF_REGISTERS
+#include "routing/combine.h"
+#include "routing/dispatch.h"
+
+using namespace wccl;
+
+WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_dispatch(WCCL_ARGS(Routed) work) {
+  run_jobs(read_on_demand(work), [](RoutedJob& job) WCCL_INLINED { return dispatch(job); });
+}
+
+WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_combine(WCCL_ARGS(Routed) work) {
+  run_jobs(read_on_demand(work), [](RoutedJob& job) WCCL_INLINED { return combine(job); });
+}
