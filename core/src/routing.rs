@@ -71,7 +71,8 @@ pub struct Routing {
 impl Routing {
     /// The address and the size of each buffer that it writes.
     pub fn results(&self, ranks: u32) -> impl Iterator<Item = (u64, u64)> + use<> {
-        let (ranks, capacity) = (u64::from(ranks), u64::from(Layout::from_count(self.signature.count).capacity));
+        let (ranks, capacity) =
+            (u64::from(ranks), u64::from(Layout::from_count(self.signature.count).capacity));
         let dispatches = self.counts != 0;
         let rows = if dispatches { ranks * capacity } else { self.tokens.into() };
         let tables = [(self.counts, 4 * (ranks + 1)), (self.handle, 4 * ranks * (capacity + 1))];
@@ -82,14 +83,21 @@ impl Routing {
 
 impl Agreement {
     /// Writes all of `routed` but its executor. `link` gives one of [`Self::links`].
-    pub fn route(&self, rank: u32, call: &Routing, link: impl Fn(usize) -> Link, routed: &mut Routed) {
+    pub fn route(
+        &self,
+        rank: u32,
+        call: &Routing,
+        link: impl Fn(usize) -> Link,
+        routed: &mut Routed,
+    ) {
         /// A combine finds its rows by the cells of its dispatch, whose rows may be shorter. So
         /// cells go by this length of row, and not by the real one.
         const USUAL_ROW_BYTES: u32 = 16 << 10;
         let Layout { capacity, top_k, experts, .. } = Layout::from_count(call.signature.count);
         let (bank, numbering) = (self.geometry.exchanges, self.geometry.collectives);
         let channels = bank.bulk_channels.min(self.tuning.bulk_channels).min(numbering.channels);
-        let piece_of = |row: u32| row.div_ceil(channels).next_multiple_of(16).max(4 * self.tuning.line_tile);
+        let piece_of =
+            |row: u32| row.div_ceil(channels).next_multiple_of(16).max(4 * self.tuning.line_tile);
         let usual_piece = piece_of(USUAL_ROW_BYTES);
         let longest = (bank.bulk_bytes / usual_piece).clamp(1, MAX_CELL);
         let even = capacity.div_ceil((channels * usual_piece / USUAL_ROW_BYTES).max(1));

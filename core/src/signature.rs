@@ -131,7 +131,9 @@ impl fmt::Display for Signature {
             return write!(f, "(rows of {} x {}, {layout})", self.width(), self.data_type);
         }
         match self.operation {
-            Operation::ReduceScatterV => write!(f, "({} with counts #{:x}", self.data_type, self.count)?,
+            Operation::ReduceScatterV => {
+                write!(f, "({} with counts #{:x}", self.data_type, self.count)?
+            }
             _ => write!(f, "({} x {}", self.count, self.data_type)?,
         }
         if self.operation.reduces() {

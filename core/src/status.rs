@@ -42,9 +42,16 @@ pub struct Obstacle {
 /// What a dispatch or a combine found wrong in its own buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misrouting {
-    BadId { token: u32, id: i32, experts: u32 },
+    BadId {
+        token: u32,
+        id: i32,
+        experts: u32,
+    },
     /// What `rank` sends back of the tokens from this one on is not what their ids say.
-    OtherRows { token: u32, rank: u32 },
+    OtherRows {
+        token: u32,
+        rank: u32,
+    },
 }
 
 /// Reads a [`Status`] while executors write it.
@@ -77,7 +84,11 @@ impl<'a> StatusView<'a> {
             let word = self.word(offset).load(Relaxed);
             (word != 0).then_some((word as u32, (word >> 32) as u32))
         };
-        let bad_id = halves(offset_of!(Status, bad_id)).map(|(id, high)| Misrouting::BadId { token: high & 0xFFFF, id: id as i32, experts: high >> 16 });
+        let bad_id = halves(offset_of!(Status, bad_id)).map(|(id, high)| Misrouting::BadId {
+            token: high & 0xFFFF,
+            id: id as i32,
+            experts: high >> 16,
+        });
         let other_rows = halves(offset_of!(Status, other_rows));
         bad_id.or(other_rows.map(|(token, rank)| Misrouting::OtherRows { token, rank: rank - 1 }))
     }

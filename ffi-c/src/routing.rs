@@ -43,8 +43,10 @@ pub(crate) trait WithRouting: Sized {
 impl WithRouting for Call<'_> {
     unsafe fn with_routing(self, routing: *const wccl_routing, width: usize) -> Result<Self> {
         // SAFETY: the caller's pointer, to a struct that starts with its size and takes any bits.
-        let given = unsafe { growing("routing", routing, FIRST_SIZE) }?.ok_or_else(|| null("routing"))?;
-        let experts = Experts { count: given.experts, top_k: given.top_k, capacity: given.capacity };
+        let given =
+            unsafe { growing("routing", routing, FIRST_SIZE) }?.ok_or_else(|| null("routing"))?;
+        let experts =
+            Experts { count: given.experts, top_k: given.top_k, capacity: given.capacity };
         Ok(self
             .routing(experts, width, given.scales_per_token)
             .buffer_at(Role::Ids, given.ids.cast())

@@ -55,6 +55,9 @@ static void fused_norm(void) {
   const float rows[RANKS][8] = {
       {1, -3, 0, 1, 0, 1, 3, 13}, {1, 0, 1, 1, 0, 1, 3, 13}, {-1, 0, -1, 0, 0, 1, 3, 13}};
   const float residual[4] = {3, -1, 0, 2}, expected[8] = {1, -2, 0, 14, 4, -4, 0, 4};
+  uint64_t fp8;
+  OK(wccl_device_number(&device, WCCL_ATTRIBUTE_FP8, &fp8));
+  CHECK(fp8 == WCCL_F8E4M3 || fp8 == WCCL_F8E4M3_FNUZ);
   wccl_norm norm = WCCL_NORM_INIT;
   norm.epsilon = 4;
   norm.weight_offset = 1;
@@ -79,6 +82,40 @@ static void fused_norm(void) {
     float found[8];
     OK(wccl_copy_to_host(&device, found, outputs[r], sizeof found));
     EACH(i, 8) CHECK(found[i] == expected[i]);
+  }
+}
+
+// Each rank has one token of two floats, for the next rank and the last. Its tables follow it.
+static void dispatch_and_combine(void) {
+  enum { IDS = 2, HANDLE = 4, COUNTS = 10, RECEIVED = 14, SUM = 20 };
+  FAILS(wccl_dispatch(comms[0], inputs[0], outputs[0], 1, 2, WCCL_F32, NULL, streams[0]),
+        WCCL_INVALID_ARGUMENT, "routing");
+  EACH(r, RANKS) {
+    const struct {
+      float token[2];
+      int32_t ids[2];
+    } given = {{r + 1, -r}, {(r + 1) % RANKS, 2}};
+    OK(wccl_copy_to_device(&device, inputs[r], &given, sizeof given));
+  }
+  OK(wccl_group_start());
+  EACH(r, RANKS) {
+    int32_t* words = inputs[r];
+    wccl_routing routing = WCCL_ROUTING_INIT;
+    routing.experts = RANKS, routing.top_k = 2, routing.capacity = 1;
+    routing.ids = words + IDS, routing.handle = words + HANDLE;
+    routing.counts = words + COUNTS, routing.received_ids = words + RECEIVED;
+    OK(wccl_dispatch(comms[r], words, outputs[r], 1, 2, WCCL_F32, &routing, streams[r]));
+    OK(wccl_combine(comms[r], outputs[r], words + SUM, 1, 2, WCCL_F32, &routing, streams[r]));
+  }
+  OK(wccl_group_end());
+  finish();
+  EACH(r, RANKS) {
+    int32_t rows;
+    float sum[2];
+    OK(wccl_copy_to_host(&device, &rows, (int32_t*)inputs[r] + COUNTS + RANKS, sizeof rows));
+    OK(wccl_copy_to_host(&device, sum, (float*)inputs[r] + SUM, sizeof sum));
+    const int copies = r == 1 ? 1 : 2;
+    CHECK(rows == (r == 2 ? 3 : 1) && sum[0] == copies * (r + 1) && sum[1] == copies * -r);
   }
 }
 
@@ -220,6 +257,9 @@ static void bad_input(void) {
   config.unroll = 3;
   FAILS(wccl_comm_local(&device, 1, &config, &comm), invalid, "unroll");
   CHECK(comm == NULL);
+  config.compress = 4;
+  FAILS(wccl_comm_local(&device, 1, &config, &comm), invalid, "compress");
+  config.compress = WCCL_COMPRESS_INT4;
   config.graph_register = 3;
   FAILS(wccl_comm_local(&device, 1, &config, &comm), invalid, "graph_register");
   config.size = 0;
@@ -349,6 +389,7 @@ int main(void) {
   bad_input();
   collectives();
   fused_norm();
+  dispatch_and_combine();
   nested_groups();
   same_bits();
   registered();

@@ -81,7 +81,41 @@ void fused_norm() {
   for (auto& comm : comms) comm.synchronize();
   CHECK((out.to_vector() == Floats{0.5, -3, 0, 14} && residual.to_vector() == Floats{4, -4, 0, 4}));
   CHECK((fp8.to_vector() == std::vector<uint8_t>{0x60, 0xe8, 0, 0x7e}));
-  CHECK(scale.to_vector() == Floats{1.f / 32});
+  CHECK(scale.to_vector() == Floats{1.f / 32} && device.fp8() == DataType::F8E4M3);
+}
+
+/// Both ranks have the same two tokens, of which the second goes to both.
+void dispatch_and_combine() {
+  using Floats = std::vector<float>;
+  const Device device = Device::current();
+  auto comms = Communicator::local(std::vector(2, device));
+  const Stream streams[]{Stream(device), Stream(device)};
+  const Buffer<float> tokens(device, Floats{1, 2}), scales(device, Floats{10, 20});
+  const Buffer<int32_t> ids(device, std::vector<int32_t>{1, -1, 1, 0});
+  struct Own {
+    Buffer<float> rows, sums, scales;
+    Buffer<int32_t> handle, counts, ids;
+  };
+  const auto own = [&] {
+    return Own{{device, 4}, {device, 2}, {device, 4}, {device, 6}, {device, 3}, {device, 8}};
+  };
+  Own all[]{own(), own()};
+  {
+    Group group;
+    for (int rank : {0, 1}) {
+      Routing routing;
+      routing.experts = routing.top_k = routing.capacity = 2;
+      routing.ids = ids.span(), routing.handle = all[rank].handle.span();
+      routing.counts = all[rank].counts.span(), routing.received_ids = all[rank].ids.span();
+      routing.scales = scales.span(), routing.received_scales = all[rank].scales.span();
+      group.on(comms[rank], streams[rank]).dispatch(tokens, all[rank].rows, routing);
+      group.on(comms[rank], streams[rank]).combine(all[rank].rows, all[rank].sums, routing);
+    }
+  }
+  for (auto& comm : comms) comm.synchronize();
+  CHECK((all[0].counts.to_vector() == std::vector<int32_t>{1, 1, 2}));
+  CHECK((all[1].scales.to_vector() == Floats{10, 20, 10, 20}));
+  CHECK((all[0].sums.to_vector() == Floats{1, 4}));
 }
 
 void operations() {
@@ -325,7 +359,7 @@ void device_log() {
 } // namespace
 
 int main() {
-  for (const auto test : {operations, fused_norm, bad_arguments_leave_it_usable,
+  for (const auto test : {operations, fused_norm, dispatch_and_combine, bad_arguments_leave_it_usable,
                           host_containers_and_joining, split_failure_and_shrink, growing,
                           log_callback, registered_buffers, primitives, graphs, device_log})
     test();

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use wccl::{Buffer, Norm, Stream};
+use wccl::{Buffer, Experts, Norm, Routing, Stream};
 use wccl_job::{Job, Network, Rank};
 
 use crate::{
@@ -18,33 +18,45 @@ on_every_device!(crate::subject::obey =>
     a_death_is_found_behind_a_peer_that_was_late,
     leaving_after_the_last_call_is_no_error);
 
-on_every_device!(crate::departures::norm_and_report => a_death_ends_a_norm);
+on_every_device!(crate::departures::call_and_report => a_death_ends_a_norm_and_a_dispatch);
 
-fn norm_and_report(me: &Rank) {
+/// It hears how many rows a norm has, or 0 for a dispatch of one.
+fn call_and_report(me: &Rank) {
     let comm = me.join(&crate::device()).unwrap();
     let stream = Stream::new(comm.device()).unwrap();
     me.say("joined");
     let rows: usize = me.hear().parse().unwrap();
-    let [mut values, mut residual, weight] = [rows, rows, 1]
+    let [mut values, mut residual, weight] = [if rows == 0 { 3 } else { rows }, rows, 1]
         .map(|rows| Buffer::from_slice(comm.device(), &vec![1.0_f32; rows * 1024]).unwrap());
     let (norm, added) = (Norm::new(&weight, 1e-6), Some((&mut residual).into()));
-    let made = comm.on(&stream).all_reduce_norm(&mut values, added, norm);
+    let [ids, mut handle, mut received, mut counts] =
+        [1, 6, 3, 4].map(|len| Buffer::zeroed(comm.device(), len).unwrap());
+    let routing = Routing::new(Experts { count: 3, top_k: 1, capacity: 1 }, &ids, &mut handle);
+    let made = match rows {
+        0 => comm.on(&stream).dispatch(
+            &weight,
+            &mut values,
+            routing.received(&mut received, &mut counts),
+        ),
+        _ => comm.on(&stream).all_reduce_norm(&mut values, added, norm),
+    };
     stream.synchronize().unwrap();
     let results = [values, residual].map(|it| it.to_vec().unwrap()).concat();
     let is_ones = results.iter().all(|it| it.to_bits() == u32::MAX);
     me.say(format_args!("error ones={is_ones} {}", made.and(comm.status()).unwrap_err()));
 }
 
-fn a_death_ends_a_norm(job: &Job) {
-    for rows in ["1", "300"] {
+fn a_death_ends_a_norm_and_a_dispatch(job: &Job) {
+    for rows in ["1", "300", "0"] {
         let mut ranks = job.start(3, "");
         ranks.iter_mut().for_each(|rank| _ = rank.expect("joined"));
         let mut victim = ranks.remove(1);
         tell(&mut ranks, rows);
         expect_stuck(&mut ranks, MOMENT);
         victim.kill();
-        let call = format!("all_reduce_norm({rows} x 1024 x f32)");
-        let cause = ["ones=true rank 1 (host ", "died", &call];
+        let norm = format!("all_reduce_norm({rows} x 1024 x f32)");
+        let cause =
+            ["ones=true rank 1 (host ", "died", if rows == "0" { "dispatch(" } else { &norm }];
         expect_error(&mut ranks, Instant::now(), prompt(job), &cause);
     }
 }

@@ -43,8 +43,21 @@ fn most_instructions_of_every_target_run() {
     share_that_runs("collectives", 75, tour::GPUS, &folder, everything);
 }
 
+#[test]
+#[ignore = "slow"]
+fn most_instructions_of_dispatch_and_combine_run_on_every_target() {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("routing-ran");
+    share_that_runs("routing", 75, 1, &folder, |rig| {
+        conformance_passes(
+            rig,
+            "--ranks 3 --full --sample 2 --max-count 70 --filter dispatch,combine/auto",
+        );
+    });
+}
+
 fn everything(rig: &Rig) {
     tour::run();
     let moves = "!all_reduce,all_reduce_bias,reduce,refused,split/auto,block";
+    conformance_passes(rig, "--ranks 3 --sample 2 --max-count 40000 --filter tcp-int8,tcp-int4");
     conformance_passes(rig, &format!("--ranks 3 --sample 3 --max-count 40000 --filter {moves}"));
 }

@@ -4,7 +4,10 @@ use crate::{Rank, in_threads, ranks_with};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use wccl::{Backend, Buffer, Config, Device, Group, Operator, Parts, Result, SliceMut, Transport};
+use wccl::{
+    Backend, Buffer, Config, Device, Experts, Group, Operator, Parts, Result, Routing, SliceMut,
+    Transport,
+};
 use wccl_rigs::Rig;
 
 struct Counting;
@@ -35,6 +38,7 @@ fn every_call<'a>(
     group: &mut Group<'a>,
     input: &'a Buffer<f32>,
     output: &'a Buffer<f32>,
+    tables: &mut [Buffer<i32>; 4],
 ) -> Result<()> {
     let (half, peer, sum) = (input.len() / 2, 1 - rank.comm.rank(), Operator::Sum);
     // SAFETY: the buffer outlives the group, and only this rank's calls use it, one at a time.
@@ -50,6 +54,13 @@ fn every_call<'a>(
     let (counts, offsets) = ([half, half], [0, half]);
     let parts = Parts::new(&counts, &offsets);
     rank.queue().all_to_all_v(input, parts, out(), parts)?;
+    rank.queue().all_gather_v(input.slice(..half), out(), parts)?;
+    rank.queue().reduce_scatter_v(input, parts, out().slice_mut(..half), Operator::Sum)?;
+    let experts = Experts { count: 2, top_k: 1, capacity: 1 };
+    let [ids, handle, received, counts] = tables;
+    let routing = Routing::new(experts, &*ids, &mut *handle).received(received, counts);
+    rank.queue().dispatch(input.slice(..half), out(), routing)?;
+    rank.queue().combine(input, out().slice_mut(..half), Routing::new(experts, &*ids, handle))?;
     rank.queue().gather(out(), 0)?;
     rank.queue().scatter(out(), 1)?;
     rank.queue().scan(out())?;
@@ -72,12 +83,15 @@ fn warm_calls_allocate_nothing(device: &Device, transport: Option<Transport>) {
     config.transport = transport;
     in_threads(ranks_with(device, 2, config), |rank, meet| {
         let buffers = [128, 40_000].map(|count| [(); 2].map(|()| rank.buffer(vec![1.0; count])));
+        let mut tables = [1, 4, 2, 3].map(|len| rank.buffer(vec![0; len]));
         let mut group = Group::new();
         let mut run = |rounds: usize| {
             meet();
             let mut all = buffers.iter().cycle().take(2 * rounds);
-            all.try_for_each(|[input, output]| every_call(rank, &mut group, input, output))
-                .map(|()| meet())
+            all.try_for_each(|[input, output]| {
+                every_call(rank, &mut group, input, output, &mut tables)
+            })
+            .map(|()| meet())
         };
         run(2)?;
         let before = (IN_THREAD.get(), IN_PROCESS.load(Relaxed));
@@ -86,7 +100,7 @@ fn warm_calls_allocate_nothing(device: &Device, transport: Option<Transport>) {
         let (here, anywhere) = (IN_THREAD.get() - before.0, IN_PROCESS.load(Relaxed) - before.1);
         meet();
         assert_eq!(here, 0, "allocations by the caller on {device} over {transport:?}");
-        // Watchdogs exchange heartbeats on their own clock. A round has 52 calls.
+        // Watchdogs exchange heartbeats on their own clock. A round has 60 calls.
         assert!(anywhere < ROUNDS * 26, "{anywhere} allocations on {device} over {transport:?}");
         Ok(())
     });

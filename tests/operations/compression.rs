@@ -4,7 +4,10 @@ use std::{sync::Mutex, time::Duration};
 
 use wccl::DataType::{Bf16, F16, F32, I32};
 use wccl::Operation::{self, *};
-use wccl::{Call, Compression, Config, DataType, Device, Graph, Norm, Operator, Result, Transport};
+use wccl::{
+    Call, Communicator, Compression, Config, DataType, Device, Graph, Norm, Operator, Result,
+    Transport, UniqueId,
+};
 use wccl_conformance::oracle::{Bound, Format};
 use wccl_conformance::{matrix::Values, random::mix};
 
@@ -215,4 +218,22 @@ pub fn a_compressed_norm_is_the_norm_of_the_compressed_sums(device: &Device) {
         .all_reduce_norm(&mut normed, Some((&mut residual).into()), Norm::new(&weight, 1e-6))
         .unwrap();
     assert!(results.iter().all(|[_, fused, added]| *fused == normed && *added == residual));
+}
+
+#[test]
+fn ranks_that_differ_in_compression_get_an_error_that_names_both() {
+    let id = &UniqueId::new().unwrap();
+    std::thread::scope(|scope| {
+        for (rank, config) in [Config::default(), config(Compression::Int4)].into_iter().enumerate()
+        {
+            scope.spawn(move || {
+                let error = Communicator::join(id, rank, 2, &Device::cpu(), &config).unwrap_err();
+                let says = |words| error.to_string().contains(words);
+                assert!(
+                    says("WCCL_COMPRESS is off on rank 0") && says("but int4 on rank 1"),
+                    "{error}"
+                );
+            });
+        }
+    });
 }

@@ -13,6 +13,7 @@ mod norm;
 mod order;
 mod overlap;
 mod rank;
+mod routing;
 mod threads;
 mod typed;
 
@@ -77,6 +78,12 @@ scenarios! {
         compression::compressed_sums_keep_their_bound_and_their_bits_on_every_backend,
         compression::only_long_sums_of_floats_on_slow_links_are_compressed,
         compression::a_compressed_norm_is_the_norm_of_the_compressed_sums,
+        routing::two_dispatches_are_outstanding_across_hosts_and_backends,
+        routing::an_id_out_of_range_names_its_rank_and_token_and_leaves_ones,
+        routing::a_combine_that_does_not_fit_its_dispatch_fails,
+        routing::ranks_that_differ_in_capacity_or_counts_fail,
+        routing::a_bad_routing_names_its_argument,
+        routing::uneven_parts_are_gathered_and_summed_past_16_ranks,
         bad_input::a_bad_call_names_its_argument_and_changes_nothing;
     on_gpus:
         order::calls_are_asynchronous_and_in_stream_order,

@@ -72,6 +72,7 @@ pub fn kernels(findings: &mut Findings, backend: Backend) {
         ("send and receive", format!("sendrecv,alltoallv {BRIEFLY}")),
         ("types and operators", format!("all_reduce -d all -o sum,max {BRIEFLY}")),
         ("algorithms", format!("all_reduce -d f32,f16,bf16 {algorithms} {BRIEFLY}")),
+        ("experts", format!("dispatch,combine --ranks 2 --width 128 {BRIEFLY}")),
         ("long messages", format!("all_reduce {LONG}")),
         ("registered buffers", format!("all_reduce -R 1 {LONG}")),
         ("cumsum", "cumsum --shape 40000,300x100 --axis 0,1 -n 1 --samples 1".into()),

@@ -13,6 +13,7 @@ mod pattern;
 mod primitives;
 mod program;
 mod report;
+mod routed;
 mod statistics;
 mod sweep;
 

@@ -7,7 +7,7 @@ use super::{
 use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
 use wccl::{DataType, Operator};
-use wccl_core::signature::HOT_TYPES;
+use wccl_core::{descriptor::MAX_ROUTED_RANKS, routing::Layout, signature::HOT_TYPES};
 
 const MOST_SIZES: usize = 100_000;
 /// What NCCL is tried with between made-up hosts. Its default has no threads for its sockets.
@@ -21,8 +21,8 @@ const FOR_SOCKETS: [&str; 4] = [
 #[derive(clap::Args)]
 pub struct Options {
     /// all_reduce, all_gather, broadcast, reduce_scatter, reduce, alltoall, scatter, gather,
-    /// sendrecv, alltoallv, hypercube, all_reduce_bias or all_reduce_norm; several with commas; or
-    /// all, which is all but the last
+    /// sendrecv, alltoallv, hypercube, all_reduce_bias, all_reduce_norm, dispatch or combine; several
+    /// with commas; or all, which is all but the last three
     #[arg(value_name = "NAME", value_parser = parse::programs)]
     pub programs: List<Program>,
 
@@ -43,9 +43,15 @@ pub struct Options {
     #[arg(conflicts_with_all = ["minbytes", "maxbytes", "stepfactor", "stepbytes"])]
     sizes: Vec<usize>,
 
-    /// Elements in a row of all_reduce_norm
+    /// Elements in a row of all_reduce_norm, dispatch and combine
     #[arg(long, value_name = "N", default_value = "4096", value_parser = parse::width)]
     width: usize,
+    /// Experts of all ranks together, in dispatch and combine
+    #[arg(long, value_name = "N", default_value = "256", value_parser = parse::positive)]
+    experts: usize,
+    /// Those that each token takes
+    #[arg(long, value_name = "N", default_value = "8", value_parser = parse::positive)]
+    top_k: usize,
 
     /// Calls in one timed sample [default: 20, or 100 in a graph; fewer when large]
     #[arg(short = 'n', long, value_name = "N", value_parser = parse::positive)]
@@ -156,7 +162,20 @@ impl Options {
         let runs = self.programs.0.iter().any(|program| program.runs_with(ranks));
         ensure!(runs, "hypercube needs a power of two ranks, not {ranks}");
         let is_empty = self.series(ranks, false).is_empty();
-        ensure!(!is_empty, "all_reduce_norm is a sum of f16, bf16 or f32");
+        ensure!(!is_empty, "all_reduce_norm and combine are sums of f16, bf16 or f32");
+        if self.programs.0.iter().any(|program| program.routes()) {
+            let Self { experts, top_k, .. } = *self;
+            ensure!(
+                ranks <= MAX_ROUTED_RANKS,
+                "dispatch and combine take up to {MAX_ROUTED_RANKS} ranks"
+            );
+            ensure!(
+                experts.is_multiple_of(ranks),
+                "{ranks} ranks cannot share --experts {experts} equally"
+            );
+            let most = experts.min(Layout::MAX_TOP_K as usize);
+            ensure!(top_k <= most, "--top-k {top_k} is more than {most}");
+        }
         Ok(())
     }
 
@@ -201,7 +220,8 @@ impl Options {
                             root,
                             replays,
                             registered,
-                            width: (program == Program::AllReduceNorm).then_some(self.width),
+                            width: program.has_rows().then_some(self.width),
+                            experts: program.routes().then_some([self.experts, self.top_k]),
                         })
                     }));
                 }
@@ -209,6 +229,7 @@ impl Options {
         }
         all.retain(|it| {
             it.width.is_none()
+                || it.program == Program::Dispatch
                 || it.operator == Some(Operator::Sum) && HOT_TYPES.contains(&it.data_type)
         });
         all

@@ -83,10 +83,8 @@ fn named<T: Copy, const N: usize>(
 pub fn programs(text: &str) -> Parsed<List<Program>> {
     let all = Program::NAMED.map(|entry| entry.1);
     let mut list = named(&text.replace("_perf", ""), &all, |program| [program.name()])?;
-    // It takes few types, and no other library has it.
-    list.0.retain(|&program| {
-        program != Program::AllReduceNorm || text.to_lowercase().contains(program.name())
-    });
+    // They take few types, and no other library has them.
+    list.0.retain(|&program| !program.has_rows() || text.to_lowercase().contains(program.name()));
     Ok(list)
 }
 

@@ -1,7 +1,7 @@
-//! The twelve programs of rccl-tests, and the fused norm: what each rank calls, and what it must end up with.
+//! The twelve programs of rccl-tests, the fused norm, dispatch and combine: what each rank calls, and what it must end up with.
 
 use std::ops::Range;
-use wccl::{DataType, Operation, Operator};
+use wccl::{DataType, Experts, Operation, Operator};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Program {
@@ -18,12 +18,14 @@ pub enum Program {
     Hypercube,
     AllReduceBias,
     AllReduceNorm,
+    Dispatch,
+    Combine,
 }
 
 use Program::*;
 
 impl Program {
-    pub const NAMED: [(&str, Self); 13] = [
+    pub const NAMED: [(&str, Self); 15] = [
         ("all_reduce", AllReduce),
         ("all_gather", AllGather),
         ("broadcast", Broadcast),
@@ -37,6 +39,8 @@ impl Program {
         ("hypercube", Hypercube),
         ("all_reduce_bias", AllReduceBias),
         ("all_reduce_norm", AllReduceNorm),
+        ("dispatch", Dispatch),
+        ("combine", Combine),
     ];
 
     pub fn name(self) -> &'static str {
@@ -44,7 +48,16 @@ impl Program {
     }
 
     pub fn reduces(self) -> bool {
-        matches!(self, AllReduce | ReduceScatter | Reduce | AllReduceBias | AllReduceNorm)
+        matches!(self, AllReduce | ReduceScatter | Reduce | AllReduceBias | AllReduceNorm | Combine)
+    }
+
+    pub fn routes(self) -> bool {
+        matches!(self, Dispatch | Combine)
+    }
+
+    /// The others are those of rccl-tests.
+    pub fn has_rows(self) -> bool {
+        self.routes() || self == AllReduceNorm
     }
 
     pub fn has_root(self) -> bool {
@@ -65,7 +78,7 @@ impl Program {
         let others = (ranks - 1) as f64 / ranks as f64;
         match self {
             AllReduce | AllReduceBias | AllReduceNorm => 2.0 * others,
-            Broadcast | Reduce | SendRecv => 1.0,
+            Broadcast | Reduce | SendRecv | Dispatch | Combine => 1.0,
             _ => others,
         }
     }
@@ -73,7 +86,8 @@ impl Program {
     /// The number of equal parts that the size is cut into.
     fn parts(self, ranks: usize) -> usize {
         match self {
-            AllReduce | AllReduceBias | AllReduceNorm | Broadcast | Reduce | SendRecv => 1,
+            AllReduce | AllReduceBias | AllReduceNorm | Broadcast | Reduce | SendRecv
+            | Dispatch | Combine => 1,
             AllToAllV => ranks * (ranks + 1) / 2,
             _ => ranks,
         }
@@ -91,12 +105,14 @@ pub struct Series {
     /// How many times a graph is replayed, or 0 for eager calls.
     pub replays: usize,
     pub registered: bool,
-    /// Of a norm's rows.
+    /// Of its rows.
     pub width: Option<usize>,
+    /// How many there are, and how many a token takes.
+    pub experts: Option<[usize; 2]>,
 }
 
 impl Series {
-    /// Of the rows of a norm of this many elements. If they are few, they are one row.
+    /// Of the rows of a call of this many elements. If they are few, they are one row.
     pub fn width_for(&self, count: usize) -> usize {
         self.width.unwrap_or(1).min(count).max(1)
     }
@@ -151,6 +167,15 @@ pub enum Step {
         output: u64,
         received: Parts,
     },
+    /// Other libraries all-gather or reduce-scatter every row instead.
+    Routed {
+        operation: Operation,
+        buffers: Addresses,
+        count: usize,
+        experts: Experts,
+        width: usize,
+        tables: [(wccl::Role, u64); 6],
+    },
     Copy {
         input: u64,
         output: u64,
@@ -177,7 +202,7 @@ impl Parts {
 pub struct Work {
     pub series: Series,
     pub buffers: Addresses,
-    pub input: Span,
+    pub input: Vec<Span>,
     pub bias: Option<Span>,
     /// What a norm leaves in its residual.
     pub output: Vec<Span>,
@@ -210,7 +235,7 @@ impl Case {
         let (program, part) = (self.series.program, self.part_bytes());
         let (base, own_part) = (separate.output, separate.output + (rank * part) as u64);
         let (input, output) = match program {
-            _ if !self.in_place => (separate.input, separate.output),
+            _ if !self.in_place || program.routes() => (separate.input, separate.output),
             AllGather | Hypercube | Gather => (own_part, base),
             ReduceScatter | Scatter => (base, own_part),
             _ => (base, base),
@@ -221,7 +246,7 @@ impl Case {
         Work {
             series: self.series,
             buffers,
-            input: own(rank, if gathers { part } else { self.bytes() }),
+            input: vec![own(rank, if gathers { part } else { self.bytes() })],
             bias: matches!(program, AllReduceBias | AllReduceNorm)
                 .then(|| own(self.series.ranks + rank, part)),
             output: self.output(rank),
@@ -251,6 +276,7 @@ impl Case {
             |offset| (0..ranks).map(|from| moved(from * part, part, from, offset)).collect();
         match self.series.program {
             Reduce | Gather if rank != root => vec![],
+            Dispatch | Combine => vec![],
             AllReduce | Reduce => vec![reduced(0)],
             AllReduceBias | AllReduceNorm => {
                 vec![Span { bias_source: Some(ranks + rank), ..reduced(0) }]
@@ -287,6 +313,7 @@ impl Case {
             AllToAll => Operation::AllToAll,
             Scatter => Operation::Scatter,
             Gather => Operation::Gather,
+            Dispatch | Combine => return vec![],
             Hypercube => return self.hypercube(rank, buffers),
             SendRecv => {
                 let (to, from) = ((rank + 1) % ranks, (rank + ranks - 1) % ranks);

@@ -71,6 +71,28 @@ fn twelve_programs_are_right_on_gpus_of_both_widths_eagerly_and_in_graphs() {
 }
 
 #[test]
+fn dispatch_and_combine_are_right_on_the_cpu_and_on_gpus() {
+    let flags = "-d bf16 --ranks 4 --width 100 --experts 8 --top-k 3 --sizes 0,8,10K -G 0,1";
+    let arguments = format!("perf dispatch,combine {flags} {ONCE} --out-of-place --json");
+    for mut command in [wccl(&arguments), wccl_on(&Rig::cuda(&[32, 64]), &arguments)] {
+        assert_eq!(all_right(&json(&mut command), "program").len(), 2);
+    }
+    assert!(!wccl("perf dispatch --ranks 3").output().unwrap().status.success());
+}
+
+#[test]
+fn a_compressed_sum_shows_its_error() {
+    let sets =
+        ["off", "int8", "int4"].map(|it| format!("--set transport=tcp,compress={it}")).join(" ");
+    let arguments = format!("perf all_reduce --sizes 64K --out-of-place {sets} {ONCE} --json");
+    let document = json(&mut wccl(&arguments));
+    assert_eq!(all_right(&document, "settings").len(), 3);
+    let error = |at: usize| document["results"][at]["error_percent"].as_f64();
+    // Values that are spread evenly are off by about a 254th and a 14th.
+    assert_eq!([0, 1, 2].map(|at| error(at).map(f64::round)), [None, Some(0.0), Some(7.0)]);
+}
+
+#[test]
 fn the_fused_norm_is_right_on_the_cpu_and_on_gpus() {
     let flags = "--width 576 -d all -o all --sizes 4608,90K -G 0,1";
     let arguments = format!("perf all_reduce_norm {flags} {ONCE} --json");

@@ -147,8 +147,17 @@ impl Case {
 /// No name has all the words of another, so a name is a filter for that case alone.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Work { operation, data_type, operator, count, width, routes, values, in_place, misaligned } =
-            self.work;
+        let Work {
+            operation,
+            data_type,
+            operator,
+            count,
+            width,
+            routes,
+            values,
+            in_place,
+            misaligned,
+        } = self.work;
         let operation = if operation == Operation::Send { "sendrecv" } else { operation.name() };
         let operator = operator.map_or("move", Operator::name);
         write!(f, "{operation}/{data_type}/{operator}/ranks={}/count={count}", self.ranks)?;
@@ -175,7 +184,17 @@ impl Work {
     /// Out of place and aligned, on any bits.
     pub fn moving(operation: Operation, data_type: DataType, count: usize) -> Self {
         let (values, in_place, misaligned) = (Values::Bits, false, false);
-        Self { operation, data_type, operator: None, count, width: 0, routes: None, values, in_place, misaligned }
+        Self {
+            operation,
+            data_type,
+            operator: None,
+            count,
+            width: 0,
+            routes: None,
+            values,
+            in_place,
+            misaligned,
+        }
     }
 }
 

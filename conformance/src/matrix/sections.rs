@@ -177,18 +177,27 @@ impl Sections<'_> {
     /// Each kind of routing, from one token to many rounds of them.
     fn routings(&mut self) {
         use Mode::*;
-        const SHAPES: [(usize, usize); 7] = [(1, 7168), (3, 1), (5, 32768), (17, 2880), (70, 1031), (128, 512), (2500, 24)];
+        const SHAPES: [(usize, usize); 7] =
+            [(1, 7168), (3, 1), (5, 32768), (17, 2880), (70, 1031), (128, 512), (2500, 24)];
         if self.scope.subject != Subject::RustApi || self.ranks > MAX_ROUTED_RANKS {
             return;
         }
         for operation in [Operation::Dispatch, Operation::Combine] {
-            for (routes, (count, width)) in Routes::ALL.into_iter().flat_map(|it| SHAPES.map(|shape| (Some(it), shape))) {
+            for (routes, (count, width)) in
+                Routes::ALL.into_iter().flat_map(|it| SHAPES.map(|shape| (Some(it), shape)))
+            {
                 let sums = operation == Operation::Combine;
                 let data_type = self.pick(if sums { &HOT_TYPES } else { DataType::ALL });
-                let work = Work { width, routes, operator: sums.then_some(Operator::Sum), ..Work::moving(operation, data_type, count) };
+                let work = Work {
+                    width,
+                    routes,
+                    operator: sums.then_some(Operator::Sum),
+                    ..Work::moving(operation, data_type, count)
+                };
                 let work = self.scatter(work);
                 let misaligned = work.misaligned && self.pick(&[false, true]);
-                let mode = self.pick(&[Plain, Plain, Graph, Graph, Grouped, Streams, Split, Registered]);
+                let mode =
+                    self.pick(&[Plain, Plain, Graph, Graph, Grouped, Streams, Split, Registered]);
                 // The CPU has neither graphs nor streams.
                 let case = Case { work, mode, ranks: self.ranks, setting: self.setting };
                 let mode = if self.scope.can_run(&case) { mode } else { Plain };
@@ -239,7 +248,10 @@ impl Sections<'_> {
         use Operation::*;
         work.in_place &= !matches!(work.operation, AllToAllV | Send | Barrier);
         // With no elements, null is no fault.
-        if matches!((work.operation, mode), (AllGatherV | ReduceScatterV, Mode::Refused(Fault::NullSend | Fault::NullRecv))) {
+        if matches!(
+            (work.operation, mode),
+            (AllGatherV | ReduceScatterV, Mode::Refused(Fault::NullSend | Fault::NullRecv))
+        ) {
             return;
         }
         if work.operation == AllReduceNorm {

@@ -9,10 +9,15 @@ pub struct Arrivals(Vec<Vec<Token>>);
 impl Arrivals {
     /// Takes each rank's tokens' ids.
     pub fn new(ids: &[Vec<Vec<i32>>], experts: usize) -> Self {
-        let tokens = || (0..ids.len()).flat_map(|rank| (0..ids[rank].len()).map(move |token| (rank, token)));
+        let tokens =
+            || (0..ids.len()).flat_map(|rank| (0..ids[rank].len()).map(move |token| (rank, token)));
         let rows = |rank: usize| {
-            let own = (rank * experts / ids.len()) as i32..((rank + 1) * experts / ids.len()) as i32;
-            Vec::from_iter(tokens().filter(|&(from, token)| ids[from][token].iter().any(|id| own.contains(id))))
+            let own =
+                (rank * experts / ids.len()) as i32..((rank + 1) * experts / ids.len()) as i32;
+            Vec::from_iter(
+                tokens()
+                    .filter(|&(from, token)| ids[from][token].iter().any(|id| own.contains(id))),
+            )
         };
         Self((0..ids.len()).map(rows).collect())
     }
@@ -29,7 +34,8 @@ impl Arrivals {
 
     /// The rank and the row of each copy of a token, in rank order.
     pub fn copies(&self, token: Token) -> Vec<(usize, usize)> {
-        let found = |(rank, rows): (usize, &Vec<Token>)| Some((rank, rows.binary_search(&token).ok()?));
+        let found =
+            |(rank, rows): (usize, &Vec<Token>)| Some((rank, rows.binary_search(&token).ok()?));
         self.0.iter().enumerate().filter_map(found).collect()
     }
 }

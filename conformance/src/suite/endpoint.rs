@@ -80,15 +80,19 @@ impl Call {
             operator: work.operator.unwrap_or(Operator::Sum) as i32,
             root: step.root() as i32,
         };
-        let norm =
-            work.operation.row().norms.then(|| (step.norm(), work.width, [step.weight, step.scales].map(at)));
+        let norm = work
+            .operation
+            .row()
+            .norms
+            .then(|| (step.norm(), work.width, [step.weight, step.scales].map(at)));
         let parts = Default::default();
         let mut call = Self { arguments, scalar, parts, null_comm: false, norm, routing: None };
         if work.routes.is_some() {
             return call.routed(step, step.places.map(at));
         }
         if matches!(work.operation, AllGatherV | ReduceScatterV) {
-            let list = |which: usize| Vec::from_iter((0..size).map(|peer| step.listed_part(peer)[which]));
+            let list =
+                |which: usize| Vec::from_iter((0..size).map(|peer| step.listed_part(peer)[which]));
             call.parts = [0, 1, 0, 1].map(list);
         }
         if work.operation == AllToAllV {
@@ -114,20 +118,25 @@ impl Call {
     /// The dispatch, and then the combine if the step is one.
     fn routed(self, step: &Step, mut places: [*mut c_void; Role::ALL.len()]) -> Vec<Self> {
         let (choices, tokens) = (step.routed(), step.tokens(step.seat.rank));
-        for role in [Role::TokenWeights, Role::ReceivedWeights].into_iter().filter(|_| !choices.has_weights) {
+        for role in
+            [Role::TokenWeights, Role::ReceivedWeights].into_iter().filter(|_| !choices.has_weights)
+        {
             places[role as usize] = null_mut();
         }
         if choices.scales == 0 {
             places[Role::TokenScales as usize] = null_mut();
         }
-        let call = |operation, ([from, to], data_type, width): ([Role; 2], wccl::DataType, usize)| {
-            let (send, recv) = (places[from as usize], places[to as usize]);
-            let (count, data_type) = (tokens * width, data_type as i32);
-            let arguments = nccl::Call { operation, send, recv, count, data_type, ..self.arguments };
-            Self { arguments, routing: Some((choices, width, places)), ..self.clone() }
-        };
+        let call =
+            |operation, ([from, to], data_type, width): ([Role; 2], wccl::DataType, usize)| {
+                let (send, recv) = (places[from as usize], places[to as usize]);
+                let (count, data_type) = (tokens * width, data_type as i32);
+                let arguments =
+                    nccl::Call { operation, send, recv, count, data_type, ..self.arguments };
+                Self { arguments, routing: Some((choices, width, places)), ..self.clone() }
+            };
         let rows = ([Role::Input, Role::Output], step.work.data_type, step.work.width);
-        let combine = (step.work.operation == Operation::Combine).then(|| call(Operation::Combine, rows));
+        let combine =
+            (step.work.operation == Operation::Combine).then(|| call(Operation::Combine, rows));
         [call(Operation::Dispatch, step.dispatched())].into_iter().chain(combine).collect()
     }
 

@@ -28,8 +28,18 @@ pub fn expected(step: &Step, round: u64, sums: &[u64], fp8: DataType) -> Vec<Wri
         output.extend(row);
     }
     vec![
-        Written::computed(Role::Output, step.recv, if quantises { fp8 } else { work.data_type }, output),
-        Written::computed(Role::Residual, step.bias, work.data_type, if has_residual { added } else { vec![] }),
+        Written::computed(
+            Role::Output,
+            step.recv,
+            if quantises { fp8 } else { work.data_type },
+            output,
+        ),
+        Written::computed(
+            Role::Residual,
+            step.bias,
+            work.data_type,
+            if has_residual { added } else { vec![] },
+        ),
         Written::computed(Role::Scales, step.scales, DataType::F32, scales),
     ]
 }

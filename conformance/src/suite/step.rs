@@ -85,7 +85,8 @@ impl Step {
             let whole = place(sent.max(received) * stride(work));
             let own = whole + part_start(work, seat.size, seat.rank) * size;
             let is_listed = stride(work) > work.count;
-            let (sent, received) = if is_listed { parts(work.operation, 2) } else { (sent, received) };
+            let (sent, received) =
+                if is_listed { parts(work.operation, 2) } else { (sent, received) };
             (if sent < received { own } else { whole }, if received < sent { own } else { whole })
         } else {
             (place(sent * stride(work)), place(received * stride(work)))
@@ -97,7 +98,19 @@ impl Step {
             width => [place(width), place(2 * work.count / width + 1).next_multiple_of(4)],
         };
         let scalar = place(1);
-        Self { work, seat, seed, send, recv, bias, weight, scales, scalar, places: [0; _], span: start..end }
+        Self {
+            work,
+            seat,
+            seed,
+            send,
+            recv,
+            bias,
+            weight,
+            scales,
+            scalar,
+            places: [0; _],
+            span: start..end,
+        }
     }
 
     fn routing(work: Work, seat: Seat, seed: u64, start: usize) -> Self {
@@ -109,7 +122,19 @@ impl Step {
             offset
         });
         let ([send, recv, ..], [bias, weight, scales, scalar]) = (places, [0; _]);
-        Self { work, seat, seed, send, recv, bias, weight, scales, scalar, places, span: start..end }
+        Self {
+            work,
+            seat,
+            seed,
+            send,
+            recv,
+            bias,
+            weight,
+            scales,
+            scalar,
+            places,
+            span: start..end,
+        }
     }
 
     /// One of `options`, chosen alike on all ranks.
@@ -198,7 +223,8 @@ impl Step {
             repeat(&mut arena[offset..][..len * size], size, PERIOD, element);
         };
         let sent = parts(self.work.operation, ranks).0 * stride(self.work);
-        let sent = if self.work.operation == Operation::AllGatherV { self.work.count } else { sent };
+        let sent =
+            if self.work.operation == Operation::AllGatherV { self.work.count } else { sent };
         write(self.send, sent, &|index| self.input(round, rank, index));
         write(self.weight, self.work.width, &|index| self.input(round, 2 * ranks, index));
         if has_addend(self.work) {
@@ -255,12 +281,17 @@ fn has_addend(work: Work) -> bool {
 /// Elements from one peer's part of a buffer to the next.
 fn stride(work: Work) -> usize {
     use Operation::*;
-    work.count + if matches!(work.operation, AllToAllV | AllGatherV | ReduceScatterV) { GAP } else { 0 }
+    work.count
+        + if matches!(work.operation, AllToAllV | AllGatherV | ReduceScatterV) { GAP } else { 0 }
 }
 
 /// Parts that are listed lie out of rank order.
 fn part_start(work: Work, ranks: usize, rank: usize) -> usize {
-    if stride(work) > work.count { (ranks - 1 - rank) * stride(work) + 1 } else { rank * work.count }
+    if stride(work) > work.count {
+        (ranks - 1 - rank) * stride(work) + 1
+    } else {
+        rank * work.count
+    }
 }
 
 /// Fills `bytes` with elements of `size` bytes that repeat after `period`.

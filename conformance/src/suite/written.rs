@@ -15,7 +15,13 @@ pub struct Written {
 
 impl Written {
     pub fn computed(role: Role, offset: usize, data_type: DataType, codes: Vec<u64>) -> Self {
-        Self { role, offset, data_type, codes: codes.into_iter().map(Some).collect(), is_computed: true }
+        Self {
+            role,
+            offset,
+            data_type,
+            codes: codes.into_iter().map(Some).collect(),
+            is_computed: true,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -26,10 +32,13 @@ impl Written {
         let format = Format::of(self.data_type).filter(|_| self.is_computed);
         let is_nan = |code| format.is_some_and(|format| format.decode(code).is_nan());
         let pairs = found.zip(&self.codes).enumerate();
-        let mut pairs = pairs.filter_map(|(index, (found, wanted))| Some((index, found, (*wanted)?)));
+        let mut pairs =
+            pairs.filter_map(|(index, (found, wanted))| Some((index, found, (*wanted)?)));
         match pairs.find(|&(_, one, other)| one != other && !(is_nan(one) && is_nan(other))) {
             None => Ok(()),
-            Some((index, found, wanted)) => Err(format!("element {index} of {} is {found:#x}, not {wanted:#x}", self.role)),
+            Some((index, found, wanted)) => {
+                Err(format!("element {index} of {} is {found:#x}, not {wanted:#x}", self.role))
+            }
         }
     }
 }

@@ -117,7 +117,8 @@ impl<M: Machine> Round<'_, M> {
         for index in 0..count {
             let id = split(self.machine.load(at + u64::from(index / 2 * 8)))[index as usize % 2];
             if id < experts {
-                picks[((u64::from(id) * u64::from(expert_inverse)) >> 31) as usize] |= 1 << (index / top_k);
+                picks[((u64::from(id) * u64::from(expert_inverse)) >> 31) as usize] |=
+                    1 << (index / top_k);
             } else if id != u32::MAX {
                 let word = join(id, (tokens.start + index / top_k) | experts << 16);
                 return Err(self.refuse(offset_of!(Status, bad_id), word));
@@ -143,21 +144,34 @@ impl<M: Machine> Round<'_, M> {
     /// Copies the job's piece of the picked rows of `from` to consecutive ones of `to`.
     fn copy(&mut self, from: Rows, picks: u32, to: Rows) {
         for field in self.work.fields {
-            let (start, end) = (field.start.max(self.piece.start), self.piece.end.min(field.start + field.bytes));
+            let (start, end) =
+                (field.start.max(self.piece.start), self.piece.end.min(field.start + field.bytes));
             let at = |rows: Rows, buffer: u64, row: u32| match rows {
-                Rows::Slot(slot) => slot + u64::from(row * self.piece.len() as u32 + start - self.piece.start),
-                Rows::Buffers(first) => buffer + u64::from(first + row) * u64::from(field.bytes) + u64::from(start - field.start),
+                Rows::Slot(slot) => {
+                    slot + u64::from(row * self.piece.len() as u32 + start - self.piece.start)
+                }
+                Rows::Buffers(first) => {
+                    buffer
+                        + u64::from(first + row) * u64::from(field.bytes)
+                        + u64::from(start - field.start)
+                }
             };
             let picked = (0..MAX_CELL).filter(|row| start < end && picks >> row & 1 != 0);
             for (row, place) in picked.zip(0..) {
-                self.machine.copy(at(from, field.input, row), at(to, field.output, place), (end - start) as usize);
+                self.machine.copy(
+                    at(from, field.input, row),
+                    at(to, field.output, place),
+                    (end - start) as usize,
+                );
             }
         }
     }
 
     /// Sends each of these peers its picked rows, from the first that is given.
     fn send(&mut self, steps: &[(usize, u32, u32, Docket)]) -> Result<(), Stall> {
-        if let Some(&(peer, ..)) = steps.iter().find(|step| !self.channel.has_room(self.machine, step.0)) {
+        if let Some(&(peer, ..)) =
+            steps.iter().find(|step| !self.channel.has_room(self.machine, step.0))
+        {
             return Err(self.channel.stall(peer, false));
         }
         self.machine.acquire();
@@ -175,10 +189,16 @@ impl<M: Machine> Round<'_, M> {
     }
 
     /// The dockets of the peers that it `awaits`, once all have come.
-    fn receive(&mut self, awaits: impl Fn(usize) -> bool) -> Result<[Option<Docket>; MAX_ROUTED_RANKS], Stall> {
+    fn receive(
+        &mut self,
+        awaits: impl Fn(usize) -> bool,
+    ) -> Result<[Option<Docket>; MAX_ROUTED_RANKS], Stall> {
         let mut dockets = [None; _];
         for peer in self.ranks().filter(|&peer| peer != self.channel.own && awaits(peer)) {
-            let header = self.channel.peek(self.machine, peer).ok_or_else(|| self.channel.stall(peer, true))?;
+            let header = self
+                .channel
+                .peek(self.machine, peer)
+                .ok_or_else(|| self.channel.stall(peer, true))?;
             self.channel.check(peer, &header)?;
             dockets[peer] = Some(Docket::from_word(join(header[4], header[5])));
         }
@@ -188,7 +208,8 @@ impl<M: Machine> Round<'_, M> {
 
     fn free_slots(&mut self, dockets: &[Option<Docket>]) {
         self.machine.release();
-        for peer in self.ranks().filter(|&peer| peer != self.channel.own && dockets[peer].is_some()) {
+        for peer in self.ranks().filter(|&peer| peer != self.channel.own && dockets[peer].is_some())
+        {
             self.channel.free(self.machine, peer);
         }
     }
@@ -197,7 +218,8 @@ impl<M: Machine> Round<'_, M> {
     /// incoming one keeps its cells, and where its rows start.
     fn notes(&mut self, rank: usize) -> [u32; 3] {
         let at = self.channel.sent_at(rank) + offset_of!(Track, position) as u64;
-        let [[_, first], [cells, start]] = [at, at + size_of::<Track>() as u64].map(|at| split(self.machine.load(at)));
+        let [[_, first], [cells, start]] =
+            [at, at + size_of::<Track>() as u64].map(|at| split(self.machine.load(at)));
         [first, cells, start]
     }
 
@@ -218,7 +240,8 @@ impl<M: Machine> Round<'_, M> {
         let (picks, mut steps) = (self.cell_picks()?, Vec::<_, MAX_ROUTED_RANKS>::new());
         for rank in self.ranks() {
             let first = passed[rank] + if self.is_first { 0 } else { self.notes(rank)[0] };
-            let docket = Docket { total: totals[rank], first, cells, rows: picks[rank].count_ones() };
+            let docket =
+                Docket { total: totals[rank], first, cells, rows: picks[rank].count_ones() };
             steps.extend([(rank, start, picks[rank], docket)]);
         }
         let ours = steps.remove(own);
@@ -226,7 +249,10 @@ impl<M: Machine> Round<'_, M> {
         for &(rank, .., docket) in steps.iter().chain([&ours]) {
             let [_, cells, start] = self.notes(rank);
             // Until the first round has received, the place of the start is free for the total.
-            self.keep_notes(rank, [docket.first, cells, if self.is_first { docket.total } else { start }]);
+            self.keep_notes(
+                rank,
+                [docket.first, cells, if self.is_first { docket.total } else { start }],
+            );
         }
         Ok(())
     }
@@ -238,7 +264,8 @@ impl<M: Machine> Round<'_, M> {
         let (is_first, cell) = (self.is_first, self.cell);
         let mut dockets = self.receive(|peer| is_first || cell < notes[peer][1])?;
         let (picks, [first, _, total]) = (self.cell_picks()?[own], notes[own]);
-        dockets[own] = Some(Docket { total, first, cells: self.own_cells(), rows: picks.count_ones() });
+        dockets[own] =
+            Some(Docket { total, first, cells: self.own_cells(), rows: picks.count_ones() });
         if is_first {
             let mut end = 0;
             for (rank, docket) in dockets.iter().flatten().enumerate() {
@@ -255,7 +282,10 @@ impl<M: Machine> Round<'_, M> {
             let first = notes[rank][2] + docket.first;
             let (from, picks) = match rank == own {
                 true => (Rows::Buffers(self.first_token()), picks),
-                false => (Rows::Slot(self.channel.bulk_from(self.machine, rank)), first_rows(docket.rows)),
+                false => (
+                    Rows::Slot(self.channel.bulk_from(self.machine, rank)),
+                    first_rows(docket.rows),
+                ),
             };
             self.copy(from, picks, Rows::Buffers(first));
             if self.piece.start == 0 {
@@ -276,7 +306,8 @@ impl<M: Machine> Round<'_, M> {
         }
         self.store_word(counts + 4 * u64::from(ranks), rows);
         let (ids, ones) = (fields[IDS_FIELD], staging(self.machine, 0));
-        let [start, end] = [rows, ranks * capacity].map(|row| u64::from(row) * u64::from(ids.bytes));
+        let [start, end] =
+            [rows, ranks * capacity].map(|row| u64::from(row) * u64::from(ids.bytes));
         (0..RUN.min(end - start)).step_by(8).for_each(|at| self.machine.store(ones + at, u64::MAX));
         for at in (start..end).step_by(RUN as usize) {
             self.machine.copy(ones, ids.output + at, RUN.min(end - at) as usize);
@@ -298,7 +329,12 @@ impl<M: Machine> Round<'_, M> {
         for peer in self.ranks() {
             let [cells, first, rows] = self.handled(peer);
             if peer != self.channel.own && self.has_cell(cells) {
-                steps.extend([(peer, first, first_rows(rows), Docket { cells, rows, ..Docket::default() })]);
+                steps.extend([(
+                    peer,
+                    first,
+                    first_rows(rows),
+                    Docket { cells, rows, ..Docket::default() },
+                )]);
             }
         }
         self.send(&steps)
@@ -311,24 +347,41 @@ impl<M: Machine> Round<'_, M> {
             let (mut dockets, picks) = (self.receive(|_| true)?, self.cell_picks()?);
             let [handled, first, rows] = self.handled(own);
             dockets[own] = Some(Docket { cells: handled, rows, ..Docket::default() });
-            let differs = |&rank: &usize| dockets[rank].is_some_and(|it| (it.cells, it.rows) != (cells, picks[rank].count_ones()));
+            let differs = |&rank: &usize| {
+                dockets[rank]
+                    .is_some_and(|it| (it.cells, it.rows) != (cells, picks[rank].count_ones()))
+            };
             if let Some(rank) = self.ranks().find(differs) {
-                return Err(self.refuse(offset_of!(Status, other_rows), join(self.first_token(), rank as u32 + 1)));
+                return Err(self.refuse(
+                    offset_of!(Status, other_rows),
+                    join(self.first_token(), rank as u32 + 1),
+                ));
             }
-            let in_buffer = |row: u32| u64::from(row) * u64::from(field.bytes) + u64::from(self.piece.start);
+            let in_buffer =
+                |row: u32| u64::from(row) * u64::from(field.bytes) + u64::from(self.piece.start);
             let bytes = (self.piece.end.min(field.bytes) - self.piece.start) as usize;
-            for token in 0..self.work.cell.min(self.work.tokens.saturating_sub(self.first_token())) {
+            for token in 0..self.work.cell.min(self.work.tokens.saturating_sub(self.first_token()))
+            {
                 let mut sources = Vec::<_, MAX_ROUTED_RANKS>::new();
                 for rank in self.ranks().filter(|&rank| picks[rank] >> token & 1 != 0) {
                     let row = (picks[rank] & first_rows(token)).count_ones();
                     let address = match rank == own {
                         true => field.input + in_buffer(first + row),
-                        false => self.channel.bulk_from(self.machine, rank) + u64::from(row) * self.piece.len() as u64,
+                        false => {
+                            self.channel.bulk_from(self.machine, rank)
+                                + u64::from(row) * self.piece.len() as u64
+                        }
                     };
                     sources.extend([Source { address, scalar: None }]);
                 }
                 let output = field.output + in_buffer(self.first_token() + token);
-                self.machine.fold(&Fold::new(self.channel.data_type(), Operator::Sum, &sources, output, bytes));
+                self.machine.fold(&Fold::new(
+                    self.channel.data_type(),
+                    Operator::Sum,
+                    &sources,
+                    output,
+                    bytes,
+                ));
             }
             self.free_slots(&dockets);
         }
@@ -370,8 +423,12 @@ impl Jobs for Routed {
         let own = self.own as usize;
         let channel = Channel { bank, index, links, own, task, sequence: calls, lap: None };
         let start = job % self.pieces * self.piece_bytes;
-        let (cell, piece) = (job / self.pieces + number * self.groups, start..self.row_bytes.min(start + self.piece_bytes));
-        let mut round = Round { work: self, machine, channel, job, is_first: number == 0, cell, piece };
+        let (cell, piece) = (
+            job / self.pieces + number * self.groups,
+            start..self.row_bytes.min(start + self.piece_bytes),
+        );
+        let mut round =
+            Round { work: self, machine, channel, job, is_first: number == 0, cell, piece };
         let (dispatches, has_sent) = (self.counts != 0, position & 1 != 0);
         let position = if !has_sent {
             if dispatches { round.dispatch_out() } else { round.combine_out() }?;
@@ -383,8 +440,10 @@ impl Jobs for Routed {
         } else {
             POSITION_DONE
         };
-        let (finished, track) = (position == POSITION_DONE, Track::load(machine, self.track(index)));
-        Track { position, calls: calls.wrapping_add(finished.into()), ..track }.store(machine, self.track(index));
+        let (finished, track) =
+            (position == POSITION_DONE, Track::load(machine, self.track(index)));
+        Track { position, calls: calls.wrapping_add(finished.into()), ..track }
+            .store(machine, self.track(index));
         Ok(if finished { Progress::Finished } else { Progress::Moved })
     }
 }

@@ -176,15 +176,21 @@ impl Channel<'_> {
     pub fn scrub_if_due(&self, machine: &mut impl Machine, port: usize) {
         let (bank, number) = (self.bank, self.sending(machine, port));
         if bank.scrubs(number) {
-            scrub(machine, self.links[port].outbox + bank.lines(self.index, number), 2 * bank.line_bytes);
+            scrub(
+                machine,
+                self.links[port].outbox + bank.lines(self.index, number),
+                2 * bank.line_bytes,
+            );
         }
     }
 
     /// Ends a step to this port with its header. A release has come after its payload.
     #[inline(always)]
     pub fn post(&self, machine: &mut impl Machine, port: usize, bytes: u64, scalar: u64) {
-        let ([sequence, kind, count_low, count_high], [scalar_low, scalar_high]) = (self.signature(), split(scalar));
-        let (bank, outbox, number) = (self.bank, self.links[port].outbox, self.sending(machine, port));
+        let ([sequence, kind, count_low, count_high], [scalar_low, scalar_high]) =
+            (self.signature(), split(scalar));
+        let (bank, outbox, number) =
+            (self.bank, self.links[port].outbox, self.sending(machine, port));
         let length = count_high | (bytes.div_ceil(8) as u32) << 16;
         let header = [sequence, kind, count_low, length, scalar_low, scalar_high];
         store_flagged(machine, outbox + bank.header(self.index, number), number, header);

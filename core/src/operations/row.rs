@@ -35,7 +35,9 @@ impl Role {
         match self {
             Input | Output | Bias | Residual | Weight => None,
             Ids | Handle | Counts | ReceivedIds => Some(DataType::I32),
-            Scales | TokenWeights | ReceivedWeights | TokenScales | ReceivedScales => Some(DataType::F32),
+            Scales | TokenWeights | ReceivedWeights | TokenScales | ReceivedScales => {
+                Some(DataType::F32)
+            }
         }
     }
 

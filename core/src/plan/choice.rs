@@ -57,7 +57,8 @@ impl Agreement {
 
     /// The packed form that a call travels in, if any.
     fn packing_of(&self, call: &Collective) -> Option<Wire> {
-        let ((wire, least), call) = (self.packing.filter(|_| call.uneven.is_none())?, &call.signature);
+        let ((wire, least), call) =
+            (self.packing.filter(|_| call.uneven.is_none())?, &call.signature);
         let parts = match call.operation {
             AllReduce | AllReduceBias | AllReduceNorm => 1,
             ReduceScatter => self.ranks.into(),

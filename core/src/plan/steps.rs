@@ -40,7 +40,13 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     #[inline]
-    pub fn new(agreed: &'a Agreement, rank: u32, signature: Signature, wire: Wire, work: &'a mut Work) -> Self {
+    pub fn new(
+        agreed: &'a Agreement,
+        rank: u32,
+        signature: Signature,
+        wire: Wire,
+        work: &'a mut Work,
+    ) -> Self {
         (work.reads, work.writes, work.step_count, work.form) = (0, 0, 0, Form::Phased);
         (work.phases, work.in_place, work.afterwards, work.course) = Default::default();
         let (ranks, (own, all, peers, incoming, outgoing)) = (agreed.ranks, Default::default());

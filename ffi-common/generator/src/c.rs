@@ -38,7 +38,9 @@ fn export(operation: Operation) -> String {
     });
     let (row, doc) = (operation.row(), comment("///", operation.wording().c));
     let (counted, count) = match row.has_count {
-        true if row.norms | row.routes => ("rows: usize, width: usize,", "rows.saturating_mul(width)"),
+        true if row.norms | row.routes => {
+            ("rows: usize, width: usize,", "rows.saturating_mul(width)")
+        }
         true => ("count: usize,", "count"),
         false => ("", "0"),
     };

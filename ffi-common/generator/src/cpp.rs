@@ -42,7 +42,9 @@ fn member(operation: Operation) -> String {
     let (doc, code) = (comment("///", &operation.wording().doc.replace('`', "")), operation as u8);
     let body = match operation.row().routes {
         true => format!("route({code}, {data_type}, {spans}, routing)"),
-        false => format!("submit({code}, {data_type}, {{{spans}}}, {{{parts}}}, {reduction}, {rank})"),
+        false => {
+            format!("submit({code}, {data_type}, {{{spans}}}, {{{parts}}}, {reduction}, {rank})")
+        }
     };
     format!(
         "{doc}

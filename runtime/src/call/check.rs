@@ -174,11 +174,13 @@ impl Call<'_> {
     /// For an operation with many buffers: each is valid, and none that is written overlaps another.
     pub(super) fn check_apart(&self, rank: usize, size: usize) -> Result<()> {
         let row = self.operation.row();
-        let is_in_place = row.in_place == InPlace::Whole && self.address(Role::Input) == self.address(Role::Output);
+        let is_in_place = row.in_place == InPlace::Whole
+            && self.address(Role::Input) == self.address(Role::Output);
         let mut ranges: [Range<u64>; Role::ALL.len()] = Default::default();
         for role in row.buffers() {
             let is_fp8 = role == Role::Output && row.norms && self.address(Role::Scales) != 0;
-            let data_type = role.own_type().unwrap_or(if is_fp8 { DataType::U8 } else { self.data_type });
+            let data_type =
+                role.own_type().unwrap_or(if is_fp8 { DataType::U8 } else { self.data_type });
             let elements = self.extent(role, rank, size)?;
             let range = self.typed_buffer(role.name(), self.address(role), elements, data_type)?;
             let clashes = |other: &&Role| {
@@ -187,7 +189,8 @@ impl Call<'_> {
                     && !(role == Role::Output && **other == Role::Input && is_in_place)
             };
             if let Some(other) = Role::ALL.iter().find(clashes) {
-                let rule = if row.norms { ": only the input and the output may be one" } else { "" };
+                let rule =
+                    if row.norms { ": only the input and the output may be one" } else { "" };
                 return Err(self.refuse(format_args!("{role} and {other} overlap{rule}")));
             }
             ranges[role as usize] = range;

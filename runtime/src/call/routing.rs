@@ -30,10 +30,15 @@ impl Experts {
 impl Call<'_> {
     /// Whatever depends on neither the rows nor the buffers.
     pub(crate) fn check_experts(&self, size: usize) -> Result<()> {
-        let (Self { operation, data_type, .. }, Experts { count, top_k, capacity }) = (*self, self.experts);
-        let unsupported = |why: std::fmt::Arguments| Err(Error::new(ErrorKind::Unsupported, format_args!("{operation}: {why}")));
+        let (Self { operation, data_type, .. }, Experts { count, top_k, capacity }) =
+            (*self, self.experts);
+        let unsupported = |why: std::fmt::Arguments| {
+            Err(Error::new(ErrorKind::Unsupported, format_args!("{operation}: {why}")))
+        };
         if size > MAX_ROUTED_RANKS {
-            return unsupported(format_args!("it takes up to {MAX_ROUTED_RANKS} ranks, not {size}"));
+            return unsupported(format_args!(
+                "it takes up to {MAX_ROUTED_RANKS} ranks, not {size}"
+            ));
         }
         if operation == Operation::Combine && !HOT_TYPES.contains(&data_type) {
             return unsupported(format_args!("it sums f16, bf16 or f32, not {data_type}"));
@@ -43,7 +48,9 @@ impl Call<'_> {
         self.check_range("the capacity", capacity, 1, Layout::MAX_CAPACITY)?;
         match count.is_multiple_of(size) {
             true => Ok(()),
-            false => Err(self.refuse(format_args!("{size} ranks cannot share {count} experts equally"))),
+            false => {
+                Err(self.refuse(format_args!("{size} ranks cannot share {count} experts equally")))
+            }
         }
     }
 
@@ -90,7 +97,8 @@ impl Call<'_> {
     pub(crate) fn check_routing(&self, rank: usize, size: usize) -> Result<Routing> {
         use Role::*;
         self.check_experts(size)?;
-        let (tokens, dispatches) = (self.check_tokens(rank)?, self.operation == Operation::Dispatch);
+        let (tokens, dispatches) =
+            (self.check_tokens(rank)?, self.operation == Operation::Dispatch);
         let has_weights = dispatches && self.address(ReceivedWeights) != 0;
         let scales = if dispatches { self.scales } else { 0 };
         for (given, is_taken) in [(TokenWeights, has_weights), (TokenScales, scales > 0)] {
@@ -102,7 +110,12 @@ impl Call<'_> {
         let Experts { count, top_k, capacity } = self.experts;
         let field = |input, output, bytes: usize| match bytes {
             0 => Field::default(),
-            _ => Field { input: self.address(input), output: self.address(output), bytes: bytes as u32, start: 0 },
+            _ => Field {
+                input: self.address(input),
+                output: self.address(output),
+                bytes: bytes as u32,
+                start: 0,
+            },
         };
         let fields = [
             field(Input, Output, self.width * self.data_type.size()),
@@ -110,7 +123,8 @@ impl Call<'_> {
             field(TokenWeights, ReceivedWeights, 4 * top_k * usize::from(has_weights)),
             field(TokenScales, ReceivedScales, 4 * scales),
         ];
-        let [experts, top_k, capacity, scales] = [count, top_k, capacity, scales].map(|it| it as u32);
+        let [experts, top_k, capacity, scales] =
+            [count, top_k, capacity, scales].map(|it| it as u32);
         let count = Layout { capacity, top_k, experts, scales, has_weights }.to_count();
         let signature = self.operation.signature(self.data_type, self.operator, self.width - 1, 0);
         Ok(Routing {

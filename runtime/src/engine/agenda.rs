@@ -140,7 +140,14 @@ impl Agenda {
     }
 
     #[inline(always)]
-    fn add_plan(&mut self, agreed: &Agreement, rank: usize, call: Collective, stream: usize, turn: usize) {
+    fn add_plan(
+        &mut self,
+        agreed: &Agreement,
+        rank: usize,
+        call: Collective,
+        stream: usize,
+        turn: usize,
+    ) {
         if call.norm.scales != 0 {
             self.spare_bytes = self.spare_bytes.max(call.output_bytes(0, 1));
         }

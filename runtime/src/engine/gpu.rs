@@ -3,7 +3,9 @@
 use std::{ffi::c_void, ptr};
 
 use wccl_core::{
-    descriptor::{self, Batch, Extents, INLINE_TRANSFERS, MAX_WORKERS, Routed, TRAY_BYTES, TRAYS_OFFSET, Work},
+    descriptor::{
+        self, Batch, Extents, INLINE_TRANSFERS, MAX_WORKERS, Routed, TRAY_BYTES, TRAYS_OFFSET, Work,
+    },
     signature::Signature,
 };
 
@@ -93,7 +95,9 @@ impl GpuExecutor {
                     self.dispatcher.launch_plan(turn, &mut descriptors.work, &call.signature)?;
                     descriptors.fabric.note_plan_queued();
                 }
-                Content::Routed(_) => self.dispatcher.launch_routed(turn, &mut descriptors.routed)?,
+                Content::Routed(_) => {
+                    self.dispatcher.launch_routed(turn, &mut descriptors.routed)?
+                }
                 Content::Messages(_, call) => {
                     self.dispatcher.launch_batch(turn, descriptors, call.as_ref())?
                 }
@@ -142,7 +146,9 @@ impl Dispatcher {
             let bytes = work.task.ranks as usize * size_of::<Extents>();
             let (staged, address) = turn.stage(bytes)?;
             // SAFETY: the agenda has the extents of each rank's chunk, and the stage has room.
-            unsafe { ptr::copy_nonoverlapping(work.task.extents as *const u8, staged.as_mut_ptr(), bytes) };
+            unsafe {
+                ptr::copy_nonoverlapping(work.task.extents as *const u8, staged.as_mut_ptr(), bytes)
+            };
             work.task.extents = address;
         }
         let task = &work.task;

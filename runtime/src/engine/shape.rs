@@ -44,7 +44,8 @@ impl Shape {
     /// Whether the stream's next kernel may start once each worker has heard from its peers. By
     /// then every block that this call waits for must be running, or it might find no room.
     pub fn admits_next(&self, work: &Work) -> bool {
-        work.reads == work.writes && self.is_brief(work.channels.count(), work.task.bytes(work.task.total))
+        work.reads == work.writes
+            && self.is_brief(work.channels.count(), work.task.bytes(work.task.total))
     }
 
     /// The same for a call in which all ranks hear from each other.

@@ -11,7 +11,12 @@ use wccl_core::{
 use crate::{Operation, Parts};
 
 /// One call, whose `extents` name the place in `table` where its own start, from 1.
-pub(super) fn as_one(call: Collective, parts: Parts, rank: usize, table: &mut Vec<Extents>) -> Collective {
+pub(super) fn as_one(
+    call: Collective,
+    parts: Parts,
+    rank: usize,
+    table: &mut Vec<Extents>,
+) -> Collective {
     let extents = table.len() as u64 + 1;
     table.extend(parts.counts.iter().zip(parts.offsets).map(|(&count, &start)| {
         let (count, start) = (count as u64, if count == 0 { 0 } else { start as u64 });
@@ -29,7 +34,8 @@ pub(super) fn as_one(call: Collective, parts: Parts, rank: usize, table: &mut Ve
 /// A reduce to each rank, where no plan can name them all.
 pub(super) fn as_reduces(call: Collective, parts: Parts) -> impl Iterator<Item = Collective> {
     (0..).zip(parts.counts.iter().zip(parts.offsets)).map(move |(root, (&count, &start))| {
-        let signature = Signature { operation: Operation::Reduce, root, count: count as u64, ..call.signature };
+        let signature =
+            Signature { operation: Operation::Reduce, root, count: count as u64, ..call.signature };
         let start = if count == 0 { 0 } else { start * signature.data_type.size() };
         Collective { signature, input: call.input + start as u64, ..call }
     })

@@ -131,14 +131,17 @@ impl<'a> Request<'a> {
         let (call, spans) = (&mut self.call, &self.spans);
         call.check_experts(size)?;
         let (row, rows) = (call.operation.row(), size * call.experts.capacity);
-        let per_row = |role: Role| match spans[role as usize].len {
+        let per_row = |role: Role| {
+            match spans[role as usize].len {
             _ if row.length(role) != Length::Routed => Ok(0),
             len if len.is_multiple_of(rows) => Ok(len / rows),
             len => Err(call.refuse(format_args!(
                 "{role} has {len} elements, but needs a row for each of {size} ranks x the capacity, which makes {rows}"
             ))),
+        }
         };
-        (call.width, call.scales) = (per_row(Role::Input)? + per_row(Role::Output)?, per_row(Role::ReceivedScales)?);
+        (call.width, call.scales) =
+            (per_row(Role::Input)? + per_row(Role::Output)?, per_row(Role::ReceivedScales)?);
         // An empty span's address may be anything, and these say what is sent.
         for role in [Role::TokenWeights, Role::ReceivedWeights, Role::TokenScales] {
             let span = &mut self.spans[role as usize];

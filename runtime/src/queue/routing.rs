@@ -19,23 +19,39 @@ pub struct Routing<'a> {
 impl<'a> Routing<'a> {
     /// `ids` has `top_k` experts for each token, with −1 for none. A dispatch writes the `handle`,
     /// of [`Experts::handle_len`] elements, and its combine reads it.
-    pub fn new(experts: Experts, ids: impl Into<Slice<'a, i32>>, handle: impl Into<SliceMut<'a, i32>>) -> Self {
+    pub fn new(
+        experts: Experts,
+        ids: impl Into<Slice<'a, i32>>,
+        handle: impl Into<SliceMut<'a, i32>>,
+    ) -> Self {
         let (received, weights, scales) = Default::default();
         Self { experts, ids: ids.into(), handle: handle.into(), received, weights, scales }
     }
 
     /// Where a dispatch puts each row's ids, and the rows from each rank followed by their sum.
-    pub fn received(self, ids: impl Into<SliceMut<'a, i32>>, counts: impl Into<SliceMut<'a, i32>>) -> Self {
+    pub fn received(
+        self,
+        ids: impl Into<SliceMut<'a, i32>>,
+        counts: impl Into<SliceMut<'a, i32>>,
+    ) -> Self {
         Self { received: Some([ids.into(), counts.into()]), ..self }
     }
 
     /// A weight for each id, and where they arrive.
-    pub fn weights(self, sent: impl Into<Slice<'a, f32>>, received: impl Into<SliceMut<'a, f32>>) -> Self {
+    pub fn weights(
+        self,
+        sent: impl Into<Slice<'a, f32>>,
+        received: impl Into<SliceMut<'a, f32>>,
+    ) -> Self {
         Self { weights: Some((sent.into(), received.into())), ..self }
     }
 
     /// As many scales for each token, and where they arrive.
-    pub fn scales(self, sent: impl Into<Slice<'a, f32>>, received: impl Into<SliceMut<'a, f32>>) -> Self {
+    pub fn scales(
+        self,
+        sent: impl Into<Slice<'a, f32>>,
+        received: impl Into<SliceMut<'a, f32>>,
+    ) -> Self {
         Self { scales: Some((sent.into(), received.into())), ..self }
     }
 }

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use wccl_core::{signature::Signature, status::{Misrouting, StatusView}};
+use wccl_core::{
+    signature::Signature,
+    status::{Misrouting, StatusView},
+};
 
 use super::{
     bulletin::Bulletin,
@@ -78,7 +81,7 @@ impl Scene<'_> {
                 experts - 1
             ),
             Misrouting::OtherRows { token, rank } => format!(
-                "combine: from token {token} of rank {ours} on, rank {rank} sends back other rows than the ids \
+                "combine: near token {token} of rank {ours}, rank {rank} sends back other rows than the ids \
                  call for: give a combine the ids and the handle of its dispatch"
             ),
         };

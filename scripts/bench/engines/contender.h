@@ -13,6 +13,7 @@
 using Bf16 = __nv_bfloat16;
 
 constexpr float kEpsilon = 1e-6f;
+constexpr int kExperts = 256, kTopK = 8;
 /// The blocks that all ranks together may have, so that each has a compute unit to itself.
 constexpr int kAllBlocks = 128;
 
@@ -39,12 +40,15 @@ template <class T> Memory uploaded(const std::vector<T>& values) {
 struct Rank {
   cudaStream_t stream;
   Bf16 *input, *residual, *weight, *output;
+  int* ids;
 };
 
 struct Problem {
   std::vector<Rank> ranks;
   int rows, width;
   bool norms;
+  /// Whether it is a dispatch and a combine, and no all-reduce.
+  bool routes = false;
 
   size_t elements() const { return size_t(rows) * width; }
   size_t bytes() const { return elements() * sizeof(Bf16); }
@@ -88,5 +92,7 @@ struct Grid {
 };
 
 std::vector<Contender> flashinfer_contenders(const Problem& problem);
+std::vector<Contender> flashinfer_routers(const Problem& problem);
+std::vector<Contender> wccl_routers(const Problem& problem);
 std::vector<Contender> sglang_contenders(const Problem& problem);
 std::vector<Contender> wccl_contenders(const Problem& problem);

@@ -10,6 +10,8 @@
 #include <cmath>
 #include <cstdio>
 #include <map>
+#include <numeric>
+#include <random>
 #include <set>
 
 namespace {
@@ -21,7 +23,7 @@ constexpr unsigned kPatienceSeconds = 2;
 
 /// Some of the peers' launches hang where ranks share a GPU. The next process goes on without them.
 struct Progress {
-  int problems_done;
+  size_t problems_done;
   char running[128];
 }* progress;
 std::set<std::string> hung;
@@ -67,6 +69,16 @@ __global__ void check(Rank rank, int ranks, int width, bool norms, unsigned* wro
         !norms ? found == sum
                : float(rank.residual[index]) == sum && fabsf(found - normed) <= fabsf(normed) / 64;
     if (!is_right) atomicAdd(wrong, 1);
+  }
+}
+
+/// A token comes back once from each rank that has any of its experts.
+__global__ void check_routed(Rank rank, int ranks, int width, unsigned* wrong) {
+  unsigned visited = 0;
+  for (int i = 0; i < kTopK; i++) visited |= 1 << rank.ids[blockIdx.x * kTopK + i] * ranks / kExperts;
+  for (int column = threadIdx.x; column < width; column += blockDim.x) {
+    const size_t index = size_t(blockIdx.x) * width + column;
+    if (rank.output[index] != Bf16(__popc(visited) * float(rank.input[index]))) atomicAdd(wrong, 1);
   }
 }
 
@@ -137,9 +149,13 @@ unsigned count_wrong(const Problem& problem, const Contender& contender) {
   const Graphs graphs(problem, contender, 1, false);
   graphs.replay();
   require(cudaDeviceSynchronize());
-  for (const Rank& rank : problem.ranks)
-    check<<<problem.rows, 256>>>(rank, problem.ranks.size(), problem.width, problem.norms,
-                                 reinterpret_cast<unsigned*>(counter.get()));
+  const auto found = reinterpret_cast<unsigned*>(counter.get());
+  for (const Rank& rank : problem.ranks) {
+    if (problem.routes)
+      check_routed<<<problem.rows, 256>>>(rank, problem.ranks.size(), problem.width, found);
+    else
+      check<<<problem.rows, 256>>>(rank, problem.ranks.size(), problem.width, problem.norms, found);
+  }
   unsigned wrong;
   require(cudaMemcpy(&wrong, counter.get(), sizeof wrong, cudaMemcpyDefault));
   return wrong;
@@ -149,8 +165,10 @@ unsigned count_wrong(const Problem& problem, const Contender& contender) {
 void compare(const Problem& problem, bool with_peers) {
   constexpr size_t kFinalists = 2;
   std::map<std::string, std::multimap<double, Contender>> kinds;
-  for (const auto list : {wccl_contenders, flashinfer_contenders, sglang_contenders}) {
-    if (!with_peers && list != wccl_contenders) continue;
+  std::vector lists{wccl_contenders, flashinfer_contenders, sglang_contenders};
+  if (problem.routes) lists = {wccl_routers, flashinfer_routers};
+  if (!with_peers) lists.resize(1);
+  for (const auto list : lists) {
     for (const Contender& contender : list(problem)) {
       if (hung.contains(name_of(problem, contender))) continue;
       auto& finalists = kinds[contender.kind];
@@ -171,7 +189,7 @@ void compare(const Problem& problem, bool with_peers) {
              R"("width": %d, "interleaved": %s, "size": %zu, "time_us": %.3f, "wrong": %u}]})"
              "\n",
              is_ours ? "wccl" : "peer", kind.c_str(), best->launch.c_str(),
-             best->pulls ? "true" : "false", problem.norms ? "all_reduce_norm" : "all_reduce",
+             best->pulls ? "true" : "false", problem.routes ? "dispatch_and_combine" : problem.norms ? "all_reduce_norm" : "all_reduce",
              problem.ranks.size(), problem.width, interleaved ? "true" : "false", problem.bytes(),
              micros, count_wrong(problem, *best));
       fflush(stdout);
@@ -179,7 +197,16 @@ void compare(const Problem& problem, bool with_peers) {
   }
 }
 
-void run(int ranks, bool with_peers) {
+/// Each token takes different experts, at random.
+Memory drawn_ids(int rank) {
+  std::mt19937 random(rank);
+  std::vector<int> experts(kExperts), ids;
+  std::iota(experts.begin(), experts.end(), 0);
+  for (int token = 0; token < kMostRows; token++) std::ranges::sample(experts, std::back_inserter(ids), kTopK, random);
+  return uploaded(ids);
+}
+
+void run(int ranks, bool with_peers, bool routes) {
   std::vector<Memory> owned;
   const auto buffer = [&](uint64_t stream, size_t elements) {
     Bf16* start = reinterpret_cast<Bf16*>(owned.emplace_back(zeros(2 * elements)).get());
@@ -189,25 +216,25 @@ void run(int ranks, bool with_peers) {
   std::vector<Rank> all;
   for (int rank = 0; rank < ranks; rank++) {
     all.push_back({nullptr, buffer(rank, kMostElements), buffer(kResidual, kMostElements),
-                   buffer(kWeight, kMostWidth), buffer(0, kMostElements)});
+                   buffer(kWeight, kMostWidth), buffer(0, kMostElements), reinterpret_cast<int*>(owned.emplace_back(drawn_ids(rank)).get())});
     require(cudaStreamCreateWithFlags(&all.back().stream, cudaStreamNonBlocking));
   }
-  int number = 0;
+  std::vector<Problem> problems;
+  for (const int rows : {1, 8, 32, 128}) problems.push_back({all, rows, 7168, false, true});
   for (const bool norms : {false, true})
     for (const int width : {4096, kMostWidth})
-      for (const int rows : {1, 8, 32, 128, kMostRows}) {
-        if (number++ < progress->problems_done) continue;
-        compare({all, rows, width, norms}, with_peers);
-        progress->problems_done++;
-      }
+      for (const int rows : {1, 8, 32, 128, kMostRows}) problems.push_back({all, rows, width, norms});
+  std::erase_if(problems, [&](const Problem& problem) { return problem.routes != routes; });
+  for (; progress->problems_done < problems.size(); progress->problems_done++)
+    compare(problems[progress->problems_done], with_peers);
 }
 
 /// Returns the status of a process that runs the remaining problems.
-int run_apart(int ranks, bool with_peers) {
+int run_apart(int ranks, bool with_peers, bool routes) {
   int status;
   if (fork() != 0) return wait(&status) > 0 ? status : -1;
   try {
-    run(ranks, with_peers);
+    run(ranks, with_peers, routes);
   } catch (const std::exception& error) {
     fprintf(stderr, "%s\n", error.what());
     exit(1);
@@ -218,9 +245,11 @@ int run_apart(int ranks, bool with_peers) {
 } // namespace
 
 int main(int count, char** arguments) {
-  const std::string ranks = count > 1 ? arguments[1] : "", flag = count > 2 ? arguments[2] : "";
-  if ((ranks != "2" && ranks != "4" && ranks != "8") || (count > 2 && flag != "--alone")) {
-    fprintf(stderr, "usage: %s 2|4|8 [--alone]\n", arguments[0]);
+  const std::string ranks = count > 1 ? arguments[1] : "";
+  std::set<std::string> flags(arguments + std::min(count, 2), arguments + count);
+  const bool is_alone = flags.erase("--alone"), routes = flags.erase("--experts");
+  if ((ranks != "2" && ranks != "4" && ranks != "8") || !flags.empty()) {
+    fprintf(stderr, "usage: %s 2|4|8 [--alone] [--experts]\n", arguments[0]);
     return 2;
   }
   // Ranks must not share a hardware queue, nor load a kernel while a peer waits for them.
@@ -229,9 +258,9 @@ int main(int count, char** arguments) {
   progress = static_cast<Progress*>(
       mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   for (;;) {
-    const int status = run_apart(std::stoi(ranks), flag.empty());
+    const int status = run_apart(std::stoi(ranks), !is_alone, routes);
     if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGALRM) return status != 0;
-    fprintf(stderr, "hung in problem %d: %s\n", progress->problems_done, progress->running);
+    fprintf(stderr, "hung in problem %zu: %s\n", progress->problems_done, progress->running);
     if (hung.emplace(progress->running).first->starts_with("wccl")) return 1;
   }
 }

@@ -30,6 +30,10 @@ pub trait Member {
         true
     }
 
+    fn routes(&self) -> bool {
+        false
+    }
+
     fn exchanges_in_place(&self) -> bool {
         false
     }
@@ -59,7 +63,7 @@ impl Member for Copier {
     fn issue(&mut self, work: &Work, stream: &Stream) -> wccl::Result<()> {
         let Addresses { input, output, .. } = work.buffers;
         let held = work.output.iter().map(|span| span.bytes).sum::<usize>();
-        copy(stream, input, output, held.min(work.input.bytes))
+        copy(stream, input, output, held.min(work.input.iter().map(|span| span.bytes).sum()))
     }
 
     fn has_result(&self) -> bool {

@@ -8,7 +8,7 @@ mod peer;
 use super::{
     crew::Seat,
     parse::{BlockRange, Variables, Variant},
-    program::Series,
+    program::{Program, Series},
 };
 use anyhow::Result;
 pub use copies::Copies;
@@ -53,7 +53,8 @@ impl<'a> Contender<'a> {
     /// The NCCL ABI has no codes for the FNUZ types, and no norm.
     pub fn runs(&self, series: &Series) -> bool {
         let is_fnuz = matches!(series.data_type, DataType::F8E4M3Fnuz | DataType::F8E5M2Fnuz);
-        !((is_fnuz || series.width.is_some()) && matches!(self, Self::Peer { .. }))
+        !((is_fnuz || series.program == Program::AllReduceNorm)
+            && matches!(self, Self::Peer { .. }))
     }
 
     /// Every rank calls this.

@@ -5,6 +5,7 @@ use crate::perf::{
     crew::{Seat, host_label},
     norm,
     program::{Series, Step, Work},
+    routed::with_tables,
 };
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -54,6 +55,10 @@ impl Ours {
                     0.0,
                 )
             }
+            Step::Routed { operation, buffers, count, experts, width, tables } => {
+                let call = new(*operation, *count).routing(*experts, *width, 0);
+                with_tables(call.input(buffers.input as _).output(buffers.output as _), tables)
+            }
             Step::AllToAllV { input, sent, output, received } => {
                 let [sent, received] = [sent, received].map(|p| Parts::new(&p.counts, &p.offsets));
                 // In place, its uneven parts overlap as those of rccl-tests do.
@@ -93,6 +98,10 @@ impl Member for Ours {
 
     fn status(&self) -> Result<()> {
         Ok(self.communicator.status()?)
+    }
+
+    fn routes(&self) -> bool {
+        true
     }
 
     fn exchanges_in_place(&self) -> bool {

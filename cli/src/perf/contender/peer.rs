@@ -51,6 +51,12 @@ impl<'a> Peer<'a> {
                     let call = new(operation, buffers.input, buffers.output, count, root);
                     communicator.call(&Call { bias: buffers.bias as _, ..call }, raw)
                 }
+                Step::Routed { operation, buffers, count, .. } => {
+                    let gathers = operation == Operation::Dispatch;
+                    let instead =
+                        if gathers { Operation::AllGather } else { Operation::ReduceScatter };
+                    communicator.call(&new(instead, buffers.input, buffers.output, count, 0), raw)
+                }
                 Step::Exchange { input, to, output, from, count } => communicator.group(|| {
                     communicator.call(&new(Operation::Send, input, 0, count, to), raw)?;
                     communicator.call(&new(Operation::Recv, 0, output, count, from), raw)

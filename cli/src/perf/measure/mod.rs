@@ -8,7 +8,8 @@ use super::{
     norm,
     options::Options,
     pattern::{Action, Painter, Pattern},
-    program::{Addresses, Case, Span, Work},
+    program::{Addresses, Case, Program, Span, Work},
+    routed::Routed,
     statistics::median,
 };
 use anyhow::Result;
@@ -66,13 +67,28 @@ impl<'a> Bench<'a> {
         case: &Case,
         buffers: Addresses,
     ) -> Result<Measurement> {
-        let mut work = case.work(self.seat.rank, buffers);
+        let (rank, program) = (self.seat.rank, case.series.program);
+        let routed = Routed::new(case, rank, &self.seat.device)?;
+        let mut work = case.work(rank, buffers);
+        if let Some(routed) = &routed {
+            // A combine needs the handle of a dispatch.
+            let mut dispatch = routed.work(Program::Dispatch, case, rank, case.work(rank, buffers));
+            member.prepare(&mut dispatch)?;
+            self.seat.meet()?;
+            self.run(member, &dispatch, &Burst { graph: None, calls: 1 })?;
+            work = routed.work(program, case, rank, work);
+        }
         member.prepare(&mut work)?;
         let (micros, host_micros, product_slowdown) = self.time(member, case, &work)?;
         let overwrites_sends = case.in_place && case.series.program.is_exchange();
         let has_result = member.has_result() && (!overwrites_sends || member.exchanges_in_place());
-        let is_checked = has_result && self.options.check > 0;
-        let (wrong, error) = if is_checked { self.check(member, case, &work)? } else { (0, None) };
+        let is_checked =
+            has_result && self.options.check > 0 && (!program.routes() || member.routes());
+        let (mut wrong, error) =
+            if is_checked { self.check(member, case, &work)? } else { (0, None) };
+        if let Some(routed) = routed.as_ref().filter(|_| is_checked) {
+            wrong += routed.count_wrong(case.series.ranks)?;
+        }
         member.status()?;
         let all =
             self.seat.crew.share_numbers(self.seat.rank, [micros, host_micros, wrong as f64])?;
@@ -140,7 +156,7 @@ impl<'a> Bench<'a> {
             self.new_inputs(work)?;
             self.run(member, work, &burst)?;
             let Addresses { output, bias, .. } = work.buffers;
-            let norms = case.series.width.is_some();
+            let norms = case.series.program == Program::AllReduceNorm;
             let sums = if norms { bias } else { output };
             if share.is_some() {
                 // SAFETY: the case's buffers, and the stream has run its call.
@@ -209,8 +225,8 @@ impl<'a> Bench<'a> {
     fn new_inputs(&mut self, work: &Work) -> Result<()> {
         self.seed += 1;
         let pattern = self.pattern(work, self.seed);
-        self.paint(Action::Fill, &pattern, work.buffers.input, std::slice::from_ref(&work.input))?;
-        if work.series.width.is_some() {
+        self.paint(Action::Fill, &pattern, work.buffers.input, &work.input)?;
+        if work.series.program == Program::AllReduceNorm {
             self.paint(Action::Fill, &pattern, work.buffers.weight, work.bias.as_slice())?;
         }
         self.paint(Action::Fill, &pattern, work.buffers.bias, work.bias.as_slice())

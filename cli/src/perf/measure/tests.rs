@@ -23,7 +23,7 @@ struct Careless(usize);
 impl Member for Careless {
     fn issue(&mut self, work: &Work, stream: &Stream) -> wccl::Result<()> {
         assert_eq!(work.series.program, Program::AllReduce);
-        let (device, bytes) = (stream.device(), work.input.bytes - self.0);
+        let (device, bytes) = (stream.device(), work.input[0].bytes - self.0);
         // SAFETY: the test's two buffers.
         unsafe {
             let from = Slice::from_raw_parts(device, work.buffers.input as *const u8, bytes);

@@ -48,6 +48,8 @@ impl Document {
             "graph": series.replays > 0,
             "registered": series.registered,
             "width": series.width,
+            "experts": series.experts.map(|[count, _]| count),
+            "top_k": series.experts.map(|[_, top_k]| top_k),
             "in_place": row.case.in_place,
             "size": row.case.size,
             "bytes": row.case.bytes(),

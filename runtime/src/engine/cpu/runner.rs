@@ -289,8 +289,12 @@ impl Runner {
         // Over a network nothing arrives until the caller has pumped.
         let spins = !loaded.fabric.has_network() && self.stages.len() == 1;
         let call = match content {
-            Content::Plan(_) => return self.stages[0].advance(&loaded.work, access, spins, stalled),
-            Content::Routed(_) => return self.stages[0].advance(&loaded.routed, access, spins, stalled),
+            Content::Plan(_) => {
+                return self.stages[0].advance(&loaded.work, access, spins, stalled);
+            }
+            Content::Routed(_) => {
+                return self.stages[0].advance(&loaded.routed, access, spins, stalled);
+            }
             Content::Messages(_, call) => call,
         };
         let mut moved = false;
@@ -336,7 +340,9 @@ impl Runner {
                     fill(call.output, bytes);
                     call.norm.results(bytes).for_each(|(start, bytes)| fill(start, bytes));
                 }
-                Content::Routed(call) => call.results(loaded.agreed.ranks).for_each(|(start, bytes)| fill(start, bytes)),
+                Content::Routed(call) => {
+                    call.results(loaded.agreed.ranks).for_each(|(start, bytes)| fill(start, bytes))
+                }
                 Content::Messages(range, _) => agenda.messages[range.clone()]
                     .iter()
                     .for_each(|message| fill(message.transfer.output, message.transfer.bytes)),
