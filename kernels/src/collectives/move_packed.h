@@ -11,21 +11,7 @@ namespace wccl {
 class OwnRun {
   const u32 type, shift, start, end;
 
-  template <class Body> WCCL_DEVICE void each_vector(Body body) const {
-    WCCL_UNROLL
-    for (u32 index = 0; index < 4; index++) {
-      const u32 at = start + 16 * index;
-      if (index < 2 || shift == 2) body(index, at, lesser(end - lesser(at, end), 16u));
-    }
-  }
-
-  WCCL_DEVICE void widen(const Pair (&vectors)[4], Run& values) const {
-    with_hot_number(type, [&](auto number) WCCL_INLINED {
-      u32 words[4 * sizeof(typename decltype(number)::Element)];
-      platform::copy_bytes<sizeof words>(words, vectors);
-      unpack(number, words, values);
-    });
-  }
+  WCCL_DEVICE u32 bytes_at(u32 at) const { return lesser(end - lesser(at, end), 16u); }
 
 public:
   WCCL_DEVICE OwnRun(const Task& task, u32 first, u32 tile_bytes)
@@ -33,38 +19,43 @@ public:
 
   WCCL_DEVICE void read(u64 buffer, Run& values) const {
     Pair vectors[4] = {};
-    each_vector([&](u32 index, u32 at, u32 bytes)
-                    WCCL_INLINED { vectors[index] = load_vector<true>(buffer + at, bytes); });
+    WCCL_UNROLL
+    for (u32 index = 0, at = start; index < 4; index++, at += 16)
+      if (index < 2 || shift == 2) vectors[index] = load_vector<true>(buffer + at, bytes_at(at));
     await_loads();
-    widen(vectors, values);
+    with_hot_number(type, [&](auto number) WCCL_INLINED {
+      u32 words[4 * sizeof(typename decltype(number)::Element)];
+      platform::copy_bytes<sizeof words>(words, vectors);
+      unpack(number, words, values);
+    });
   }
 
-  /// Rounds the values. A `bias` that is not 0 is added to that, and they are rounded again.
+  /// Uses up the values. A `bias` that is not 0 is added once they are rounded.
   WCCL_DEVICE void write(u64 buffer, u64 bias, Run& values) const {
-    Pair vectors[4] = {};
     WCCL_ROLLED
-    for (;; bias = 0) {
+    for (u32 done = 0; done < kRun << shift; done += 16) {
+      const u32 at = start + done;
+      Pair vector{};
+      if (bias != 0) vector = load_vector<true>(bias + at, bytes_at(at));
       with_hot_number(type, [&](auto number) WCCL_INLINED {
-        u32 words[4 * sizeof(typename decltype(number)::Element)];
+        using T = typename decltype(number)::Element;
+        u32 words[4];
         pack(number, values, words);
-        platform::copy_bytes<sizeof words>(vectors, words);
+        const Pair rounded = bit_cast<Pair>(words);
+        vector = bias != 0 ? PlainSum<T>::of(rounded, vector) : rounded;
+        // Registers cannot be indexed, so the next values move to the front.
+        WCCL_UNROLL
+        for (u32 i = 16 / sizeof(T); i < kRun; i++) values[i - 16 / sizeof(T)] = values[i];
       });
-      if (bias == 0) break;
-      Run added = {};
-      widen(vectors, values);
-      read(bias, added);
-      WCCL_UNROLL
-      for (u32 i = 0; i < kRun; i++) values[i] += added[i];
+      store_vector<true>(buffer + at, vector, bytes_at(at));
+      wave_sync();
     }
-    each_vector([&](u32 index, u32 at, u32 bytes)
-                    WCCL_INLINED { store_vector<true>(buffer + at, vectors[index], bytes); });
-    wave_sync();
   }
 };
 
 WCCL_DEVICE void move_packed(const Task& task, Split split, const Move& move, MoveHead head) {
   // A slot may lie across PCIe, so the loads of several are in flight.
-  constexpr u32 kLoads = 192 / kWave, kRow = kRun * kWave;
+  constexpr u32 kLoads = kWave == 32 ? 4 : 2, kRow = kRun * kWave;
   const Packing packing(head.mode & kInt4 ? Wire::Int4 : Wire::Int8);
   const u32 count = head.bytes >> task.element_shift, stride = split.waves * kRow;
   const auto has_block = [&](u32 first) WCCL_INLINED { return (first & -PACKED_BLOCK) < count; };
