@@ -2,6 +2,8 @@
 
 use bitflags::bitflags;
 
+use crate::primitives::LaneMap::{self, Mfma, Mma, RepeatedWmma, SplitWmma};
+
 /// Who makes a GPU, and so which runtime drives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -60,6 +62,8 @@ pub struct Architecture {
     pub vendor: Vendor,
     /// Lanes in a wavefront.
     pub wave: u32,
+    /// How a matrix product lies in them.
+    pub lane_map: LaneMap,
     /// The native fp8 encoding.
     pub fp8: Fp8Format,
     /// What sets it apart.
@@ -88,6 +92,7 @@ const fn cdna(name: &'static str, fp8: Fp8Format, capabilities: Capabilities) ->
         name,
         vendor,
         wave: 64,
+        lane_map: Mfma,
         fp8,
         capabilities,
         tuning: CDNA,
@@ -98,12 +103,14 @@ const fn cdna(name: &'static str, fp8: Fp8Format, capabilities: Capabilities) ->
 
 const fn rdna(
     name: &'static str,
+    lane_map: LaneMap,
     fp8: Fp8Format,
     capabilities: Capabilities,
     generic: &'static str,
 ) -> Architecture {
     Architecture {
         wave: 32,
+        lane_map,
         tuning: RDNA,
         fallback: Some(generic),
         ..cdna(name, fp8, capabilities)
@@ -112,11 +119,12 @@ const fn rdna(
 
 const fn generic(
     name: &'static str,
+    lane_map: LaneMap,
     fp8: Fp8Format,
     capabilities: Capabilities,
     serves: &'static [&'static str],
 ) -> Architecture {
-    Architecture { fallback: None, serves, ..rdna(name, fp8, capabilities, name) }
+    Architecture { fallback: None, serves, ..rdna(name, lane_map, fp8, capabilities, name) }
 }
 
 const fn cuda(
@@ -125,7 +133,7 @@ const fn cuda(
     capabilities: Capabilities,
     ptx: &'static str,
 ) -> Architecture {
-    Architecture { vendor: Vendor::Nvidia, tuning: CUDA, ..rdna(name, fp8, capabilities, ptx) }
+    Architecture { vendor: Vendor::Nvidia, tuning: CUDA, ..rdna(name, Mma, fp8, capabilities, ptx) }
 }
 
 /// Every GPU that wccl has kernels for. NVIDIA's rows are in ascending order.
@@ -135,26 +143,34 @@ pub static ARCHITECTURES: &[Architecture] = &[
     cdna("gfx90a", Fp8Format::None, UNCACHED.union(FENCES)),
     cdna("gfx942", Fp8Format::Fnuz, UNCACHED.union(FENCES)),
     cdna("gfx950", Fp8Format::Ocp, UNCACHED.union(FENCES)),
-    rdna("gfx1030", Fp8Format::None, HDP_UNCACHED, "gfx10-3-generic"),
-    rdna("gfx1100", Fp8Format::None, HDP_UNCACHED, "gfx11-generic"),
-    rdna("gfx1101", Fp8Format::None, HDP_UNCACHED, "gfx11-generic"),
-    rdna("gfx1102", Fp8Format::None, HDP_UNCACHED, "gfx11-generic"),
-    rdna("gfx1151", Fp8Format::None, HDP_UNCACHED.union(Capabilities::APU), "gfx11-generic"),
-    rdna("gfx1200", Fp8Format::Ocp, HDP.union(FENCES), "gfx12-generic"),
-    rdna("gfx1201", Fp8Format::Ocp, HDP.union(FENCES), "gfx12-generic"),
+    rdna("gfx1030", Mma, Fp8Format::None, HDP_UNCACHED, "gfx10-3-generic"),
+    rdna("gfx1100", RepeatedWmma, Fp8Format::None, HDP_UNCACHED, "gfx11-generic"),
+    rdna("gfx1101", RepeatedWmma, Fp8Format::None, HDP_UNCACHED, "gfx11-generic"),
+    rdna("gfx1102", RepeatedWmma, Fp8Format::None, HDP_UNCACHED, "gfx11-generic"),
+    rdna(
+        "gfx1151",
+        RepeatedWmma,
+        Fp8Format::None,
+        HDP_UNCACHED.union(Capabilities::APU),
+        "gfx11-generic",
+    ),
+    rdna("gfx1200", SplitWmma, Fp8Format::Ocp, HDP.union(FENCES), "gfx12-generic"),
+    rdna("gfx1201", SplitWmma, Fp8Format::Ocp, HDP.union(FENCES), "gfx12-generic"),
     generic(
         "gfx10-3-generic",
+        Mma,
         Fp8Format::None,
         HDP_UNCACHED,
         &["gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"],
     ),
     generic(
         "gfx11-generic",
+        RepeatedWmma,
         Fp8Format::None,
         HDP_UNCACHED,
         &["gfx1103", "gfx1150", "gfx1152", "gfx1153"],
     ),
-    generic("gfx12-generic", Fp8Format::Ocp, HDP.union(FENCES), &[]),
+    generic("gfx12-generic", SplitWmma, Fp8Format::Ocp, HDP.union(FENCES), &[]),
     cuda("sm_75", Fp8Format::None, FENCES, "compute_75"),
     cuda("sm_80", Fp8Format::None, FENCES, "compute_75"),
     cuda("sm_90", Fp8Format::Ocp, DEPENDENT, "compute_90"),
@@ -221,6 +237,7 @@ mod tests {
     fn rows_are_consistent() {
         for row in ARCHITECTURES {
             assert_eq!(row.tuning.threads % row.wave, 0, "{}", row.name);
+            assert_eq!(row.lane_map.lanes(), row.wave as usize, "{}", row.name);
             if let (Vendor::Amd, Some(generic)) = (row.vendor, row.fallback) {
                 assert_eq!(Architecture::amd(generic).map(|g| g.wave), Some(row.wave));
             }

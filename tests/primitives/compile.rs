@@ -9,7 +9,7 @@ const PARTIAL: &str = "ends in a partial wavefront";
 const TOO_MANY: &str = "at most 1024 threads";
 
 /// Compiles `source` from standard input, and expects success or an error with these words.
-fn expect(mut compiler: Command, source: &str, refusal: Option<&str>) {
+pub fn expect(mut compiler: Command, source: &str, refusal: Option<&str>) {
     let mut child = compiler
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
@@ -27,7 +27,7 @@ fn expect(mut compiler: Command, source: &str, refusal: Option<&str>) {
 }
 
 /// clang as a user would run it: C++17, no -D, and none of the vendor's headers.
-fn clang(target: &str) -> Command {
+pub fn clang(target: &str) -> Command {
     let flags = match target.starts_with("sm_") {
         true => {
             "-x cuda --cuda-device-only -nocudainc -nocudalib -Wno-unknown-cuda-version --cuda-feature=+ptx78"
@@ -67,9 +67,22 @@ fn the_device_headers_refuse_partial_wavefronts() {
         "*x = wccl::BlockReduce<float, 32>::reduce(*x)",
         "wccl::tile_cumsum<32, 4, 64, wccl::TileAxis::Rows>(x)",
         "wccl::tile_reduce<32, 4, 8, wccl::TileAxis::Columns>(x, x + 32)",
+        "wccl::Fragment<wccl::Operand::C, float, 32>().store(x, 16)",
     ] {
         expect(clang("gfx1151"), &kernel(statement), None);
         expect(clang("gfx90a"), &kernel(statement), Some(TOO_FEW));
+    }
+}
+
+#[test]
+fn a_fragment_refuses_a_partial_wavefront_and_a_type_that_it_cannot_multiply() {
+    for (arguments, refusal) in [
+        ("A, wccl::Bf16, 96", PARTIAL),
+        ("B, float, 64", "factors are F16 or Bf16"),
+        ("C, wccl::F16, 64", "sums are float"),
+    ] {
+        let declaration = format!("wccl::Fragment<wccl::Operand::{arguments}> fragment");
+        expect(clang("gfx942"), &kernel(&declaration), Some(refusal));
     }
 }
 
@@ -89,11 +102,16 @@ fn a_users_kernels_build_for_each_vendor() {
 
 #[test]
 fn a_users_kernels_build_with_nvcc_and_its_headers() {
-    let mut nvcc = Command::new(wccl_rigs::tools().join("cuda/bin/nvcc"));
-    nvcc.args(["-x", "cu", "-std=c++17", "-arch=sm_90", "-ptx", "-I"])
-        .current_dir(env!("CARGO_TARGET_TMPDIR"));
-    nvcc.args([concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/include"), super::headers::SOURCE]);
-    expect(nvcc, "", None);
+    use super::{fragments, headers};
+    for (source, target) in
+        [(headers::SOURCE, "sm_90"), (fragments::SOURCE, "sm_90"), (fragments::SOURCE, "sm_75")]
+    {
+        let mut nvcc = Command::new(wccl_rigs::tools().join("cuda/bin/nvcc"));
+        nvcc.args(["-x", "cu", "-std=c++17", "-cubin", "-arch", target, "-I"])
+            .current_dir(env!("CARGO_TARGET_TMPDIR"));
+        nvcc.args([concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/include"), source]);
+        expect(nvcc, "", None);
+    }
 }
 
 #[test]

@@ -1,8 +1,10 @@
-//! Reduce and cumsum: of whole matrices on every backend, and in the device headers and their twins.
+//! Reduce and cumsum of whole matrices on every backend, and the device headers and their twins.
 
 mod cases;
 mod compile;
+mod fragments;
 mod headers;
+mod lane_maps;
 mod machine_code;
 mod promises;
 mod random;

@@ -5,9 +5,11 @@
 //! A block that is not a whole number of wavefronts does not compile.
 //!
 //! A [`Matrix`] of any size passes through those, and [`reduce`] and [`cumsum`] take a slice.
+//! A [`LaneMap`] says which lane holds what in a wave's matrix product.
 
 mod block;
 mod cascade;
+mod fragment;
 mod matrix;
 mod row;
 mod tile;
@@ -15,6 +17,7 @@ mod wave;
 
 pub use block::{BlockReduce, BlockScan};
 pub use cascade::start_of;
+pub use fragment::{Cell, LaneMap, Operand};
 pub use matrix::{Cumsum, Matrix, Storage};
 pub use row::{cumsum, reduce};
 pub use tile::{Axis, Direction, Tile};

@@ -16,7 +16,7 @@ const Table& table() {
     auto* table = new Table;
     for (const auto define :
          {define_control, define_scalar, define_vector, define_vector_float, define_conversions,
-          define_cross_lane, define_memory, define_ordering})
+          define_cross_lane, define_matrix, define_memory, define_ordering})
       define(*table);
     return table;
   }();
@@ -69,6 +69,8 @@ bool parse_register(string word, Operand& operand) {
   }
   if (strip(word, "v", ""))
     operand.kind = Operand::Vector;
+  else if (strip(word, "a", ""))
+    operand.kind = Operand::Vector, operand.index = kVectors;
   else if (strip(word, "ttmp", ""))
     operand.index = kTtmp;
   else if (!strip(word, "s", ""))

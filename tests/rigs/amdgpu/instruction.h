@@ -126,6 +126,7 @@ void define_vector(Table&);
 void define_vector_float(Table&);
 void define_conversions(Table&);
 void define_cross_lane(Table&);
+void define_matrix(Table&);
 void define_memory(Table&);
 void define_ordering(Table&);
 

@@ -144,6 +144,7 @@ void define_vector_float(Table& table) {
   table.define("v_fmamk_f32 v_fmaak_f32", table["v_fma_f32"]);
   table.define("v_rcp_f32 v_rcp_iflag_f32", lanewise([](f32 x) { return reciprocal(x); }));
   table.define("v_sqrt_f32", lanewise([](f32 x) { return square_root(x); }));
+  table.define("v_exp_f32", lanewise([](f32 x) { return flushed(std::exp2(x)); }));
   table.define("v_rcp_f64", lanewise([](f64 x) { return 1 / x; }));
   table.define("v_med3_f32 v_med3_num_f32",
                lanewise([](f32 x, f32 y, f32 z) { return median(x, y, z); }));

@@ -15,6 +15,8 @@ constexpr unsigned kMostLanes = 64;
 constexpr u64 kSharedAperture = u64(1) << 60;
 /// The interpreter has one vector register of its own, before v0.
 constexpr u16 kSpare = 0, kFirstVector = 1;
+/// How many follow from v0. CDNA has as many accumulators, from a0, which come after them here.
+constexpr u16 kVectors = 256;
 
 template <class T> struct alignas(64) Lanes : std::array<T, kMostLanes> {};
 
@@ -64,7 +66,7 @@ struct Wave {
 
   std::array<std::vector<Access>, kCounters> in_flight = {};
   /// For each scalar register and then each vector register, the loads that have yet to fill it.
-  std::array<u8, kScalars + kFirstVector + 256> awaited = {};
+  std::array<u8, kScalars + kFirstVector + 2 * kVectors> awaited = {};
   unsigned awaited_loads = 0;
 
   Counts counts = {};

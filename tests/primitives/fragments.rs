@@ -1,0 +1,117 @@
+//! A wave's matrix products are exact on small integers, however their tiles lie.
+
+use wccl_core::arch::{Architecture, Vendor};
+use wccl_core::number::{Bf16, Element, F16};
+use wccl_rigs::{Rig, launch};
+
+use crate::compile::clang;
+use crate::random::Random;
+
+pub const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/primitives/fragments.hip");
+const THREADS: usize = 128;
+const SPACE: usize = 1024;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+struct Tile {
+    offset: u32,
+    stride: u32,
+    is_column_major: u32,
+}
+
+impl Tile {
+    /// Often aligned for the widest loads, and else for narrower ones or none.
+    fn draw(random: &mut Random, [rows, columns]: [u32; 2], is_column_major: u32) -> Self {
+        let mut slack = || [0, 0, 8, 8, 4, 2, 1, 7][random.below(8) as usize];
+        let length = if is_column_major == 1 { rows } else { columns };
+        Self { offset: slack(), stride: length + slack(), is_column_major }
+    }
+
+    fn at(self, wave: usize, row: usize, column: usize) -> usize {
+        let (line, along) = if self.is_column_major == 1 { (column, row) } else { (row, column) };
+        wave * SPACE + self.offset as usize + line * self.stride as usize + along
+    }
+}
+
+#[repr(C)]
+struct Args<T> {
+    a: *const T,
+    b: *const T,
+    c: *mut f32,
+    d: *mut f32,
+    tiles: [Tile; 4],
+}
+
+fn check<T: Element<Accumulator = f32>>(kernel: &str, gpu: u32, wave: usize) {
+    let waves = THREADS / wave;
+    for case in 0..32 {
+        let mut random = Random::new(case.into());
+        let shapes = [[16, 32], [32, 16], [16, 16], [16, 16]];
+        let tiles = [0, 1, 2, 3].map(|i| Tile::draw(&mut random, shapes[i], case >> i & 1));
+        let [a, b, mut c, mut d] = [(); 4]
+            .map(|()| Vec::from_iter((0..waves * SPACE).map(|_| random.below(61) as f32 - 30.0)));
+        let (mut products, mut sums) = (c.clone(), d.clone());
+        for (wave, i, j) in (0..waves * 256).map(|n| (n / 256, n / 16 % 16, n % 16)) {
+            let term = |k| a[tiles[0].at(wave, i, k)] * b[tiles[1].at(wave, k, j)];
+            let (product, in_c) = ((0..32).map(term).sum(), tiles[2].at(wave, i, j));
+            products[in_c] = product;
+            sums[tiles[3].at(wave, i, j)] = c[in_c] + product + (1000 * i + 50 * j) as f32;
+        }
+        let [a, b] = [a, b].map(|values| Vec::from_iter(values.into_iter().map(T::narrow)));
+        let args =
+            Args { a: a.as_ptr(), b: b.as_ptr(), c: c.as_mut_ptr(), d: d.as_mut_ptr(), tiles };
+        // SAFETY: each wave's tiles lie within its space.
+        unsafe { launch(kernel, &args, gpu, 1, THREADS as u32) };
+        assert!(c == products && d == sums, "{kernel} at {wave} with {tiles:?}");
+    }
+}
+
+fn check_all(gpu: u32, wave: usize) {
+    for memory in ["global", "shared"] {
+        check::<F16>(&format!("{memory}_f16"), gpu, wave);
+        check::<Bf16>(&format!("{memory}_bf16"), gpu, wave);
+    }
+}
+
+fn interpret(targets: &[&str]) {
+    for &target in targets {
+        let wave = Architecture::amd(target).unwrap().wave as usize;
+        Rig::interpreting(target, 1).module(SOURCE).run(|| check_all(0, wave));
+    }
+}
+
+#[test]
+fn products_by_plain_lanes_at_both_widths() {
+    Rig::cuda(&[32, 64]).module(SOURCE).run(|| {
+        check_all(0, 32);
+        check_all(1, 64);
+    });
+}
+
+#[test]
+fn products_in_amd_machine_code() {
+    interpret(&["gfx942", "gfx1151", "gfx1201"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn products_in_the_code_of_every_amd_target() {
+    interpret(&Vec::from_iter(Architecture::of(Vendor::Amd).map(|row| row.name)));
+}
+
+#[test]
+fn each_generation_uses_its_matrix_instructions() {
+    for (target, instructions) in [
+        ("gfx908", ["v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x8bf16"]),
+        ("gfx90a", ["v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x16bf16_1k"]),
+        ("gfx942", ["v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16_bf16"]),
+        ("gfx1151", ["v_wmma_f32_16x16x16_f16", "v_wmma_f32_16x16x16_bf16"]),
+        ("gfx1201", ["v_wmma_f32_16x16x16_f16", "v_wmma_f32_16x16x16_bf16"]),
+        ("sm_75", ["m16n8k8.row.col.f32.f16", "shfl.sync"]),
+        ("sm_90", ["m16n8k16.row.col.f32.f16", "m16n8k16.row.col.f32.bf16"]),
+    ] {
+        let output = clang(target).stdin(std::fs::File::open(SOURCE).unwrap()).output().unwrap();
+        let [code, errors] = [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
+        assert!(instructions.iter().all(|it| code.contains(it)), "{target}: {errors}");
+    }
+}
