@@ -1,7 +1,12 @@
 //! A wave's matrix products are exact on small integers, however their tiles lie.
 
+use std::ffi::{CStr, CString, c_void};
+use std::process::Command;
+
+use wccl::{Buffer, Device};
 use wccl_core::arch::{Architecture, Vendor};
 use wccl_core::number::{Bf16, Element, F16};
+use wccl_job::real_gpu;
 use wccl_rigs::{Rig, launch};
 
 use crate::compile::clang;
@@ -34,21 +39,21 @@ impl Tile {
 }
 
 #[repr(C)]
-struct Args<T> {
-    a: *const T,
-    b: *const T,
-    c: *mut f32,
-    d: *mut f32,
+struct Args {
+    arrays: [usize; 4],
     tiles: [Tile; 4],
 }
 
-fn check<T: Element<Accumulator = f32>>(kernel: &str, gpu: u32, wave: usize) {
+/// Runs one block of a kernel to its end.
+type Run<'a> = &'a dyn Fn(&str, &Args);
+
+fn check<T: Element<Accumulator = f32>>(kernel: &str, device: &Device, wave: usize, run: Run) {
     let waves = THREADS / wave;
     for case in 0..32 {
         let mut random = Random::new(case.into());
         let shapes = [[16, 32], [32, 16], [16, 16], [16, 16]];
         let tiles = [0, 1, 2, 3].map(|i| Tile::draw(&mut random, shapes[i], case >> i & 1));
-        let [a, b, mut c, mut d] = [(); 4]
+        let [a, b, c, d] = [(); 4]
             .map(|()| Vec::from_iter((0..waves * SPACE).map(|_| random.below(61) as f32 - 30.0)));
         let (mut products, mut sums) = (c.clone(), d.clone());
         for (wave, i, j) in (0..waves * 256).map(|n| (n / 256, n / 16 % 16, n % 16)) {
@@ -58,19 +63,26 @@ fn check<T: Element<Accumulator = f32>>(kernel: &str, gpu: u32, wave: usize) {
             sums[tiles[3].at(wave, i, j)] = c[in_c] + product + (1000 * i + 50 * j) as f32;
         }
         let [a, b] = [a, b].map(|values| Vec::from_iter(values.into_iter().map(T::narrow)));
-        let args =
-            Args { a: a.as_ptr(), b: b.as_ptr(), c: c.as_mut_ptr(), d: d.as_mut_ptr(), tiles };
-        // SAFETY: each wave's tiles lie within its space.
-        unsafe { launch(kernel, &args, gpu, 1, THREADS as u32) };
-        assert!(c == products && d == sums, "{kernel} at {wave} with {tiles:?}");
+        let [a, b] = [a, b].map(|values| Buffer::from_slice(device, &values).unwrap());
+        let [c, d] = [c, d].map(|values| Buffer::from_slice(device, &values).unwrap());
+        let arrays = [a.as_ptr().addr(), b.as_ptr().addr(), c.as_ptr().addr(), d.as_ptr().addr()];
+        run(kernel, &Args { arrays, tiles });
+        let got = [c, d].map(|buffer| buffer.to_vec().unwrap());
+        assert!(got == [products, sums], "{kernel} at {wave} with {tiles:?}");
+    }
+}
+
+fn check_kernels(device: &Device, wave: usize, run: Run) {
+    for memory in ["global", "shared"] {
+        check::<F16>(&format!("{memory}_f16"), device, wave, run);
+        check::<Bf16>(&format!("{memory}_bf16"), device, wave, run);
     }
 }
 
 fn check_all(gpu: u32, wave: usize) {
-    for memory in ["global", "shared"] {
-        check::<F16>(&format!("{memory}_f16"), gpu, wave);
-        check::<Bf16>(&format!("{memory}_bf16"), gpu, wave);
-    }
+    // SAFETY: each wave's tiles lie within its space.
+    let run = |kernel: &str, args: &Args| unsafe { launch(kernel, args, gpu, 1, THREADS as u32) };
+    check_kernels(&Device::cpu(), wave, &run);
 }
 
 fn interpret(targets: &[&str]) {
@@ -113,5 +125,51 @@ fn each_generation_uses_its_matrix_instructions() {
         let output = clang(target).stdin(std::fs::File::open(SOURCE).unwrap()).output().unwrap();
         let [code, errors] = [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
         assert!(instructions.iter().all(|it| code.contains(it)), "{target}: {errors}");
+    }
+}
+
+/// Calls a function of CUDA's driver whose arguments are all integers or pointers.
+///
+/// # Safety
+/// The driver is loaded, and the arguments are what the function takes.
+unsafe fn cuda(name: &CStr, given: &[usize]) {
+    type Word = usize;
+    type Function =
+        extern "C" fn(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word) -> i32;
+    let [a, b, c, d, e, f, g, h, i, j, k] = std::array::from_fn(|n| *given.get(n).unwrap_or(&0));
+    // SAFETY: the caller's promise, and C passes over arguments that a function does not take.
+    let function = unsafe {
+        let driver = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_NOW);
+        std::mem::transmute::<*mut c_void, Function>(libc::dlsym(driver, name.as_ptr()))
+    };
+    assert_eq!(function(a, b, c, d, e, f, g, h, i, j, k), 0, "{name:?}");
+}
+
+/// The driver also compiles sm_75's PTX, which has other instructions, for a later GPU.
+#[test]
+#[ignore = "needs an NVIDIA GPU, and nvcc"]
+fn products_on_a_real_gpu() {
+    let device = real_gpu();
+    for target in ["compute_75", "compute_80"] {
+        let mut nvcc = Command::new("nvcc");
+        nvcc.args(["-x", "cu", "-std=c++17", "-ptx", "-arch", target, SOURCE, "-o", "-", "-I"]);
+        let built = nvcc.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/include")).output();
+        let (ptx, mut context, mut module) = (CString::new(built.unwrap().stdout).unwrap(), 0, 0);
+        // SAFETY: `real_gpu` has loaded the driver, and the pointers are to locals.
+        unsafe {
+            cuda(c"cuDevicePrimaryCtxRetain", &[&raw mut context as _, 0]);
+            cuda(c"cuCtxSetCurrent", &[context]);
+            cuda(c"cuModuleLoadData", &[&raw mut module as _, ptx.as_ptr() as _]);
+        }
+        check_kernels(&device, 32, &|kernel, args| {
+            let (name, mut function) = (CString::new(kernel).unwrap(), 0);
+            // SAFETY: the same, and each wave's tiles lie within its space.
+            unsafe {
+                cuda(c"cuModuleGetFunction", &[&raw mut function as _, module, name.as_ptr() as _]);
+                let launch = [function, 1, 1, 1, THREADS, 1, 1, 0, 0, &raw const args as _];
+                cuda(c"cuLaunchKernel", &launch);
+                cuda(c"cuCtxSynchronize", &[]);
+            }
+        });
     }
 }

@@ -1,51 +1,85 @@
 #include "checkpoint.hpp"
 
-#include <iterator>
+#include "files.hpp"
 
-std::ifstream open_file(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw std::runtime_error("cannot read " + path.string());
-  return file;
+#include <nlohmann/json.hpp>
+#include <set>
+#include <wccl.hpp>
+
+using Json = nlohmann::json;
+
+namespace {
+
+// Reads `count` values of type T, and converts each.
+template <class T, class Convert>
+void read_as(std::ifstream& file, Bf16* values, size_t count, Convert convert) {
+  std::vector<T> stored(count);
+  file.read(reinterpret_cast<char*>(stored.data()), count * sizeof(T));
+  std::transform(stored.begin(), stored.end(), values, convert);
+}
+
+} // namespace
+
+std::vector<std::string> Checkpoint::files(const std::filesystem::path& folder) {
+  const auto path = folder / "model.safetensors.index.json";
+  if (!exists(path)) return {"model.safetensors"};
+  return reading(path, [&] {
+    const Json index = Json::parse(read_file(path));
+    std::set<std::string> names;
+    for (const std::string name : index.at("weight_map")) {
+      require(name.find('/') == name.npos, name + " is not in the model's folder");
+      names.insert(name);
+    }
+    return std::vector(names.begin(), names.end());
+  });
 }
 
 Checkpoint::Checkpoint(const std::filesystem::path& folder) {
-  auto config_file = open_file(folder / "config.json");
-  const Json config = Json::parse(std::string(std::istreambuf_iterator(config_file), {}));
-  layers = config["n_layer"].size_value();
-  heads = config["n_head"].size_value();
-  width = config["n_embd"].size_value();
-  positions = config["n_positions"].size_value();
-  vocabulary = config["vocab_size"].size_value();
-  epsilon = std::stof(config["layer_norm_epsilon"].text);
-  if (heads == 0 || width % heads) throw std::runtime_error("n_head does not divide n_embd");
-
-  const auto path = folder / "model.safetensors";
-  file_ = open_file(path);
-  uint64_t header_bytes = 0;
-  file_.read(reinterpret_cast<char*>(&header_bytes), sizeof header_bytes);
-  if (!file_ || header_bytes > std::filesystem::file_size(path))
-    throw std::runtime_error(path.string() + " is not a safetensors file");
-  std::string header(header_bytes, ' ');
-  file_.read(header.data(), header.size());
-  tensors_ = Json::parse(header);
-  data_start_ = sizeof header_bytes + header_bytes;
+  for (const std::string& name : files(folder))
+    reading(folder / name, [&] { list(folder / name); });
 }
 
-Matrix Checkpoint::read(const std::string& name, Range rows, Range columns) {
-  const Json& tensor = tensors_[tensors_.find(name) ? name : "transformer." + name];
-  const auto& shape = tensor["shape"].items;
-  const size_t stride = shape.empty() ? 0 : shape.back().size_value();
-  const size_t height = shape.size() == 2 ? shape[0].size_value() : 1;
-  if (tensor["dtype"].text != "F32" || rows.end > height || columns.end > stride)
-    throw std::runtime_error(name + " is not an f32 tensor of the shape that config.json gives");
-
-  const size_t start = data_start_ + tensor["data_offsets"].items.at(0).size_value();
-  Matrix part{rows.size(), columns.size(), std::vector<float>(rows.size() * columns.size())};
-  for (size_t row = 0; row < part.rows; row++) {
-    file_.seekg(start + ((rows.begin + row) * stride + columns.begin) * sizeof(float));
-    file_.read(reinterpret_cast<char*>(part.values.data() + row * part.columns),
-               part.columns * sizeof(float));
+void Checkpoint::list(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  require(bool(file), "cannot read " + path.string());
+  u64 length = 0;
+  file.read(reinterpret_cast<char*>(&length), sizeof length);
+  const u64 after_length = file_size(path) - sizeof length;
+  require(file && length <= after_length, "this is not a safetensors file");
+  std::string text(length, ' ');
+  file.read(text.data(), length);
+  const Json header = Json::parse(text);
+  for (const auto& [name, entry] : header.items()) {
+    if (name == "__metadata__") continue;
+    const u64 begin = entry.at("data_offsets").at(0), end = entry.at("data_offsets").at(1);
+    require(begin <= end && end <= after_length - length, "the file ends inside " + name);
+    tensors_[name] = {path, entry.at("dtype"), entry.at("shape"), sizeof length + length + begin,
+                      end - begin};
   }
-  if (!file_) throw std::runtime_error("model.safetensors ends inside " + name);
-  return part;
+}
+
+void Checkpoint::read(const std::string& name, Part rows, Part columns,
+                      std::vector<Bf16>& values) const {
+  require(tensors_.contains(name), "the model has no tensor " + name);
+  const auto& [path, type, shape, start, bytes] = tensors_.at(name);
+  require(type == "BF16" || type == "F16" || type == "F32",
+          name + " is " + type + ", and only BF16, F16 and F32 will run");
+  const u64 size = type == "F32" ? 4 : 2;
+  const auto expected = rows.total == 1 ? std::vector<u64>{columns.total}
+                                        : std::vector<u64>{rows.total, columns.total};
+  require(shape == expected && bytes == size * rows.total * columns.total,
+          name + " does not have the shape " + Json(expected).dump() + " that config.json gives");
+
+  std::ifstream file(path, std::ios::binary);
+  const size_t count = columns.size();
+  size_t done = values.size();
+  values.resize(done + rows.size() * count);
+  for (u64 row = rows.begin; row < rows.end; row++, done += count) {
+    file.seekg(start + (row * columns.total + columns.begin) * size);
+    if (type == "BF16") file.read(reinterpret_cast<char*>(&values[done]), count * size);
+    if (type == "F32") read_as<float>(file, &values[done], count, narrow);
+    if (type == "F16")
+      read_as<wccl::F16>(file, &values[done], count, [](auto x) { return narrow(to_double(x)); });
+  }
+  require(bool(file), "cannot read " + name + " from " + path.string());
 }

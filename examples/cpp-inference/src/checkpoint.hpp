@@ -1,36 +1,40 @@
-// A GPT-2 model in a folder: config.json and model.safetensors.
+// The tensors of a model's safetensors files.
 #pragma once
 
-#include "json.hpp"
+#include "kernels.hpp"
 
 #include <filesystem>
-#include <fstream>
+#include <map>
+#include <vector>
 
-struct Range {
-  size_t begin, end;
-  size_t size() const { return end - begin; }
-};
-
-struct Matrix {
-  size_t rows = 0, columns = 0;
-  std::vector<float> values;
-  const float* row(size_t index) const { return values.data() + index * columns; }
+// Of `total` things, those from `begin` up to `end`.
+struct Part {
+  u32 begin, end, total;
+  u32 size() const { return end - begin; }
+  Part operator*(u32 each) const { return {begin * each, end * each, total * each}; }
+  static Part all(u32 total) { return {0, total, total}; }
+  static Part share(u32 total, u64 index, u64 shares) {
+    return {u32(total * index / shares), u32(total * (index + 1) / shares), total};
+  }
 };
 
 class Checkpoint {
 public:
   explicit Checkpoint(const std::filesystem::path& folder);
 
-  // Reads only this part of a tensor from the disk. A vector counts as one row.
-  Matrix read(const std::string& name, Range rows, Range columns);
+  // The names of the files that hold the tensors: one, or those that the folder's index lists.
+  static std::vector<std::string> files(const std::filesystem::path& folder);
 
-  size_t layers, heads, width, positions, vocabulary;
-  float epsilon;
+  // Appends this part of a matrix to `values`, as bf16. A vector counts as one row.
+  void read(const std::string& name, Part rows, Part columns, std::vector<Bf16>& values) const;
 
 private:
-  std::ifstream file_;
-  Json tensors_;
-  size_t data_start_;
+  struct Tensor {
+    std::filesystem::path file;
+    std::string type;
+    std::vector<u64> shape;
+    u64 start, bytes;
+  };
+  void list(const std::filesystem::path& path);
+  std::map<std::string, Tensor> tensors_;
 };
-
-std::ifstream open_file(const std::filesystem::path& path);

@@ -1,7 +1,15 @@
 #include "hub.hpp"
 
+#include "checkpoint.hpp"
+#include "config.hpp"
+#include "files.hpp"
+#include "tokenizer.hpp"
+
 #include <algorithm>
+#include <fcntl.h>
+#include <iostream>
 #include <spawn.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,32 +22,50 @@ std::string variable(const char* name, const std::string& otherwise) {
   return value && *value ? value : otherwise;
 }
 
-void download(const std::string& url, const fs::path& path) {
+// Says whether the server has the file.
+bool download(const std::string& url, const fs::path& path) {
+  std::cerr << "fetching " << url << "\n";
   const std::string partial = path.string() + "." + std::to_string(getpid());
-  const char* command[] = {"curl",      "-fsSL", "--create-dirs", "-o", partial.c_str(),
-                           url.c_str(), {}};
+  const char* command[] = {"curl",          "-fgL",  "--progress-bar", "-o",
+                           partial.c_str(), "--url", url.c_str(),      nullptr};
   pid_t child;
+  require(posix_spawnp(&child, "curl", nullptr, nullptr, const_cast<char**>(command), environ) == 0,
+          "fetching a model needs curl");
   int status = -1;
-  if (posix_spawnp(&child, "curl", nullptr, nullptr, const_cast<char**>(command), environ) == 0)
-    waitpid(child, &status, 0);
-  if (status != 0) {
-    fs::remove(partial);
-    throw std::runtime_error("curl could not fetch " + url);
-  }
-  fs::rename(partial, path);
+  waitpid(child, &status, 0);
+  status == 0 ? fs::rename(partial, path) : void(fs::remove(partial));
+  constexpr int kRefusedByServer = 22;
+  require(status == 0 || WEXITSTATUS(status) == kRefusedByServer, "curl could not fetch " + url);
+  return status == 0;
 }
 
 } // namespace
 
 fs::path locate_model(const std::string& name) {
   if (fs::is_directory(name)) return name;
-  if (std::count(name.begin(), name.end(), '/') != 1 || name[0] == '/' || name[0] == '.')
-    throw std::runtime_error(name + " is neither a folder nor a name like distilbert/distilgpt2");
+  require(std::ranges::count(name, '/') == 1 && name[0] != '/' && name[0] != '.',
+          name + " is neither a folder nor a name like HuggingFaceTB/SmolLM2-135M-Instruct");
   const fs::path cache = variable("XDG_CACHE_HOME", variable("HOME", ".") + "/.cache");
   const fs::path folder = cache / "wccl-inference" / name;
-  const std::string hub = variable("HF_ENDPOINT", "https://huggingface.co");
-  for (const char* file : {"config.json", "merges.txt", "model.safetensors"})
-    if (!fs::exists(folder / file))
-      download(hub + "/" + name + "/resolve/main/" + file, folder / file);
+  const std::string url = variable("HF_ENDPOINT", "https://huggingface.co") + "/" + name;
+  const auto fetch = [&](const std::string& file) {
+    return exists(folder / file) || download(url + "/resolve/main/" + file, folder / file);
+  };
+  const auto need = [&](const std::string& file) {
+    require(fetch(file), url + " has no " + file + ", or wants a login: give --model a folder");
+  };
+
+  // Of the processes on one machine, the first fetches and the others wait.
+  fs::create_directories(folder);
+  const int lock = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  flock(lock, LOCK_EX);
+  // A model that will not run is refused before its weights are fetched.
+  need("config.json"), Config{folder};
+  need("tokenizer.json"), Tokenizer{folder};
+  const std::string index = "model.safetensors.index.json";
+  if (!exists(folder / index) && !fetch("model.safetensors"))
+    require(fetch(index), url + " has no safetensors");
+  for (const std::string& file : Checkpoint::files(folder)) need(file);
+  close(lock);
   return folder;
 }

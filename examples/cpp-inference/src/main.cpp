@@ -1,114 +1,149 @@
-// Continues a prompt greedily with a GPT-2 model that is split across ranks, one thread each.
+// Continues a prompt, or scores a text, with a Llama-style model that is split across ranks.
 
-#include "decoder.hpp"
+#include "files.hpp"
 #include "hub.hpp"
+#include "options.hpp"
+#include "ranks.hpp"
 #include "tokenizer.hpp"
 
+#include <algorithm>
 #include <chrono>
-#include <future>
+#include <cmath>
+#include <iomanip>
 #include <iostream>
 
 namespace {
 
-constexpr auto usage = "usage: cpp-inference [--model NAME_OR_FOLDER] [--ranks N] [--tokens N] "
-                       "[--prompt TEXT]";
+// A text is scored in pieces of at most so many tokens, none of which sees another.
+constexpr u32 kWindow = 1024;
 
-struct Options {
-  std::string model = "distilbert/distilgpt2";
-  std::string prompt = "In 1969, NASA's engineers discovered that";
-  size_t ranks = 2, tokens = 32;
+// One rank under a launcher, and else all. Each has the next GPU while they last, or the CPU.
+std::vector<Rank> join(std::optional<u32> count) {
+  // Streams that wait for each other on one GPU each need a hardware queue.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", false);
+  const wccl::Backend backend = wccl::Device::current().backend();
+  const auto device = [&](size_t index) {
+    return wccl::Device::open(backend, index % wccl::Device::count(backend));
+  };
+  std::vector<Rank> ranks;
+  if (const auto launcher = wccl::detect_launcher()) {
+    require(count.value_or(launcher->size) == launcher->size,
+            "--ranks differs from the launcher's " + std::to_string(launcher->size) + " processes");
+    ranks.push_back({wccl::Communicator::from_env(device(launcher->local_rank))});
+  } else {
+    std::vector<wccl::Device> devices;
+    while (devices.size() < count.value_or(2)) devices.push_back(device(devices.size()));
+    for (auto& joined : wccl::Communicator::local(devices)) ranks.push_back({std::move(joined)});
+  }
+  return ranks;
+}
+
+// Says how fast something went since it was made.
+struct Stopwatch {
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  std::string report(const char* what, size_t tokens) const {
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    std::ostringstream line;
+    line << what << ": " << tokens << " tokens at " << std::fixed << std::setprecision(1)
+         << tokens / time.count() << " a second\n";
+    return line.str();
+  }
 };
 
-size_t positive(const std::string& flag, const std::string& text) {
-  const bool digits = text.size() < 10 && text.find_first_not_of("0123456789") == text.npos;
-  if (const size_t value = digits ? std::stoul("0" + text) : 0) return value;
-  throw std::runtime_error(flag + " takes a positive number, not `" + text + "`");
-}
+void generate(Rank& rank, const Tokenizer& tokenizer, const std::vector<u32>& prompt, u32 most) {
+  const bool prints = rank.everyone.rank() == 0;
+  const auto print = [&](u32 token) {
+    if (prints) std::cout << tokenizer.decode(token) << std::flush;
+  };
+  std::for_each(prompt.begin() + tokenizer.opening.size(), prompt.end(), print);
 
-Options parse(int count, char** arguments) {
-  Options options;
-  for (int at = 1; at < count; at += 2) {
-    if (at + 1 == count) throw std::runtime_error(usage);
-    const std::string flag = arguments[at], value = arguments[at + 1];
-    if (flag == "--model") {
-      options.model = value;
-    } else if (flag == "--prompt") {
-      options.prompt = value;
-    } else if (flag == "--ranks") {
-      options.ranks = positive(flag, value);
-    } else if (flag == "--tokens") {
-      options.tokens = positive(flag, value);
-    } else {
-      throw std::runtime_error(usage);
-    }
+  const Stopwatch prefill;
+  u32 token = rank.decoder->prefill(prompt), steps = 0;
+  const std::string prefill_speed = prefill.report("prefill", prompt.size());
+  const Stopwatch decode;
+  while (!std::ranges::count(rank.weights->config.ends, token)) {
+    print(token);
+    if (steps + 1 == most) break;
+    token = rank.decoder->decode(), steps++;
   }
-  return options;
+  if (!prints) return;
+  std::cout << std::endl;
+  std::cerr << prefill_speed << (steps ? decode.report("decode", steps) : "");
 }
 
-// A GPU for each rank while they last, shared after that; or the CPU.
-std::vector<wccl::Device> choose_devices(size_t ranks) {
-  const wccl::Backend backend = wccl::Device::current().backend();
-  std::vector<wccl::Device> devices;
-  for (size_t rank = 0; rank < ranks; rank++)
-    devices.push_back(wccl::Device::open(backend, rank % wccl::Device::count(backend)));
-  return devices;
-}
-
-std::vector<size_t> generate(Decoder& decoder, const std::vector<size_t>& prompt, size_t count) {
-  for (const size_t token : prompt) decoder.feed(token);
-  std::vector<size_t> tokens{decoder.predict()};
-  while (tokens.size() < count) {
-    decoder.feed(tokens.back());
-    tokens.push_back(decoder.predict());
+void score(Rank& rank, const Tokenizer& tokenizer, std::span<const u32> text, u32 context) {
+  const Stopwatch prefill;
+  double surprise = 0;
+  size_t scored = 0;
+  for (text = text.subspan(tokenizer.opening.size()); !text.empty();) {
+    std::vector<u32> window = tokenizer.opening;
+    const auto piece = text.first(std::min(context - window.size(), text.size()));
+    window.insert(window.end(), piece.begin(), piece.end());
+    surprise += rank.decoder->surprise(window);
+    scored += window.size() - 1;
+    text = text.subspan(piece.size());
   }
+  if (rank.everyone.rank() != 0) return;
+  std::cout << "perplexity " << std::exp(surprise / scored) << " over " << scored << " tokens\n";
+  std::cerr << prefill.report("prefill", scored);
+}
+
+std::vector<u32> read_input(const Options& options, const Tokenizer& tokenizer) {
+  std::vector<u32> tokens = tokenizer.opening;
+  const std::string name = options.perplexity.value_or("--prompt");
+  reading(name, [&] {
+    for (u32 token : tokenizer.encode(options.perplexity ? read_text(name) : options.prompt))
+      tokens.push_back(token);
+    require(tokens.size() >= (options.perplexity ? 2 : 1), "the text is too short");
+  });
   return tokens;
 }
 
 void run(const Options& options) {
+  // Joining comes first, so that a process which then fails takes the others with it.
+  std::vector<Rank> ranks = join(options.ranks);
+  const u32 size = ranks[0].everyone.size();
   const auto folder = locate_model(options.model);
+  const Config config(folder);
+  Place{0, size, options.stages}.check(config);
   const Tokenizer tokenizer(folder);
-  const auto prompt = tokenizer.encode(options.prompt);
-  const size_t positions = Checkpoint(folder).positions;
-  if (prompt.empty()) throw std::runtime_error("the prompt is empty");
-  if (prompt.size() + options.tokens > positions)
-    throw std::runtime_error("the model holds only " + std::to_string(positions) + " tokens");
+  require(tokenizer.size() <= config.vocabulary, "tokenizer.json has more tokens than the model");
+  const Checkpoint checkpoint(folder);
 
-  auto communicators = wccl::Communicator::local(choose_devices(options.ranks));
-  std::vector<Decoder> decoders;
-  for (auto& communicator : communicators) decoders.emplace_back(Checkpoint(folder), communicator);
+  const std::vector<u32> input = read_input(options, tokenizer);
+  const size_t context =
+      options.perplexity ? std::min(kWindow, config.positions) : input.size() + options.tokens;
+  require(context <= config.positions && context > tokenizer.opening.size(),
+          "at most " + std::to_string(config.positions) + " tokens fit, prompt included");
+  const Limits limits{u32(context), u32(std::min({size_t(options.batch), input.size(), context}))};
 
-  const auto start = std::chrono::steady_clock::now();
-  std::vector<std::future<std::vector<size_t>>> ranks;
-  for (size_t rank = 0; rank < options.ranks; rank++) {
-    ranks.push_back(std::async(std::launch::async, [&, rank] {
-      try {
-        return generate(decoders[rank], prompt, options.tokens);
-      } catch (const std::exception& error) {
-        std::cerr << "rank " << rank << ": " << error.what() << "\n";
-        communicators[rank].abort(); // or the others would wait for this rank
-        throw;
-      }
-    }));
-  }
-  const auto tokens = ranks[0].get();
-  for (size_t rank = 1; rank < options.ranks; rank++)
-    if (ranks[rank].get() != tokens) throw std::runtime_error("the ranks chose different tokens");
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-
-  std::cout << options.prompt;
-  for (const size_t token : tokens) std::cout << tokenizer.decode(token);
-  std::cout << std::endl;
-  std::cerr << tokens.size() / elapsed.count() << " tokens per second, prompt time included, on "
-            << options.ranks << " ranks (" << communicators[0].device().name() << ")\n";
+  // Allocating can wait for a whole GPU, so ranks that share one finish each phase together.
+  on_each(ranks, [&](Rank& rank) {
+    const Place place{u32(rank.everyone.rank()), size, options.stages};
+    if (place.stages > 1) rank.stage = rank.everyone.split(place.stage());
+    rank.weights = std::make_unique<Weights>(config, checkpoint, place, rank.everyone.device());
+    rank.decoder = std::make_unique<Decoder>(*rank.weights, rank.everyone,
+                                             rank.stage ? *rank.stage : rank.everyone, limits,
+                                             options.sampling);
+  });
+  on_each(ranks, [&](Rank& rank) { rank.decoder->capture(); });
+  if (ranks[0].everyone.rank() == 0)
+    std::cerr << "ranks: " << size << ", the first on " << ranks[0].everyone.device().name()
+              << "\n";
+  on_each(ranks, [&](Rank& rank) {
+    rank.decoder->meet(); // so that a rank which loads slowly does not count as prefill
+    options.perplexity ? score(rank, tokenizer, input, context)
+                       : generate(rank, tokenizer, input, options.tokens);
+  });
 }
 
 } // namespace
 
 int main(int count, char** arguments) {
   try {
-    run(parse(count, arguments));
+    run(Options(count, arguments));
   } catch (const std::exception& error) {
-    std::cerr << "cpp-inference: " << error.what() << "\n";
+    std::cerr << "cpp-inference: " + std::string(error.what()) + "\n";
     return 1;
   }
 }

@@ -1,79 +1,178 @@
 #include "tokenizer.hpp"
 
-#include "checkpoint.hpp"
+#include "files.hpp"
 
-#include <cctype>
-#include <cstdint>
-#include <string_view>
+#include <nlohmann/json.hpp>
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+using Json = nlohmann::json;
 
 namespace {
 
-enum class Kind { Space, Letter, Digit, Other };
+// How the ByteLevel step finds words.
+constexpr auto kWords =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-Kind kind(unsigned char c) {
-  if (c >= 128 || std::isalpha(c)) return Kind::Letter;
-  return std::isspace(c) ? Kind::Space : std::isdigit(c) ? Kind::Digit : Kind::Other;
+// Cuts each piece before and after every match.
+std::vector<std::string_view> cut(const std::vector<std::string_view>& pieces,
+                                  const std::string& pattern) {
+  int error;
+  size_t where;
+  const std::shared_ptr<pcre2_code> code(pcre2_compile(PCRE2_SPTR(pattern.data()), pattern.size(),
+                                                       PCRE2_UTF | PCRE2_UCP, &error, &where, {}),
+                                         pcre2_code_free);
+  require(bool(code), "the tokenizer has a pattern that PCRE2 refuses: " + pattern);
+  const std::shared_ptr<pcre2_match_data> match(pcre2_match_data_create(1, {}),
+                                                pcre2_match_data_free);
+  std::vector<std::string_view> cuts;
+  for (const std::string_view piece : pieces) {
+    for (size_t done = 0; done < piece.size();) {
+      const int found =
+          pcre2_match(code.get(), PCRE2_SPTR(piece.data()), piece.size(), done,
+                      PCRE2_NOTEMPTY | (done ? PCRE2_NO_UTF_CHECK : 0), match.get(), {});
+      require(found >= PCRE2_ERROR_NOMATCH, "the text is not UTF-8");
+      const size_t* span = pcre2_get_ovector_pointer(match.get());
+      for (const int edge : {0, 1}) {
+        const size_t end = found < 0 ? piece.size() : span[edge];
+        if (end > done) cuts.push_back(piece.substr(done, end - done));
+        done = end;
+      }
+    }
+  }
+  return cuts;
 }
 
-size_t word_length(std::string_view text) {
-  for (std::string_view ending : {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"})
-    if (text.substr(0, ending.size()) == ending) return ending.size();
-  const size_t first = text.size() > 1 && text[0] == ' ' && kind(text[1]) != Kind::Space;
-  size_t end = first;
-  while (end < text.size() && kind(text[end]) == kind(text[first])) end++;
-  // The last of several spaces goes with the next word.
-  return end - (kind(text[first]) == Kind::Space && end > 1 && end < text.size());
+// The file spells a visible byte as that code point, and the others as those from U+0100 up.
+std::string unspell(const std::string& spelling) {
+  static const std::string hidden = [] {
+    std::string bytes;
+    for (int byte = 0; byte < 256; byte++)
+      if (byte <= 32 || (byte >= 127 && byte <= 160) || byte == 173) bytes += char(byte);
+    return bytes;
+  }();
+  std::string bytes;
+  for (size_t at = 0; at < spelling.size(); at++) {
+    unsigned code = static_cast<unsigned char>(spelling[at]);
+    if (code >= 128) code = (code & 63) << 6 | (spelling[++at] & 63);
+    // An added token may be listed here too, and is spelled as it is.
+    if (code >= 256 + hidden.size()) return spelling;
+    bytes += code < 256 ? char(code) : hidden[code - 256];
+  }
+  return bytes;
 }
 
-std::string utf8(unsigned code) {
-  if (code < 128) return {char(code)};
-  return {char(0xc0 | code >> 6), char(0x80 | (code & 63))};
+// A step of the pipeline is nothing, one thing, or a sequence.
+Json steps_of(const Json& file, const char* step, const char* list) {
+  const Json given = file.value(step, Json());
+  return given.is_null() ? Json::array() : given.value(list, Json::array({given}));
+}
+
+std::vector<std::string> word_patterns(const Json& file) {
+  std::vector<std::string> patterns;
+  bool has_bytes = false;
+  for (const Json& step : steps_of(file, "pre_tokenizer", "pretokenizers")) {
+    const std::string type = step.at("type");
+    if (type == "ByteLevel" && !step.value("add_prefix_space", false)) {
+      has_bytes = true;
+      if (step.value("use_regex", true)) patterns.push_back(kWords);
+    } else if (type == "Digits") {
+      patterns.push_back(step.at("individual_digits") ? R"(\p{N})" : R"(\p{N}+)");
+    } else {
+      require(type == "Split" && step.at("behavior") == "Isolated" && !step.value("invert", false),
+              "this pre_tokenizer will not run: " + step.dump());
+      patterns.push_back(step.at("pattern").at("Regex"));
+    }
+  }
+  require(has_bytes && file.at("model").at("type") == "BPE" &&
+              steps_of(file, "normalizer", "normalizers").empty(),
+          "only byte-level BPE with no normalizer will run");
+  return patterns;
+}
+
+// Matches any of the texts, and the longer if one starts another.
+std::string any_of(const std::unordered_map<std::string, unsigned>& tokens) {
+  std::string pattern;
+  for (const auto& [text, _] : std::map(tokens.begin(), tokens.end(), std::greater())) {
+    for (const unsigned char byte : text) (pattern += std::ispunct(byte) ? "\\" : "") += byte;
+    pattern += '|';
+  }
+  return pattern + "(*FAIL)";
 }
 
 } // namespace
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
-  // merges.txt spells a visible byte as itself, and the others as characters from U+0100 up.
-  std::map<std::string, size_t> spellings;
-  unsigned stand_in = 256;
-  for (const bool visible : {true, false}) {
-    for (unsigned byte = 0; byte < 256; byte++) {
-      if (visible != ((byte > 32 && byte < 127) || (byte > 160 && byte != 173))) continue;
-      spellings[utf8(visible ? byte : stand_in++)] = byte_tokens_[byte] = texts_.size();
-      texts_.push_back({char(byte)});
+  reading(folder / "tokenizer.json", [&] {
+    const Json file = Json::parse(read_file(folder / "tokenizer.json"));
+    patterns_ = word_patterns(file);
+    const Json& model = file.at("model");
+    takes_whole_words_ = model.value("ignore_merges", false);
+
+    const auto add = [&](auto& tokens, const std::string& text, unsigned token) {
+      require(token < 1 << 24, "a token has the id " + std::to_string(token));
+      texts_.resize(std::max<size_t>(size(), token + 1));
+      tokens[texts_[token] = text] = token;
+    };
+    for (const auto& [spelling, token] : model.at("vocab").items())
+      add(ordinary_, unspell(spelling), token);
+    for (const Json& token : file.value("added_tokens", Json()))
+      add(special_, token.at("content"), token.at("id"));
+    patterns_.insert(patterns_.begin(), any_of(special_));
+
+    for (const Json& merge : model.at("merges")) {
+      const std::string both = merge.is_string()
+                                   ? std::string(merge)
+                                   : std::string(merge.at(0)) + " " + std::string(merge.at(1));
+      const auto left = unspell(both.substr(0, both.find(' ')));
+      const auto right = unspell(both.substr(both.find(' ') + 1));
+      for (const std::string& text : {left, right, left + right})
+        if (!ordinary_.contains(text)) throw std::runtime_error("cannot merge " + both);
+      merges_.emplace(std::pair(ordinary_[left], ordinary_[right]), merges_.size());
     }
-  }
-  auto file = open_file(folder / "merges.txt");
-  std::string left, right;
-  std::getline(file, left); // the version line
-  while (file >> left >> right) {
-    if (!spellings.count(left) || !spellings.count(right))
-      throw std::runtime_error("merges.txt joins unknown tokens: " + left + " " + right);
-    const std::pair pair{spellings[left], spellings[right]};
-    spellings[left + right] = merges_[pair] = texts_.size();
-    texts_.push_back(texts_[pair.first] + texts_[pair.second]);
-  }
+
+    for (const Json& step : steps_of(file, "post_processor", "processors")) {
+      for (const Json& part : step.value("single", Json())) {
+        if (!part.contains("SpecialToken")) break;
+        opening.push_back(special_.at(part["SpecialToken"].at("id")));
+      }
+    }
+  });
 }
 
-std::vector<size_t> Tokenizer::encode(const std::string& text) const {
-  std::vector<size_t> tokens;
-  for (std::string_view rest = text; !rest.empty();) {
-    const size_t word = tokens.size(), length = word_length(rest);
-    for (const unsigned char byte : rest.substr(0, length)) tokens.push_back(byte_tokens_[byte]);
-    rest.remove_prefix(length);
-    for (;;) {
-      std::pair earliest{SIZE_MAX, SIZE_MAX}; // the merged token, and where
-      for (size_t at = word; at + 1 < tokens.size(); at++)
-        if (const auto merge = merges_.find({tokens[at], tokens[at + 1]}); merge != merges_.end())
-          earliest = std::min(earliest, {merge->second, at});
-      if (earliest.first == SIZE_MAX) break;
-      tokens[earliest.second] = earliest.first;
-      tokens.erase(tokens.begin() + earliest.second + 1);
+std::vector<unsigned> Tokenizer::encode(std::string_view text) const {
+  std::vector<unsigned> tokens;
+  for (const std::string_view piece : cut({text}, patterns_[0])) {
+    if (const auto special = special_.find(std::string(piece)); special != special_.end()) {
+      tokens.push_back(special->second);
+      continue;
     }
+    std::vector words{piece};
+    for (size_t step = 1; step < patterns_.size(); step++) words = cut(words, patterns_[step]);
+    for (const std::string_view word : words) encode_word(word, tokens);
   }
   return tokens;
 }
 
-std::string Tokenizer::decode(size_t token) const {
-  return token < texts_.size() ? texts_[token] : "<|endoftext|>";
+void Tokenizer::encode_word(std::string_view word, std::vector<unsigned>& tokens) const {
+  if (const auto whole = ordinary_.find(std::string(word));
+      takes_whole_words_ && whole != ordinary_.end())
+    return tokens.push_back(whole->second);
+  const size_t first = tokens.size();
+  for (const char byte : word) {
+    const auto token = ordinary_.find({byte});
+    require(token != ordinary_.end(),
+            "the model has no token for the byte " + std::to_string(byte & 255));
+    tokens.push_back(token->second);
+  }
+  for (;;) {
+    std::pair earliest{SIZE_MAX, SIZE_MAX}; // the merge, and where
+    for (size_t at = first; at + 1 < tokens.size(); at++)
+      if (const auto merge = merges_.find({tokens[at], tokens[at + 1]}); merge != merges_.end())
+        earliest = std::min(earliest, {merge->second, at});
+    const size_t at = earliest.second;
+    if (at == SIZE_MAX) return;
+    tokens[at] = ordinary_.at(texts_[tokens[at]] + texts_[tokens[at + 1]]);
+    tokens.erase(tokens.begin() + at + 1);
+  }
 }

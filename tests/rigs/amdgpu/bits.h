@@ -41,4 +41,17 @@ inline f32 square_root(f32 value) {
   return f64(root) * root > value ? __builtin_nextafterf(root, 0) : root;
 }
 
+inline f32 power_of_two(f32 value) { return flushed(__builtin_exp2f(value)); }
+
+/// Calls `both(name, the name of its opposite, holds)`.
+template <class T, class Both> void for_each_float_comparison(Both both) {
+  both("eq", "neq", [](T x, T y) { return x == y; });
+  both("lt", "nlt", [](T x, T y) { return x < y; });
+  both("le", "nle", [](T x, T y) { return x <= y; });
+  both("gt", "ngt", [](T x, T y) { return x > y; });
+  both("ge", "nge", [](T x, T y) { return x >= y; });
+  both("lg", "nlg", [](T x, T y) { return x < y || x > y; });
+  both("o", "u", [](T x, T y) { return x == x && y == y; });
+}
+
 } // namespace amdgpu

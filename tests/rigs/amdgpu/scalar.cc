@@ -175,6 +175,11 @@ void define_integers(Table& table) {
 
 void define_floats(Table& table) {
   const auto fused = [](f32 x, f32 y, f32 z) { return __builtin_fmaf(x, y, z); };
+  const auto both = [&]<class Holds>(const string& name, const string& opposite, Holds holds) {
+    table.define("s_cmp_" + name + "_f32", scalar(holds));
+    table.define("s_cmp_" + opposite + "_f32", scalar([](f32 x, f32 y) { return !Holds()(x, y); }));
+  };
+  for_each_float_comparison<f32>(both);
   table.define("s_add_f32", scalar([](f32 x, f32 y) { return x + y; }));
   table.define("s_sub_f32", scalar([](f32 x, f32 y) { return x - y; }));
   table.define("s_mul_f32", scalar([](f32 x, f32 y) { return x * y; }));
@@ -186,6 +191,7 @@ void define_floats(Table& table) {
   table.define("s_cvt_f32_i32", scalar([](i32 x) -> f32 { return x; }));
   table.define("s_cvt_u32_f32", scalar([](f32 x) { return to_integer<u32>(x); }));
   table.define("s_cvt_i32_f32", scalar([](f32 x) { return to_integer<i32>(x); }));
+  table.define("v_s_exp_f32", scalar([](f32 x) { return power_of_two(x); }));
   table.define("v_s_rcp_f32", scalar([](f32 x) { return reciprocal(x); }));
   table.define("v_s_sqrt_f32", scalar([](f32 x) { return square_root(x); }));
 }

@@ -86,13 +86,7 @@ template <class T> void define_comparisons(Table& table, const string& type) {
     define_comparison(table, name + type, lanewise(holds));
     define_comparison(table, opposite + type, lanewise([](T x, T y) { return !Holds()(x, y); }));
   };
-  both("eq", "neq", [](T x, T y) { return x == y; });
-  both("lt", "nlt", [](T x, T y) { return x < y; });
-  both("le", "nle", [](T x, T y) { return x <= y; });
-  both("gt", "ngt", [](T x, T y) { return x > y; });
-  both("ge", "nge", [](T x, T y) { return x >= y; });
-  both("lg", "nlg", [](T x, T y) { return x < y || x > y; });
-  both("o", "u", [](T x, T y) { return x == x && y == y; });
+  for_each_float_comparison<T>(both);
   define_comparison(table, "class" + type,
                     lanewise([](T x, u32 classes) -> bool { return classes >> class_of(x) & 1; }));
 }
@@ -144,7 +138,7 @@ void define_vector_float(Table& table) {
   table.define("v_fmamk_f32 v_fmaak_f32", table["v_fma_f32"]);
   table.define("v_rcp_f32 v_rcp_iflag_f32", lanewise([](f32 x) { return reciprocal(x); }));
   table.define("v_sqrt_f32", lanewise([](f32 x) { return square_root(x); }));
-  table.define("v_exp_f32", lanewise([](f32 x) { return flushed(std::exp2(x)); }));
+  table.define("v_exp_f32", lanewise([](f32 x) { return power_of_two(x); }));
   table.define("v_rcp_f64", lanewise([](f64 x) { return 1 / x; }));
   table.define("v_med3_f32 v_med3_num_f32",
                lanewise([](f32 x, f32 y, f32 z) { return median(x, y, z); }));

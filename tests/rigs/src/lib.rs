@@ -87,6 +87,7 @@ pub struct Rig {
     gpus: Vec<Gpu>,
     lacks: Vec<Feature>,
     sources: Option<Vec<PathBuf>>,
+    program_sources: Vec<PathBuf>,
     interpreter: Option<Interpreter>,
 }
 
@@ -95,7 +96,14 @@ impl Rig {
     pub fn cuda(waves: &[u32]) -> Self {
         let gpu = |&wave| Gpu { architecture: "sm_90".into(), wave, compute_units: 16 };
         let gpus = waves.iter().map(gpu).collect();
-        Self { vendor: Vendor::Nvidia, gpus, lacks: Vec::new(), sources: None, interpreter: None }
+        Self {
+            vendor: Vendor::Nvidia,
+            gpus,
+            lacks: Vec::new(),
+            sources: None,
+            program_sources: Vec::new(),
+            interpreter: None,
+        }
     }
 
     /// AMD's HIP runtime, with a device of 16 compute units for each name. The first one's row of
@@ -117,6 +125,7 @@ impl Rig {
             gpus,
             lacks: lacks.into_iter().flatten().collect(),
             sources: None,
+            program_sources: Vec::new(),
             interpreter: None,
         }
     }
@@ -148,6 +157,13 @@ impl Rig {
     #[must_use]
     pub fn module(mut self, source: impl AsRef<Path>) -> Self {
         self.sources.get_or_insert_default().push(source.as_ref().to_owned());
+        self
+    }
+
+    /// Adds the host build of kernels that the program loads itself. The interpreter needs none.
+    #[must_use]
+    pub fn program_kernels(mut self, source: impl AsRef<Path>) -> Self {
+        self.program_sources.push(source.as_ref().to_owned());
         self
     }
 
@@ -184,7 +200,8 @@ impl Rig {
             variables.extend(interpreter.environment(&compiler, self.sources.as_deref())?);
         } else {
             for wave in BTreeSet::from_iter(self.gpus.iter().map(|gpu| gpu.wave)) {
-                let modules = compiler.modules(self.sources.as_deref(), wave)?;
+                let mut modules = compiler.modules(self.sources.as_deref(), wave)?;
+                modules.extend(compiler.modules(Some(&self.program_sources), wave)?);
                 variables.push((format!("WCCL_RIG_MODULES_{wave}"), env::join_paths(modules)?));
             }
         }
