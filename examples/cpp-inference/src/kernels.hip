@@ -128,9 +128,9 @@ WCCL_KERNEL(kThreads) void linear_by_tiles(WCCL_ARGS(LinearByTiles) args) {
     for (u32 k = 0; k < kDepth; k += 16) {
       Fragment<Operand::A, Bf16, kThreads> a[kDown];
       Fragment<Operand::B, Bf16, kThreads> b[kAcross];
-      for (u32 i = 0; i < kDown; i++) a[i].load(&inputs[top + 16 * i][k], kPitch);
+      for (u32 i = 0; i < kDown; i++) a[i].load_aligned(&inputs[top + 16 * i][k], kPitch);
       for (u32 j = 0; j < kAcross; j++)
-        b[j].load(&weights[left + 16 * j][k], kPitch, Order::ColumnMajor);
+        b[j].load_aligned(&weights[left + 16 * j][k], kPitch, Order::ColumnMajor);
       WCCL_UNROLL
       for (u32 n = 0; n < kDown * kAcross; n++)
         sums[n / kAcross][n % kAcross].add_product(a[n / kAcross], b[n % kAcross]);

@@ -27,9 +27,15 @@ template <Operand Role, class T, u32 Threads> class Fragment : detail::WholeWave
 
 public:
   WCCL_DEVICE void load(const T* tile, u32 stride, Order order = Order::RowMajor) {
-    constexpr u32 kRunBytes = detail::kRun * sizeof(T);
-    const bool has_runs = kIsFactor && (Role == Operand::A) == (order == Order::RowMajor);
-    if (has_runs && (u64(tile) | stride * sizeof(T)) % kRunBytes == 0)
+    if ((u64(tile) | stride * sizeof(T)) % (detail::kRun * sizeof(T)) == 0)
+      load_aligned(tile, stride, order);
+    else
+      read<1>(tile, stride, order);
+  }
+
+  /// Saves `load` its test, for a tile whose rows or columns all start at multiples of 16 bytes.
+  WCCL_DEVICE void load_aligned(const T* tile, u32 stride, Order order = Order::RowMajor) {
+    if ((Role == Operand::A) == (order == Order::RowMajor))
       read<kIsFactor ? detail::kRun : 1>(tile, stride, order);
     else
       read<1>(tile, stride, order);
@@ -71,17 +77,22 @@ private:
   }
 
   WCCL_DEVICE T get(u32 item) const {
-    T value;
-    platform::copy_bytes<sizeof(T)>(&value, (const u8*)words_ + item * sizeof(T));
-    return value;
+    if constexpr (kIsFactor)
+      return {u16(words_[item / 2] >> item % 2 * 16)};
+    else
+      return detail::as_float(words_[item]);
   }
 
   template <u32 Run> WCCL_DEVICE void read(const T* tile, u32 stride, Order order) {
-    constexpr u32 kBytes = Run * sizeof(T);
+    constexpr u32 kBytes = Run * sizeof(T), kEach = kBytes < 4 ? 2 : Run;
     WCCL_UNROLL
-    for (u32 item = 0; item < kItems; item += Run) {
-      const void* from = __builtin_assume_aligned(tile + offset(item, stride, order), kBytes);
-      platform::copy_bytes<kBytes>((u8*)words_ + item * sizeof(T), from);
+    for (u32 item = 0; item < kItems; item += kEach) {
+      const T* from = tile + offset(item, stride, order);
+      u32* to = words_ + item * sizeof(T) / 4;
+      if constexpr (kBytes < 4)
+        *to = from->bits | u32(tile[offset(item + 1, stride, order)].bits) << 16;
+      else
+        platform::copy_bytes<kBytes>(to, __builtin_assume_aligned(from, kBytes));
     }
   }
 
