@@ -4,16 +4,16 @@ project(cpp-inference LANGUAGES CXX)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-set(GPU_TARGETS "gfx90a;gfx942;gfx1100;gfx1151;gfx1201;sm_75;sm_80" CACHE STRING
+set(GPU_TARGETS "gfx90a;gfx942;gfx950;gfx1100;gfx1151;gfx1201;sm_75;sm_80" CACHE STRING
   "The GPUs to build kernels for. sm_80 serves every later NVIDIA GPU")
 
 find_package(wccl 0.1 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
-find_program(GPU_COMPILER NAMES clang-22 amdclang clang HINTS /opt/rocm/bin)
+find_program(GPU_COMPILER clang-22)
 if(NOT GPU_COMPILER)
-  message(WARNING "With no clang, the program will run on the CPU only")
+  message(WARNING "With no clang-22 or GPU_COMPILER, the program will run on the CPU only")
   set(GPU_TARGETS "")
 endif()
 

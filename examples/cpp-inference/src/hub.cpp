@@ -25,7 +25,7 @@ std::string variable(const char* name, const std::string& otherwise) {
 // Says whether the server has the file.
 bool download(const std::string& url, const fs::path& path) {
   std::cerr << "fetching " << url << "\n";
-  const std::string partial = path.string() + "." + std::to_string(getpid());
+  const std::string partial = path.string() + ".partial";
   const char* command[] = {"curl",          "-fgL",  "--progress-bar", "-o",
                            partial.c_str(), "--url", url.c_str(),      nullptr};
   pid_t child;
@@ -55,9 +55,9 @@ fs::path locate_model(const std::string& name) {
     require(fetch(file), url + " has no " + file + ", or wants a login: give --model a folder");
   };
 
-  // Of the processes on one machine, the first fetches and the others wait.
+  // Of the processes that share the cache, the first fetches and the others wait.
   fs::create_directories(folder);
-  const int lock = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  const int lock = open((folder / "lock").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
   flock(lock, LOCK_EX);
   // A model that will not run is refused before its weights are fetched.
   need("config.json"), Config{folder};

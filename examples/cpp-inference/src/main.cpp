@@ -32,7 +32,8 @@ std::vector<Rank> join(std::optional<u32> count) {
     ranks.push_back({wccl::Communicator::from_env(device(launcher->local_rank))});
   } else {
     std::vector<wccl::Device> devices;
-    while (devices.size() < count.value_or(2)) devices.push_back(device(devices.size()));
+    if (!count) count = backend == wccl::Backend::Cpu ? 2 : wccl::Device::count(backend);
+    while (devices.size() < *count) devices.push_back(device(devices.size()));
     for (auto& joined : wccl::Communicator::local(devices)) ranks.push_back({std::move(joined)});
   }
   return ranks;

@@ -15,7 +15,7 @@ constexpr auto kUsage = R"(usage: [mpirun -np N] cpp-inference [OPTION VALUE]...
   --top-p P          the probability of the likeliest tokens that are drawn from (0.9)
   --seed N           decides the draws (0)
   --perplexity FILE  scores this text instead
-  --ranks N          threads, each with the next GPU (2). Under a launcher a process is a rank
+  --ranks N          threads (one for each GPU, or 2 on the CPU). Under a launcher, processes
   --stages N         splits the ranks and the layers into a pipeline (1)
   --batch N          the most tokens that go through the layers together (512))";
 

@@ -3,8 +3,8 @@
 //   inference-bench MODEL PATH/libnccl.so.2 CONTENDER[:NAME=VALUE,...]...
 //
 // `fused` is the example as it is, and `wccl` an all-reduce and then a norm: both take wccl's
-// settings. `nccl` is the latter on NCCL, and `nccl-hosts` makes each rank a host: both take
-// NCCL's.
+// settings. `nccl` is the latter on NCCL, `nccl-shm` keeps that to host memory, and `nccl-hosts`
+// makes each rank a host: these take NCCL's.
 
 #include "files.hpp"
 #include "norm.hpp"
@@ -15,6 +15,7 @@
 #include <cmath>
 #include <dlfcn.h>
 #include <iostream>
+#include <link.h>
 #include <unistd.h>
 
 namespace {
@@ -34,6 +35,19 @@ struct Nccl {
     remove(copy);
     if (!library) throw std::runtime_error(dlerror());
     return library;
+  }
+
+  // NCCL_P2P_DISABLE lowers the distance up to which GPUs are peers to 0, which still lets ranks on
+  // one GPU through. This lowers it further, in the variable that P2P_LEVEL_AT locates.
+  void disable_peer_access() const {
+    constexpr int kUnread = -1, kBelowAll = -3;
+    const char* offset = getenv("P2P_LEVEL_AT");
+    require(offset && *offset, "nccl-shm needs P2P_LEVEL_AT");
+    link_map* map;
+    dlinfo(library, RTLD_DI_LINKMAP, &map);
+    int& level = *reinterpret_cast<int*>(map->l_addr + std::stoul(offset, nullptr, 16));
+    require(level == kUnread, "P2P_LEVEL_AT is not where this NCCL keeps its level");
+    level = kBelowAll;
   }
 
   template <class... Args> void call(const char* name, Args... args) const {
@@ -82,7 +96,9 @@ struct OnNccl : Unfused {
 };
 
 // Gives each rank's decoder a communicator.
-std::vector<Nccl> join_nccl(std::vector<Rank>& ranks, const std::string& path, bool as_hosts) {
+std::vector<Nccl> join_nccl(std::vector<Rank>& ranks, const std::string& path,
+                            const std::string& kind) {
+  const bool as_hosts = kind == "nccl-hosts";
   std::vector<Nccl> all;
   for (u32 rank = 0; rank < kRanks; rank++) {
     all.push_back({as_hosts || rank == 0 ? Nccl::load(path) : all[0].library});
@@ -93,6 +109,7 @@ std::vector<Nccl> join_nccl(std::vector<Rank>& ranks, const std::string& path, b
     all[rank].call("ncclCommDestroy", all[rank].communicator);
     unsetenv("NCCL_HOSTID");
   }
+  if (kind == "nccl-shm") all[0].disable_peer_access();
   std::array<char, 128> id;
   all[0].call("ncclGetUniqueId", &id);
   on_each(ranks, [&](Rank& rank) {
@@ -135,7 +152,7 @@ void measure(const std::string& contender, std::vector<Rank>& loaded, const std:
   std::istringstream words(contender);
   std::string kind;
   std::getline(words, kind, ':');
-  const bool is_nccl = kind == "nccl" || kind == "nccl-hosts";
+  const bool is_nccl = kind == "nccl" || kind == "nccl-shm" || kind == "nccl-hosts";
   require(is_nccl || kind == "wccl" || kind == "fused", "no contender is called " + kind);
   wccl::Config settings;
   std::vector<std::string> variables;
@@ -165,14 +182,14 @@ void measure(const std::string& contender, std::vector<Rank>& loaded, const std:
     : kind == "wccl" ? make.template operator()<Unfused>()
                      : make.template operator()<Fused>();
   });
-  const auto peers = is_nccl ? join_nccl(ranks, library, kind != "nccl") : std::vector<Nccl>();
+  const auto peers = is_nccl ? join_nccl(ranks, library, kind) : std::vector<Nccl>();
 
   const auto prefill = [&](Decoder& decoder) { decoder.prefill(prompt); };
   const auto begin = [&](Decoder& decoder) { decoder.prefill(short_prompt); };
   const auto decode = [](Decoder& decoder) {
     for (u32 step = 0; step < kSteps; step++) decoder.decode();
   };
-  on_each(ranks, [&](Rank& rank) { prefill(*rank.decoder); });
+  on_each(ranks, [&](Rank& rank) { rank.decoder->meet(), prefill(*rank.decoder); });
   const double distance = distance_from_first(static_cast<Fused&>(*ranks[0].decoder).last_batch());
   require(distance < 0.1 || contender.find("compress") != contender.npos,
           contender + " differs from the first by " + std::to_string(distance));
