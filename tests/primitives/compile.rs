@@ -1,4 +1,5 @@
-//! A block that is not whole wavefronts does not compile, in either language, and says why.
+//! What the device headers compile to. A block that is not whole wavefronts does not compile, in
+//! either language, and says why.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -111,6 +112,26 @@ fn a_users_kernels_build_with_nvcc_and_its_headers() {
             .current_dir(env!("CARGO_TARGET_TMPDIR"));
         nvcc.args([concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/include"), source]);
         expect(nvcc, "", None);
+    }
+}
+
+#[test]
+fn each_generation_uses_its_matrix_instructions() {
+    for (target, instructions) in [
+        ("gfx908", ["v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x8bf16"]),
+        ("gfx90a", ["v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x16bf16_1k"]),
+        ("gfx942", ["v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16_bf16"]),
+        ("gfx1151", ["v_wmma_f32_16x16x16_f16", "v_wmma_f32_16x16x16_bf16"]),
+        ("gfx1201", ["v_wmma_f32_16x16x16_f16", "v_wmma_f32_16x16x16_bf16"]),
+        ("sm_75", ["m16n8k8.row.col.f32.f16", "shfl.sync"]),
+        ("sm_90", ["m16n8k16.row.col.f32.f16", "m16n8k16.row.col.f32.bf16"]),
+    ] {
+        let output = clang(target)
+            .stdin(fs::File::open(super::fragments::SOURCE).unwrap())
+            .output()
+            .unwrap();
+        let [code, errors] = [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
+        assert!(instructions.iter().all(|it| code.contains(it)), "{target}: {errors}");
     }
 }
 

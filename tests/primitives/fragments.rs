@@ -9,7 +9,6 @@ use wccl_core::number::{Bf16, Element, F16};
 use wccl_job::real_gpu;
 use wccl_rigs::{Rig, launch};
 
-use crate::compile::clang;
 use crate::random::Random;
 
 pub const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/primitives/fragments.hip");
@@ -109,23 +108,6 @@ fn products_in_amd_machine_code() {
 #[ignore = "slow"]
 fn products_in_the_code_of_every_amd_target() {
     interpret(&Vec::from_iter(Architecture::of(Vendor::Amd).map(|row| row.name)));
-}
-
-#[test]
-fn each_generation_uses_its_matrix_instructions() {
-    for (target, instructions) in [
-        ("gfx908", ["v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x8bf16"]),
-        ("gfx90a", ["v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x16bf16_1k"]),
-        ("gfx942", ["v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16_bf16"]),
-        ("gfx1151", ["v_wmma_f32_16x16x16_f16", "v_wmma_f32_16x16x16_bf16"]),
-        ("gfx1201", ["v_wmma_f32_16x16x16_f16", "v_wmma_f32_16x16x16_bf16"]),
-        ("sm_75", ["m16n8k8.row.col.f32.f16", "shfl.sync"]),
-        ("sm_90", ["m16n8k16.row.col.f32.f16", "m16n8k16.row.col.f32.bf16"]),
-    ] {
-        let output = clang(target).stdin(std::fs::File::open(SOURCE).unwrap()).output().unwrap();
-        let [code, errors] = [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
-        assert!(instructions.iter().all(|it| code.contains(it)), "{target}: {errors}");
-    }
 }
 
 /// Calls a function of CUDA's driver whose arguments are all integers or pointers.
