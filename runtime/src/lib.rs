@@ -17,6 +17,8 @@ pub mod limits;
 mod link;
 mod log;
 mod primitives;
+#[doc(hidden)]
+pub mod progress;
 mod queue;
 mod sync;
 mod threads;
@@ -40,11 +42,12 @@ pub use link::Registration;
 pub use link::describe_rdma;
 #[doc(hidden)]
 pub use log::log_line;
+pub use log::{LogCallback, set_log_callback};
 pub use primitives::{Cumsum, Primitives, Shape};
 pub use queue::{Buffers, Norm, Queue, Reduction};
 #[doc(hidden)]
 pub use queue::{Request, Span};
-pub use values::{Algorithm, Backend, Channel, LogLevel, Transport};
+pub use values::{Algorithm, Backend, Channel, Compression, LogLevel, Transport};
 #[doc(hidden)]
 pub use wccl_core::operations::Role;
 pub use wccl_core::primitives::Axis;
