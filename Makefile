@@ -1,4 +1,4 @@
-.PHONY: test test-full test-rdma deps lint fresh generate bundle counts dist
+.PHONY: test test-full test-rdma deps lint fresh generate bundle counts dist install wheel
 .NOTPARALLEL:
 
 export WCCL_TOOLS ?= $(HOME)/.cache/wccl
@@ -16,6 +16,7 @@ test: deps fresh lint
 	find target/images -name '*.cubin' | xargs -P2 -n1 scripts/divergence.py
 	scripts/dist dev target/dist
 	ffi-c/tests/run target/dist target/debug/wccl-rigs
+	cli/tests/run target/dist
 	ffi-cpp/tests/run target/dist
 	ffi-cpp/tests/neighbours target/dist
 	ffi-go/tests/run target/dist
@@ -49,14 +50,14 @@ fresh:
 	cargo run --quiet -p wccl-kernel-builder -- check
 	cargo build $(EVERYTHING)
 	target/debug/wccl-descriptor-header | diff -u kernels/src/descriptor.h -
-	target/debug/wccl-bindings check target/debug/libwccl_go.a
+	target/debug/wccl-bindings check target/debug
 
 generate:
 	mkdir -p target && cargo run --quiet -p wccl-descriptor-header >target/descriptor.h
 	cmp -s target/descriptor.h kernels/src/descriptor.h || cp target/descriptor.h kernels/src/
 	cargo run --quiet -p wccl-bindings -- write
 	cargo build --quiet $(EVERYTHING)
-	target/debug/wccl-bindings write target/debug/libwccl_go.a
+	target/debug/wccl-bindings write target/debug
 
 bundle: deps
 	cargo run --quiet -p wccl-kernel-builder -- write
@@ -68,3 +69,8 @@ counts:
 
 dist:
 	scripts/dist
+
+install:
+	$(if $(PREFIX),,$(error say where, as in make install PREFIX=/opt/wccl))
+	scripts/dist
+	scripts/install dist "$$PREFIX"

@@ -6,6 +6,7 @@ mod environment;
 mod exit;
 mod kernels;
 mod perf;
+mod run;
 
 use clap::Parser;
 use exit::{exit_now, fail};
@@ -20,6 +21,8 @@ enum Command {
     Perf(Box<perf::Arguments>),
     /// Show what wccl finds on this machine, test it, and say what to change
     Doctor(doctor::Arguments),
+    /// Run an unchanged program with wccl in place of NCCL or RCCL
+    Run(run::Arguments),
     /// List the kernels in this build
     Kernels(kernels::Arguments),
 }
@@ -41,6 +44,9 @@ fn main() -> ExitCode {
     let is_healthy = match Command::parse() {
         Command::Perf(arguments) => perf::run(&arguments),
         Command::Doctor(arguments) => Ok(doctor::run(&arguments)),
+        Command::Run(arguments) => {
+            return run::run(&arguments).unwrap_or_else(|error| fail(&error));
+        }
         Command::Kernels(arguments) => kernels::run(&arguments).map(|()| true),
     };
     if is_healthy.unwrap_or_else(|error| fail(&error)) {

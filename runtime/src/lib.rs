@@ -34,6 +34,8 @@ pub use communicator::Communicator;
 pub use config::nccl_comm_blocking;
 pub use config::{Cancel, Config};
 pub use device_log::{DeviceLog, Entry, Record};
+#[doc(hidden)]
+pub use engine::BEFORE_NAP;
 pub use error::{Error, ErrorKind, Result};
 pub use gpu::{Buffer, Device, GpuInfo, Graph, Slice, SliceMut, Stream};
 pub use group::Group;

@@ -13,6 +13,13 @@ const MAGIC: c_uint = 0xcafe_beef;
 pub(crate) type In = *const c_void;
 pub(crate) type Out = *mut c_void;
 pub(crate) type RawStream = *mut c_void;
+// `nccl.h` is generated from our exports, and has a type of its own for each of these.
+pub(crate) type Window = *mut c_void;
+pub(crate) type RawType = c_int;
+pub(crate) type RawOp = c_int;
+pub(crate) type Residence = c_int;
+pub(crate) type SimInfo = c_void;
+pub(crate) type Statistic = c_int;
 
 /// `ncclUniqueId`.
 #[derive(Clone, Copy)]

@@ -10,7 +10,7 @@ use wccl_boundary::{
 use wccl_core::arch::Fp8Format;
 
 use crate::{
-    abi::{self, CallConfig, In, Out, RawStream},
+    abi::{self, CallConfig, In, Out, RawOp, RawStream, RawType},
     export::export,
     handle::Handle,
     lacking::lack,
@@ -54,8 +54,14 @@ unsafe fn submit<'a>(
             (_, given) => (given, count),
         };
         let call = comm.operators.apply(op, data_type, Call::new(operation, data_type, count))?;
+        let call = complete(call.overlapping(), communicator)?;
         // SAFETY: the C caller's buffers and stream.
-        unsafe { group::submit(communicator, stream, &complete(call.overlapping(), communicator)?) }
+        unsafe { group::submit(communicator, stream, &call) }?;
+        if let Some(counter) = comm.counter {
+            let (inputs, outputs) = call.extents(communicator.rank(), communicator.size())?;
+            counter.add(inputs.max(outputs).saturating_mul(data_type.size()));
+        }
+        Ok(())
     });
     submitted.inspect_err(group::spoil)
 }
@@ -78,8 +84,8 @@ macro_rules! collectives {
     )*) => {$(
         export! {
             fn $name(
-                sendbuff: In, recvbuff: Out, count: usize, datatype: c_int,
-                $($op: c_int,)? $($root: c_int,)? comm: Handle, stream: RawStream,
+                sendbuff: In, recvbuff: Out, count: usize, datatype: RawType,
+                $($op: RawOp,)? $($root: c_int,)? comm: Handle, stream: RawStream,
             ) {
                 let request = ($operation, count, datatype, SUM $(| $op)?);
                 // SAFETY: the C caller's buffers and stream.
@@ -91,8 +97,8 @@ macro_rules! collectives {
             }
 
             fn $configured(
-                sendbuff: In, recvbuff: Out, count: usize, datatype: c_int,
-                $($op: c_int,)? $($root: c_int,)? comm: Handle, stream: RawStream,
+                sendbuff: In, recvbuff: Out, count: usize, datatype: RawType,
+                $($op: RawOp,)? $($root: c_int,)? comm: Handle, stream: RawStream,
                 config: *const CallConfig,
             ) {
                 let request = ($operation, count, datatype, SUM $(| $op)?);
@@ -121,7 +127,7 @@ collectives! {
 
 export! {
     fn ncclBcast(
-        buff: Out, count: usize, datatype: c_int, root: c_int, comm: Handle, stream: RawStream,
+        buff: Out, count: usize, datatype: RawType, root: c_int, comm: Handle, stream: RawStream,
     ) {
         // SAFETY: the C caller's buffer and stream.
         unsafe {
@@ -132,7 +138,7 @@ export! {
     }
 
     fn ncclSend(
-        sendbuff: In, count: usize, datatype: c_int, peer: c_int, comm: Handle, stream: RawStream,
+        sendbuff: In, count: usize, datatype: RawType, peer: c_int, comm: Handle, stream: RawStream,
     ) {
         // SAFETY: the C caller's buffer and stream.
         unsafe {
@@ -143,7 +149,7 @@ export! {
     }
 
     fn ncclRecv(
-        recvbuff: Out, count: usize, datatype: c_int, peer: c_int, comm: Handle, stream: RawStream,
+        recvbuff: Out, count: usize, datatype: RawType, peer: c_int, comm: Handle, stream: RawStream,
     ) {
         // SAFETY: the C caller's buffer and stream.
         unsafe {
@@ -156,7 +162,7 @@ export! {
     // The rest are RCCL's.
 
     fn ncclAllReduceWithBias(
-        sendbuff: In, recvbuff: Out, count: usize, datatype: c_int, op: c_int, comm: Handle,
+        sendbuff: In, recvbuff: Out, count: usize, datatype: RawType, op: RawOp, comm: Handle,
         stream: RawStream, acc: In,
     ) {
         // SAFETY: the C caller's buffers and stream.
@@ -168,7 +174,7 @@ export! {
     }
 
     fn ncclAllToAll(
-        sendbuff: In, recvbuff: Out, count: usize, datatype: c_int, comm: Handle, stream: RawStream,
+        sendbuff: In, recvbuff: Out, count: usize, datatype: RawType, comm: Handle, stream: RawStream,
     ) {
         // SAFETY: the C caller's buffers and stream.
         unsafe {
@@ -183,7 +189,7 @@ export! {
 unsafe fn all_to_all_v(
     (input, output): (In, Out),
     lists: [*const usize; 4],
-    datatype: c_int,
+    datatype: RawType,
     comm: Handle,
     stream: RawStream,
 ) -> Result<()> {
@@ -220,7 +226,7 @@ macro_rules! all_to_all_v {
             fn $name(
                 sendbuff: In, sendcounts: *const usize, sdispls: *const usize,
                 recvbuff: Out, recvcounts: *const usize, rdispls: *const usize,
-                datatype: c_int, comm: Handle, stream: RawStream,
+                datatype: RawType, comm: Handle, stream: RawStream,
             ) {
                 let lists = [sendcounts, sdispls, recvcounts, rdispls];
                 // SAFETY: the C caller's buffers and stream, and its lists of a number a rank.

@@ -6,6 +6,17 @@
 macro_rules! export_twice {
     (fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty $body:block) => {
         const _: () = {
+            // The generator of `nccl.h` reads this from a debug build.
+            #[cfg(debug_assertions)]
+            #[used]
+            #[unsafe(link_section = "wccl_prototypes")]
+            static PROTOTYPE: [u8; 512] = {
+                let text = stringify!($name($($argument: $type),*) -> $output).as_bytes();
+                let mut padded = [0; _];
+                padded.split_at_mut(text.len()).0.copy_from_slice(text);
+                padded
+            };
+
             // Neither name calls the other, so a profiler can replace one and call the second.
             unsafe fn shared($($argument: $type),*) -> $output $body
 

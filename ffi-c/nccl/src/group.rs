@@ -6,7 +6,7 @@ use wccl::Result;
 use wccl_boundary::{group, guard};
 
 use crate::{
-    abi::Out,
+    abi::SimInfo,
     export::export,
     handle::{Busy, Comm},
     lacking::lack,
@@ -97,7 +97,7 @@ export! {
     }
 
     /// As in NCCL, the group ends and nothing is launched.
-    fn ncclGroupSimulateEnd(_info: Out) {
+    fn ncclGroupSimulateEnd(_info: *mut SimInfo) {
         group::spoil(&lack("estimates of a group's time"));
         let ended = group::end();
         take_deferred();

@@ -9,7 +9,7 @@ use std::{
 };
 
 use wccl::{Communicator, Config, Error, Registration, Result};
-use wccl_boundary::{Operators, Owners, argument::null, lock};
+use wccl_boundary::{Operators, Owners, argument::null, lock, tally::Counter};
 
 use crate::{abi::VERSION, result::misuse};
 
@@ -78,6 +78,8 @@ pub(crate) struct Comm {
     pub(crate) suspended: AtomicBool,
     pub(crate) operators: Operators,
     pub(crate) registered: Owners<Box<Registered>>,
+    /// Under `wccl run`.
+    pub(crate) counter: Option<&'static Counter>,
     joined: OnceLock<Result<Communicator>>,
     /// What finalizing came to. A caller that does not block hears of it later.
     pub(crate) finalized: OnceLock<Result<()>>,
@@ -96,6 +98,7 @@ impl Comm {
             suspended: AtomicBool::new(false),
             operators: Operators::default(),
             registered: Owners::new(),
+            counter: Counter::claim(),
             joined: OnceLock::new(),
             finalized: OnceLock::new(),
             jobs: Mutex::new(0),

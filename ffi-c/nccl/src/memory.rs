@@ -6,7 +6,7 @@ use wccl::{Buffer, Config, Device, Result};
 use wccl_boundary::{Owners, argument::output};
 
 use crate::{
-    abi::Out,
+    abi::{Out, Window},
     export::export,
     handle::{Handle, Registered},
 };
@@ -40,17 +40,17 @@ export! {
     }
 
     /// The flags describe what NCCL's device API may do with a window.
-    fn ncclCommWindowRegister(comm: Handle, buff: Out, size: usize, win: *mut Out, _flags: c_int) {
+    fn ncclCommWindowRegister(comm: Handle, buff: Out, size: usize, win: *mut Window, _flags: c_int) {
         // SAFETY: the caller's pointers.
         unsafe { output("win", win)?.write(register(comm, buff, size)?) };
         Ok(())
     }
 
-    fn ncclCommWindowDeregister(comm: Handle, win: Out) {
+    fn ncclCommWindowDeregister(comm: Handle, win: Window) {
         comm.get()?.registered.release("win", win)
     }
 
-    fn ncclWinGetUserPtr(comm: Handle, win: Out, outUserPtr: *mut Out) {
+    fn ncclWinGetUserPtr(comm: Handle, win: Window, outUserPtr: *mut Out) {
         let address = comm.get()?.registered.read("win", win, |window| window.address)?;
         // SAFETY: the caller's pointer.
         unsafe { output("outUserPtr", outUserPtr) }?.write(address as Out);

@@ -4,14 +4,19 @@ use std::ffi::c_int;
 
 use wccl_boundary::argument::{output, unknown};
 
-use crate::{abi::In, collectives::data_type, export::export, handle::Handle};
+use crate::{
+    abi::{In, RawOp, RawType, Residence},
+    collectives::data_type,
+    export::export,
+    handle::Handle,
+};
 
 const SCALAR_ON_DEVICE: c_int = 0;
 const SCALAR_ON_HOST: c_int = 1;
 
 export! {
     fn ncclRedOpCreatePreMulSum(
-        op: *mut c_int, scalar: In, datatype: c_int, residence: c_int, comm: Handle,
+        op: *mut RawOp, scalar: In, datatype: RawType, residence: Residence, comm: Handle,
     ) {
         let comm = comm.get()?;
         let data_type = data_type(comm.communicator()?, datatype)?;
@@ -25,7 +30,7 @@ export! {
         Ok(())
     }
 
-    fn ncclRedOpDestroy(op: c_int, comm: Handle) {
+    fn ncclRedOpDestroy(op: RawOp, comm: Handle) {
         comm.get()?.operators.destroy(op)
     }
 }

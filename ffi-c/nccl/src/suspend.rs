@@ -8,6 +8,7 @@ use std::{ffi::c_int, sync::atomic::Ordering};
 use wccl_boundary::argument::{output, unknown};
 
 use crate::{
+    abi::Statistic,
     export::export,
     group::schedule,
     handle::Handle,
@@ -45,7 +46,7 @@ export! {
         communicator.status()
     }
 
-    fn ncclCommMemStats(comm: Handle, stat: c_int, value: *mut u64) {
+    fn ncclCommMemStats(comm: Handle, stat: Statistic, value: *mut u64) {
         let comm = comm.get()?;
         let communicator = comm.communicator()?;
         // SAFETY: the caller's pointer.

@@ -7,6 +7,7 @@ pub mod log;
 mod operators;
 mod owners;
 pub mod span;
+pub mod tally;
 
 pub use guard::{c_string, guard, last_error, lend_text, lock, remember};
 pub use operators::Operators;

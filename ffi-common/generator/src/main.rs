@@ -5,6 +5,7 @@
 mod c;
 mod cpp;
 mod go;
+mod nccl;
 mod rust;
 mod spelling;
 mod uniffi;
@@ -18,7 +19,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use uniffi::{declarations, functions, interface::Interface};
 
-const USAGE: &str = "usage, at the top of the tree: wccl-bindings write|check [libwccl_go.a]";
+const USAGE: &str = "usage, at the top of the tree: wccl-bindings write|check [target/debug]";
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
@@ -39,10 +40,14 @@ fn main() -> Result<()> {
     emit("ffi-go/wccl/operations.go", table, go::file())?;
     refresh("ffi-c/include/wccl.h", c::header()?)?;
 
-    // The library is built from the files above, so a first run goes without it.
-    let Some(library) = arguments.next() else { return Ok(()) };
-    let archive = fs::read(&library).with_context(|| format!("cannot read {library}"))?;
-    let interface = Interface::read(&archive).with_context(|| format!("in {library}"))?;
+    // The libraries are built from the files above, so a first run goes without them.
+    let Some(built) = arguments.next() else { return Ok(()) };
+    let read = |name| fs::read(format!("{built}/{name}")).context(format!("cannot read {name}"));
+    let drop_in = read("libnccl.so")?;
+    for vendor in &nccl::VENDORS {
+        emit(vendor.path, "ffi-c/nccl", nccl::header(vendor, &drop_in).context("in libnccl.so")?)?;
+    }
+    let interface = Interface::read(&read("libwccl_go.a")?).context("in libwccl_go.a")?;
     let emit = |end: &str, source| {
         emit(&format!("ffi-go/wccl/internal/ffi/generated{end}"), "ffi-go/src", source)
     };

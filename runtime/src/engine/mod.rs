@@ -13,6 +13,7 @@ use std::sync::Mutex;
 
 use agenda::Content;
 pub(crate) use agenda::{Agenda, DETOUR_TURN};
+pub use cpu::BEFORE_NAP;
 pub(crate) use cpu::{CpuEngine, Run, Waiting};
 pub(crate) use descriptors::Descriptors;
 pub(crate) use gpu::{GpuEngine, GpuExecutor};

@@ -17,6 +17,7 @@ use self::{
     runner::{Runner, Shared},
     tickets::Lines,
 };
+pub use waiting::BEFORE_NAP;
 pub(crate) use waiting::Waiting;
 
 use super::{Agenda, Descriptors};

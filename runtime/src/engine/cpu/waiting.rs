@@ -1,11 +1,16 @@
 //! A caller that waits spins, then lets other threads run, then sleeps ever longer.
 
 use std::{
-    hint, thread,
+    hint,
+    sync::OnceLock,
+    thread,
     time::{Duration, Instant},
 };
 
 use crate::link::Fabric;
+
+/// Runs on the thread of a CPU call each time that it is about to sleep. Python heeds signals there.
+pub static BEFORE_NAP: OnceLock<fn()> = OnceLock::new();
 
 #[derive(Default)]
 pub(crate) struct Waiting {
@@ -35,7 +40,10 @@ impl Waiting {
         let waited = self.since.get_or_insert_with(Instant::now).elapsed();
         match waited < Self::YIELDING {
             true => thread::yield_now(),
-            false => fabric.nap((waited / 8).min(Self::LONGEST_NAP)),
+            false => {
+                BEFORE_NAP.get().inspect(|hook| hook());
+                fabric.nap((waited / 8).min(Self::LONGEST_NAP));
+            }
         }
     }
 }

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.18)
+project(client C)
+find_package(rccl 2.20 REQUIRED)
+add_executable(client client.c)
+target_compile_definitions(client PRIVATE "HEADER=<rccl/rccl.h>")
+target_link_libraries(client PRIVATE roc::rccl)
