@@ -20,6 +20,7 @@ test: deps fresh lint
 	ffi-cpp/tests/run target/dist
 	ffi-cpp/tests/neighbours target/dist
 	ffi-go/tests/run target/dist
+	ffi-python/tests/run
 	tests/bindings/run target/dist
 
 # That, and the slow tests.
@@ -32,6 +33,7 @@ test-full: test test-rdma
 	cargo test $(EVERYTHING) --test hardware --test primitives -- --ignored --skip real_gpu \
 		--nocapture
 	scripts/test-install
+	ffi-python/tests/run torch
 	ffi-cpp/tests/run target/dist distilgpt2
 
 # The rdma link, against soft-RoCE in QEMU.
@@ -74,3 +76,6 @@ install:
 	$(if $(PREFIX),,$(error say where, as in make install PREFIX=/opt/wccl))
 	scripts/dist
 	scripts/install dist "$$PREFIX"
+
+wheel:
+	scripts/wheel

@@ -6,6 +6,7 @@ mod c;
 mod cpp;
 mod go;
 mod nccl;
+mod python;
 mod rust;
 mod spelling;
 mod uniffi;
@@ -30,7 +31,9 @@ fn main() -> Result<()> {
         _ => fs::write(name, fresh).with_context(|| format!("cannot write {name}")),
     };
     let emit = |name: &str, origin: &str, source: String| {
-        let banner = format!("// Code generated from {origin} by `make generate`. DO NOT EDIT.");
+        let marker = if name.ends_with(".py") { "#" } else { "//" };
+        let banner =
+            format!("{marker} Code generated from {origin} by `make generate`. DO NOT EDIT.");
         refresh(name, formatted(name, &format!("{banner}\n\n{source}"))?)
     };
     let table = "core/src/operations";
@@ -38,6 +41,7 @@ fn main() -> Result<()> {
     emit("ffi-c/src/operations.rs", table, c::file())?;
     emit("ffi-cpp/include/wccl/cpp/operations.inc", table, cpp::file())?;
     emit("ffi-go/wccl/operations.go", table, go::file())?;
+    emit("ffi-python/wccl/_operations.py", table, python::file())?;
     refresh("ffi-c/include/wccl.h", c::header()?)?;
 
     // The libraries are built from the files above, so a first run goes without them.
@@ -57,13 +61,14 @@ fn main() -> Result<()> {
 }
 
 fn formatted(name: &str, source: &str) -> Result<Vec<u8>> {
-    let (program, flag) = match name.rsplit('.').next() {
-        Some("rs") => ("rustfmt", Some("--edition=2024")),
-        Some("go") => ("gofmt", None),
-        _ => ("clang-format-22", None),
+    let (program, flags): (_, &[_]) = match name.rsplit('.').next() {
+        Some("rs") => ("rustfmt", &["--edition=2024"]),
+        Some("go") => ("gofmt", &[]),
+        Some("py") => ("ruff", &["format", "--no-cache", "-"]),
+        _ => ("clang-format-22", &[]),
     };
     let mut command = Command::new(program);
-    command.args(flag).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command.args(flags).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
     child.stdin.take().context("the formatter has no input")?.write_all(source.as_bytes())?;
     let output = child.wait_with_output()?;

@@ -1,0 +1,86 @@
+"""What all operations share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal, NamedTuple, TypeAlias
+
+from . import _native
+from ._arrays import Array, Stream, describe, stream_of
+from ._devices import Place
+from ._error import Error
+
+
+@dataclass(frozen=True)
+class Premultiplied:
+    """The sum of each rank's values times its factor.
+
+    That is a number, or an array of one element on the device, which is read when the call runs.
+    """
+
+    factor: float | Array
+
+
+Op: TypeAlias = Literal["sum", "prod", "max", "min", "avg"] | Premultiplied
+
+
+class Parts(NamedTuple):
+    """Where each rank's part lies in an array, in elements. By default they follow each other."""
+
+    counts: Sequence[int]
+    offsets: Sequence[int] | None = None
+
+
+class Caller:
+    _inner: _native.Communicator
+    _place: Place
+    _group: _native.Group | None = None
+    # A group's arrays, until it has run.
+    _kept: list[object]
+
+    def _call(
+        self,
+        code: int,
+        arrays: tuple[Array | None, ...],
+        written: tuple[bool, ...],
+        stream: Stream,
+        op: Op | None = None,
+        rank: int = 0,
+        parts: Sequence[Parts] | None = None,
+        norm: tuple[float, float] | None = None,
+    ) -> None:
+        handle = stream_of(stream, arrays, self._place)
+        memory = tuple(
+            [
+                None if array is None else describe(array, is_written, handle)
+                for array, is_written in zip(arrays, written)
+            ]
+        )
+        reduction = op if op is None or isinstance(op, str) else _factor(op, handle)
+        lists = parts and [_lists(*each) for each in parts]
+        _native.submit(
+            self._inner, self._group, handle, code, memory, reduction, rank, lists, norm
+        )
+        if self._group is not None:
+            self._kept.append((memory, reduction, stream))
+
+
+def _factor(op: object, stream: int) -> object:
+    if not isinstance(op, Premultiplied):
+        raise Error(
+            f"op is {op!r}: expected sum, prod, max, min, avg or a wccl.Premultiplied"
+        )
+    return (
+        op.factor
+        if isinstance(op.factor, int | float)
+        else describe(op.factor, False, stream)
+    )
+
+
+def _lists(
+    counts: Sequence[int], offsets: Sequence[int] | None = None
+) -> list[list[int]]:
+    return [
+        list(counts),
+        [0, *accumulate(counts)][:-1] if offsets is None else list(offsets),
+    ]
