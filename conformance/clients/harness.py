@@ -1,6 +1,7 @@
 """What the checks share: this process's rank, and the proof that wccl did the work."""
 
 import os
+import unittest
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,11 @@ Check = Callable[[Rank], None]
 
 def expect_equal(actual: torch.Tensor, expected: torch.Tensor) -> None:
     torch.testing.assert_close(actual, expected.to(actual.dtype), rtol=0, atol=0)
+
+
+def need_gpu(rank: Rank) -> None:
+    if rank.device.type != "cuda":
+        raise unittest.SkipTest("needs a GPU")
 
 
 def communicators_on_wccl() -> int:

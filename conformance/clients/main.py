@@ -5,6 +5,7 @@ import os
 import sys
 import time
 import traceback
+import unittest
 from datetime import timedelta
 
 import torch
@@ -12,11 +13,16 @@ import torch.distributed as dist
 from harness import Check, Rank, communicators_on_wccl
 
 
-def passes(check: Check, rank: Rank) -> bool:
+def passes(check: Check, rank: Rank) -> bool | None:
+    """None if it was skipped."""
     start = time.monotonic()
     try:
         check(rank)
-        torch.cuda.synchronize()
+        if rank.device.type == "cuda":
+            torch.cuda.synchronize()
+    except unittest.SkipTest as reason:
+        print(f"skipped {check.__name__}: {reason}")
+        return None
     except Exception:  # noqa: BLE001 - one run should show every problem
         print(f"FAILED {check.__name__} on rank {rank.index}\n{traceback.format_exc()}")
         return False

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
-from harness import Check, Rank
+from harness import Check, Rank, need_gpu
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
@@ -49,6 +49,7 @@ def ddp(rank: Rank) -> None:
 
 
 def fsdp(rank: Rank) -> None:
+    need_gpu(rank)
     compare(rank, lambda model: FullyShardedDataParallel(model, device_id=rank.device))
 
 

@@ -44,7 +44,9 @@ class ProcessGroupWccl(dist.ProcessGroup):
     def __init__(
         self, store: dist.Store, rank: int, size: int, timeout: timedelta
     ) -> None:
-        super().__init__(store, rank, size)
+        # The constructor that takes a store is not for subclasses.
+        super().__init__(rank, size)  # type: ignore[arg-type, call-arg]
+        self._store = store
         self._name = self._description = ""
         self._ranks = Ranks(store, rank, size, timeout)
         self._batch: Batch | None = None
@@ -360,6 +362,9 @@ class ProcessGroupWccl(dist.ProcessGroup):
 
     def _get_backend(self, device: torch.device) -> _Features:
         return _Features()
+
+    def get_group_store(self) -> dist.Store:
+        return self._store
 
     def getBackendName(self) -> str:
         return "wccl"

@@ -1,0 +1,37 @@
+"""One rank of the checks of the backend "wccl". The arguments are a device type and modules."""
+
+import importlib
+import os
+import sys
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from harness import Rank
+from main import passes
+
+import wccl.torch  # noqa: F401
+
+
+def main() -> int:
+    device = torch.device(sys.argv[1])
+    if device.type == "cuda":
+        device = torch.device(
+            "cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
+        )
+        torch.cuda.set_device(device)
+    bound = device if device.type == "cuda" else None
+    dist.init_process_group("wccl", device_id=bound, timeout=timedelta(seconds=120))
+    rank = Rank(dist.get_rank(), dist.get_world_size(), device)
+    modules = [importlib.import_module(name) for name in sys.argv[2:]]
+    outcomes = [passes(check, rank) for module in modules for check in module.CHECKS]
+    results = [outcome for outcome in outcomes if outcome is not None]
+    dist.destroy_process_group()
+    print(
+        f"rank {rank.index}: {sum(results)} of {len(results)} checks passed on {device}"
+    )
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
