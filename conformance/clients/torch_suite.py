@@ -22,7 +22,7 @@ LEFT_OUT = {
     "monitored_barrier|barrier_timeout": "they expect Gloo's messages and time limits",
     "gloo|mixed_backend|nccl_backend|nccl_high|init_pg_dump": "they are about other backends",
     "SyncBatchNorm_process_group": "it needs torchvision",
-    "new_subgroups_with_group_param": "it needs four ranks",
+    "new_subgroups_(with_group_param|by_enumeration$)|3_level": "they need four ranks",
 }
 
 

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use pyo3::{
     prelude::*,
-    types::{PyFloat, PyInt, PyString, PyTuple},
+    types::{PyFloat, PyInt, PyList, PyString},
 };
 use wccl::{
     Axis, Call, Cumsum, DataType, Device, Element, Error, Operator, Parts, Request, Role, Shape,
@@ -90,7 +90,7 @@ pub fn submit(
     group: Option<&Group>,
     raw_stream: usize,
     code: u8,
-    arrays: &Bound<PyTuple>,
+    arrays: &Bound<PyList>,
     op: Option<&Bound<PyAny>>,
     rank: isize,
     parts: Option<Vec<[Vec<isize>; 2]>>,
@@ -99,7 +99,7 @@ pub fn submit(
     let (communicator, operation) = (&communicator.0, operation(code)?);
     let (row, mut spans) = (operation.row(), [const { None }; Role::ALL.len()]);
     let mut first = None;
-    for (array, role) in arrays.iter_borrowed().zip(row.buffers()).filter(|it| !it.0.is_none()) {
+    for (array, role) in arrays.iter().zip(row.buffers()).filter(|it| !it.0.is_none()) {
         let (span, given) = span(&array)?;
         let data_type = *first.get_or_insert(given);
         match row.length(role) {

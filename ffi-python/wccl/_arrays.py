@@ -38,7 +38,7 @@ _DLPACK_BACKENDS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "hip", 11: "cpu", 13: "cu
 _DLPACK_READ_ONLY, _DLPACK_COPIED = 1, 2
 
 
-def _is_tensor(array: Array) -> bool:
+def is_tensor(array: Array) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, torch.Tensor)
 
@@ -47,9 +47,11 @@ def stream_of(stream: Stream, arrays: Iterable[Array], place: Place) -> int:
     """The handle. With no arrays, it is that of PyTorch or else CuPy, if one is in use."""
     if place == CPU:
         return 0
+    if type(stream) is int:
+        return stream
     if stream is not None:
         handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-        if not isinstance(handle, int) or handle < 0:
+        if not isinstance(handle, int):
             raise Error(
                 f"stream is {stream!r}: expected one of PyTorch or CuPy, or its handle"
             )
@@ -57,7 +59,7 @@ def stream_of(stream: Stream, arrays: Iterable[Array], place: Place) -> int:
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     for array in arrays:
         if array is not None:
-            torch = torch if _is_tensor(array) else None
+            torch = torch if is_tensor(array) else None
             cupy = cupy if cupy and isinstance(array, cupy.ndarray) else None
             break
     if torch and torch.cuda.is_initialized():
@@ -66,7 +68,7 @@ def stream_of(stream: Stream, arrays: Iterable[Array], place: Place) -> int:
 
 
 def describe(array: Array, is_written: bool, stream: int) -> Memory:
-    if _is_tensor(array):
+    if is_tensor(array):
         return _from_tensor(array)
     ask = getattr(array, "__dlpack_device__", None)
     kind, index = ask() if ask else (1, 0)

@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Literal, NamedTuple, TypeAlias
 
 from . import _native
-from ._arrays import Array, Stream, describe, stream_of
+from ._arrays import Array, Memory, Stream, describe, is_tensor, stream_of
 from ._devices import Place
 from ._error import Error
 
@@ -50,12 +50,15 @@ class Caller:
         norm: tuple[float, float] | None = None,
     ) -> None:
         handle = stream_of(stream, arrays, self._place)
-        memory = tuple(
-            [
-                None if array is None else describe(array, is_written, handle)
-                for array, is_written in zip(arrays, written)
-            ]
-        )
+        memory: list[Memory | None] = []
+        for array, is_written in zip(arrays, written):
+            # The input of a call in place has just been described.
+            if is_written and memory and array is arrays[0] and is_tensor(array):
+                memory.append(memory[0])
+            else:
+                memory.append(
+                    None if array is None else describe(array, is_written, handle)
+                )
         reduction = op if op is None or isinstance(op, str) else _factor(op, handle)
         lists = parts and [_lists(*each) for each in parts]
         _native.submit(

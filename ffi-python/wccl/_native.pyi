@@ -44,7 +44,7 @@ def submit(
     group: Group | None,
     raw_stream: int,
     code: int,
-    arrays: tuple[_Memory | None, ...],
+    arrays: list[_Memory | None],
     op: object,
     rank: int,
     parts: Sequence[Any] | None,

@@ -394,7 +394,7 @@ def _length_of_unannounced_batch() -> int:
 
 
 def _one(tensors: Tensors | Tensor) -> Tensor:
-    if isinstance(tensors, Tensor):
+    if not isinstance(tensors, list):
         return tensors
     if len(tensors) != 1:
         raise Error(f"a call takes one tensor from each process, not {len(tensors)}")

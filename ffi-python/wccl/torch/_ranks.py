@@ -13,6 +13,8 @@ from .._communicator import Communicator, is_dying, unique_id
 from .._error import Error
 from ._lanes import GpuLane, HostLane
 
+_CPU = torch.device("cpu")
+
 
 class Ranks:
     """The CPU's communicator joins at once, and a GPU's at its first call.
@@ -43,11 +45,9 @@ class Ranks:
 
     def lane(self, device: torch.device, peer: int | None = None) -> HostLane | GpuLane:
         """For the whole group, or for a GPU's lone sends and receives with one peer."""
-        return (
-            self.host
-            if device.type == "cpu"
-            else self._gpus.get((device, peer)) or self._add(device, peer)
-        )
+        if device == _CPU:
+            return self.host
+        return self._gpus.get((device, peer)) or self._add(device, peer)
 
     def _add(self, device: torch.device, peer: int | None) -> GpuLane:
         self.host.communicator.check()

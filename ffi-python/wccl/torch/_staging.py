@@ -10,6 +10,7 @@ from torch.distributed import ReduceOp
 from .._calls import Op, Premultiplied
 from .._error import Error
 
+_SUM = ReduceOp.SUM
 _OPERATORS: dict[object, Op] = {
     ReduceOp.SUM: "sum",
     ReduceOp.PRODUCT: "prod",
@@ -31,7 +32,10 @@ _REDUCED = {
 
 def operator(options: Any, tensor: Tensor) -> Op:
     """Of a call's options, or of the ReduceOp that may stand in for them."""
-    given = ReduceOp.SUM if options is None else getattr(options, "reduceOp", options)
+    given = _SUM if options is None else getattr(options, "reduceOp", options)
+    # PyTorch's enumerations are slow to look up.
+    if given == _SUM and tensor.dtype in _REDUCED:
+        return "sum"
     kind = getattr(given, "op", given)
     op = _OPERATORS.get(kind)
     if op is None and kind == ReduceOp.PREMUL_SUM:
