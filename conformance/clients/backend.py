@@ -20,6 +20,8 @@ def main() -> int:
             "cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
         )
         torch.cuda.set_device(device)
+        # transformers takes its GPU from here.
+        os.environ["LOCAL_RANK"] = str(device.index)
     bound = device if device.type == "cuda" else None
     dist.init_process_group("wccl", device_id=bound, timeout=timedelta(seconds=120))
     rank = Rank(dist.get_rank(), dist.get_world_size(), device)

@@ -1,10 +1,11 @@
 // Command go-orchestrator runs a group of worker processes that outlives its members.
 //
-//	go-orchestrator serve [-port 8080] [-workers 4] [-spawn=false]
+//	go-orchestrator serve [-port 8080] [-workers 4] [-spawn=false] [-replace=false]
 //	go-orchestrator work [-service http://127.0.0.1:8080]
 //
 // The service hands each worker a rendezvous and a rank. The workers check their group with an
-// all-reduce, again and again, and shrink it when one of them dies. See /status and /metrics.
+// all-reduce, again and again, shrink it when one of them dies, and grow it by the worker that takes
+// its place. See /status and /metrics.
 package main
 
 import (
@@ -41,8 +42,9 @@ func run(ctx context.Context, arguments []string) error {
 		port := flags.Int("port", 8080, "the loopback port to listen on; 0 picks a free one")
 		workers := flags.Int("workers", 4, "the size of the group")
 		spawn := flags.Bool("spawn", true, "start the workers too")
+		replace := flags.Bool("replace", true, "with -spawn, start another for each worker that is lost")
 		flags.Parse(arguments[1:])
-		return serve(ctx, *port, *workers, *spawn)
+		return serve(ctx, *port, *workers, *spawn, *spawn && *replace)
 	case "work":
 		service := flags.String("service", "http://127.0.0.1:8080", "the address of the service")
 		flags.Parse(arguments[1:])
@@ -51,7 +53,7 @@ func run(ctx context.Context, arguments []string) error {
 	return errors.New("usage: go-orchestrator serve|work [-help]")
 }
 
-func serve(ctx context.Context, port, workers int, spawn bool) error {
+func serve(ctx context.Context, port, workers int, spawn, replace bool) error {
 	service, err := newService(workers)
 	if err != nil {
 		return err
@@ -67,7 +69,11 @@ func serve(ctx context.Context, port, workers int, spawn bool) error {
 	defer children.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	for started := 0; spawn && started < workers; started++ {
+	server := &http.Server{Handler: service.routes(), ReadHeaderTimeout: 10 * time.Second}
+	defer server.Close()
+	ended := make(chan error, 1)
+	go func() { ended <- server.Serve(listener) }()
+	start := func() error {
 		child := exec.CommandContext(ctx, os.Args[0], "work", "-service", url)
 		child.Stderr = os.Stderr
 		if err := child.Start(); err != nil {
@@ -78,8 +84,21 @@ func serve(ctx context.Context, port, workers int, spawn bool) error {
 			defer children.Done()
 			child.Wait()
 		}()
+		return nil
 	}
-	server := &http.Server{Handler: service.routes(), ReadHeaderTimeout: 10 * time.Second}
-	context.AfterFunc(ctx, func() { server.Close() })
-	return server.Serve(listener)
+	for started := 0; spawn && started < workers && err == nil; started++ {
+		err = start()
+	}
+	for err == nil {
+		select {
+		case <-service.vacancies:
+			if replace {
+				err = start()
+			}
+		case err = <-ended:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err
 }

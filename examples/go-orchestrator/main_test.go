@@ -24,8 +24,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func startService(t *testing.T, workers int) (url string) {
+func startService(t *testing.T, workers int, flags ...string) (url string) {
 	service := exec.Command(os.Args[0], "serve", "-port", "0", "-workers", fmt.Sprint(workers))
+	service.Args = append(service.Args, flags...)
 	service.Stderr = os.Stderr
 	service.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	output, err := service.StdoutPipe()
@@ -64,7 +65,7 @@ func awaitGroup(t *testing.T, url string, before Status, state string, alive ...
 			return worker.State != "lost"
 		}
 		checks := worker.Checks
-		if before.Workers != nil {
+		if worker.Number < len(before.Workers) {
 			checks -= before.Workers[worker.Number].Checks
 		}
 		return worker.State != "healthy" || worker.Rank != rank || worker.Size != len(alive) || checks < 3
@@ -91,7 +92,7 @@ func kill(t *testing.T, workers ...Worker) {
 }
 
 func TestAKilledWorkerIsNamedAndTheRestContinue(t *testing.T) {
-	url := startService(t, 4)
+	url := startService(t, 4, "-replace=false")
 	status := awaitGroup(t, url, Status{}, "healthy", 0, 1, 2, 3)
 
 	kill(t, status.Workers[2])
@@ -117,10 +118,19 @@ func TestAKilledWorkerIsNamedAndTheRestContinue(t *testing.T) {
 }
 
 func TestTwoWorkersKilledAtOnce(t *testing.T) {
-	url := startService(t, 5)
+	url := startService(t, 5, "-replace=false")
 	status := awaitGroup(t, url, Status{}, "healthy", 0, 1, 2, 3, 4)
 	kill(t, status.Workers[0], status.Workers[3])
 	awaitGroup(t, url, status, "degraded", 1, 2, 4)
+}
+
+func TestALostWorkerIsReplaced(t *testing.T) {
+	url := startService(t, 3)
+	status := awaitGroup(t, url, Status{}, "healthy", 0, 1, 2)
+	kill(t, status.Workers[1])
+	status = awaitGroup(t, url, status, "healthy", 0, 2, 3)
+	kill(t, status.Workers[0])
+	awaitGroup(t, url, status, "healthy", 2, 3, 4)
 }
 
 func TestWorkersThatCannotJoinSayWhy(t *testing.T) {

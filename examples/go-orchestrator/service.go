@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,12 +16,12 @@ import (
 const silence = 5 * time.Second
 
 type service struct {
-	id   wccl.UniqueID
-	size int
+	first     Assignment
+	size      int
+	vacancies chan struct{} // One for each worker that was lost after it had worked.
 
 	mutex   sync.Mutex
 	workers []Worker
-	heard   []time.Time
 }
 
 func newService(size int) (*service, error) {
@@ -28,12 +29,17 @@ func newService(size int) (*service, error) {
 		return nil, fmt.Errorf("-workers is %d, but must be at least 1", size)
 	}
 	id, err := wccl.NewUniqueID()
-	return &service{id: id, size: size, heard: make([]time.Time, size)}, err
+	first := Assignment{ID: id}
+	for number := range size {
+		first.Members = append(first.Members, number)
+	}
+	return &service{first: first, size: size, vacancies: make(chan struct{}, size)}, err
 }
 
 func (s *service) routes() http.Handler {
 	routes := http.NewServeMux()
 	routes.Handle("POST /join", endpoint(s, s.join))
+	routes.Handle("POST /place", endpoint(s, s.place))
 	routes.Handle("POST /check", endpoint(s, s.check))
 	routes.Handle("POST /lost", endpoint(s, s.lost))
 	routes.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) { reply(w, s.status()) })
@@ -69,11 +75,32 @@ func reply(w http.ResponseWriter, response any) {
 
 func (s *service) join(hello Hello) (any, error) {
 	number := len(s.workers)
-	if number == s.size {
+	if number-len(s.inState("lost")) >= s.size {
 		return nil, fmt.Errorf("the group has its %d workers", s.size)
 	}
-	s.workers = append(s.workers, Worker{Number: number, PID: hello.PID, State: "joining", Rank: number, Size: s.size})
-	return Assignment{s.id, number, s.size}, nil
+	worker := Worker{Number: number, PID: hello.PID, State: "waiting"}
+	if number < s.size {
+		worker.State, worker.Rank, worker.Size, worker.assignment = "joining", number, s.size, &s.first
+	}
+	s.workers = append(s.workers, worker)
+	return number, nil
+}
+
+func (s *service) place(number int) (any, error) {
+	worker, err := s.worker(number)
+	if err != nil {
+		return nil, err
+	}
+	return worker.assignment, nil
+}
+
+func (s *service) inState(state string) (numbers []int) {
+	for _, worker := range s.workers {
+		if worker.State == state {
+			numbers = append(numbers, worker.Number)
+		}
+	}
+	return numbers
 }
 
 func (s *service) worker(number int) (*Worker, error) {
@@ -85,13 +112,25 @@ func (s *service) worker(number int) (*Worker, error) {
 
 func (s *service) check(check Check) (any, error) {
 	worker, err := s.worker(check.Number)
-	if err == nil && worker.State != "lost" {
-		worker.State, worker.Rank, worker.Size = "healthy", check.Rank, check.Size
-		worker.Checks++
-		worker.Seconds += check.Seconds
-		s.heard[check.Number] = time.Now()
+	if err != nil || worker.State == "lost" {
+		return nil, err
 	}
-	return nil, err
+	worker.State, worker.Rank, worker.Size = "healthy", slices.Index(check.Members, check.Number), len(check.Members)
+	worker.Checks++
+	worker.Seconds += check.Seconds
+	worker.heard = time.Now()
+
+	waiting := s.inState("waiting")
+	if worker.Rank != 0 || len(waiting) == 0 {
+		return nil, nil
+	}
+	id, err := wccl.NewUniqueID()
+	if err != nil {
+		return nil, err
+	}
+	newcomer := &s.workers[waiting[0]]
+	newcomer.State, newcomer.assignment = "joining", &Assignment{id, append(check.Members, newcomer.Number)}
+	return newcomer.assignment, nil
 }
 
 func (s *service) lost(loss Loss) (any, error) {
@@ -102,23 +141,21 @@ func (s *service) lost(loss Loss) (any, error) {
 	if worker.State != "lost" {
 		worker.State, worker.Error = "lost", loss.Error
 		log.Printf("worker %d (pid %d) is lost", worker.Number, worker.PID)
-	}
-	var lost []int
-	for _, worker := range s.workers {
-		if worker.State == "lost" {
-			lost = append(lost, worker.Number)
+		// Another like one that never worked would fail too, and so on for ever.
+		if worker.Checks > 0 {
+			s.vacancies <- struct{}{}
 		}
 	}
-	return lost, nil
+	return s.inState("lost"), nil
 }
 
 func (s *service) status() Status {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	status := Status{Workers: []Worker{}}
-	count := map[string]int{"joining": s.size - len(s.workers)}
-	for number, worker := range s.workers {
-		if worker.State == "healthy" && time.Since(s.heard[number]) > silence {
+	count := map[string]int{"joining": max(s.size-len(s.workers), 0)}
+	for _, worker := range s.workers {
+		if worker.State == "healthy" && time.Since(worker.heard) > silence {
 			worker.State = "silent"
 		}
 		status.Workers = append(status.Workers, worker)

@@ -32,13 +32,11 @@ type worker struct {
 }
 
 func work(ctx context.Context, service string) error {
-	var given Assignment
 	w := worker{service: service}
-	if err := w.post(ctx, "/join", Hello{os.Getpid()}, &given); err != nil {
+	if err := w.post(ctx, "/join", Hello{os.Getpid()}, &w.number); err != nil {
 		return err
 	}
-	w.number = given.Number
-	if err := w.run(ctx, given); err != nil {
+	if err := w.run(ctx); err != nil {
 		// No peer may be there to tell the service. If that is gone too, there is nobody to tell.
 		_ = w.post(ctx, "/lost", Loss{w.number, err.Error()}, nil)
 		return fmt.Errorf("worker %d: %w", w.number, err)
@@ -46,13 +44,17 @@ func work(ctx context.Context, service string) error {
 	return nil
 }
 
-func (w *worker) run(ctx context.Context, given Assignment) error {
-	if err := w.join(ctx, given); err != nil {
+func (w *worker) run(ctx context.Context) error {
+	if err := w.join(ctx); err != nil {
 		return err
 	}
 	defer func() { w.comm.Close() }()
 	for ; ctx.Err() == nil; time.Sleep(interval) {
-		if err := w.check(ctx); err != nil {
+		offer, err := w.check(ctx)
+		if err == nil {
+			err = w.grow(ctx, offer)
+		}
+		if err != nil {
 			if err := w.shrink(ctx, err); err != nil {
 				return err
 			}
@@ -61,10 +63,14 @@ func (w *worker) run(ctx context.Context, given Assignment) error {
 	return nil
 }
 
-func (w *worker) join(ctx context.Context, given Assignment) error {
-	for number := range given.Size {
-		w.members = append(w.members, number)
+func (w *worker) join(ctx context.Context) error {
+	var given *Assignment
+	for ; given == nil; time.Sleep(interval) {
+		if err := w.post(ctx, "/place", w.number, &given); err != nil {
+			return err
+		}
 	}
+	w.members = given.Members
 	devices, err := wccl.DeviceCount(wccl.Auto)
 	if err != nil {
 		return err
@@ -73,32 +79,63 @@ func (w *worker) join(ctx context.Context, given Assignment) error {
 	if w.value, err = wccl.NewBuffer[int64](device, 1); err != nil {
 		return err
 	}
-	w.comm, err = wccl.Join(ctx, given.ID, w.number, given.Size, device, config)
+	w.comm, err = wccl.Join(ctx, given.ID, slices.Index(w.members, w.number), len(w.members), device, config)
 	return err
 }
 
 // check adds up a value of each member's own, and reports if the sum is right.
-func (w *worker) check(ctx context.Context) error {
+func (w *worker) check(ctx context.Context) (offer *Assignment, err error) {
 	valueOf := func(number int) int64 { return int64(number+1) * int64(number+1) }
 	var want int64
 	for _, member := range w.members {
 		want += valueOf(member)
 	}
-	sum := []int64{valueOf(w.number)}
 	start := time.Now()
-	if err := w.value.CopyFrom(sum); err != nil {
-		return err
+	sum, err := w.sum(ctx, valueOf(w.number))
+	if err != nil {
+		return nil, err
+	}
+	if sum != want {
+		return nil, fmt.Errorf("the sum over workers %v is %d, not %d", w.members, sum, want)
+	}
+	err = w.post(ctx, "/check", Check{w.number, w.members, time.Since(start).Seconds()}, &offer)
+	return offer, err
+}
+
+func (w *worker) sum(ctx context.Context, own int64) (int64, error) {
+	values := []int64{own}
+	if err := w.value.CopyFrom(values); err != nil {
+		return 0, err
 	}
 	if err := w.comm.Do(ctx, wccl.AllReduce(w.value, w.value, wccl.Sum)); err != nil {
+		return 0, err
+	}
+	err := w.value.CopyTo(values)
+	return values[0], err
+}
+
+// grow takes in a newcomer, if rank 0 has been offered one. The others hear its number by a sum, in
+// which 0 is nobody: worker 0 is among the first.
+func (w *worker) grow(ctx context.Context, offer *Assignment) error {
+	var id *wccl.UniqueID
+	var offered int
+	if offer != nil {
+		id, offered = &offer.ID, offer.Members[len(w.members)]
+	}
+	newcomer, err := w.sum(ctx, int64(offered))
+	if err != nil || newcomer == 0 {
 		return err
 	}
-	if err := w.value.CopyTo(sum); err != nil {
+	larger, err := w.comm.Grow(ctx, id, len(w.members)+1, config)
+	var failure *wccl.Error
+	if errors.As(err, &failure) && failure.Rank >= len(w.members) {
+		return w.post(ctx, "/lost", Loss{int(newcomer), failure.Message}, nil)
+	} else if err != nil {
 		return err
 	}
-	if sum[0] != want {
-		return fmt.Errorf("the sum over workers %v is %d, not %d", w.members, sum[0], want)
-	}
-	return w.post(ctx, "/check", Check{w.number, w.comm.Rank(), w.comm.Size(), time.Since(start).Seconds()}, nil)
+	w.comm.Close()
+	w.comm, w.members = larger, append(w.members, int(newcomer))
+	return nil
 }
 
 // shrink carries on without the rank that a failure blames, and returns any other failure. If

@@ -138,7 +138,7 @@ class Communicator(Queue):
         with suppress(Error):
             self.close()
 
-    def __enter__(self) -> Communicator:
+    def __enter__(self) -> Communicator:  # noqa: PYI034  Python 3.10 has no Self.
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -209,7 +209,7 @@ class Group:
         finally:
             self._kept.clear()
 
-    def __enter__(self) -> Group:
+    def __enter__(self) -> Group:  # noqa: PYI034
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:

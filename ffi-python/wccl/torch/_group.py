@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed.distributed_c10d import _world
 
 from .._calls import Parts
 from .._communicator import Communicator
@@ -358,7 +359,9 @@ class ProcessGroupWccl(dist.ProcessGroup):
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu"), torch.device("cuda")]
+        # While PyTorch makes a group that has devices, it attaches hooks that need a C++ backend.
+        is_made = self in _world.pg_map
+        return [torch.device("cpu"), torch.device("cuda")] if is_made else []
 
     def _get_backend(self, device: torch.device) -> _Features:
         return _Features()
