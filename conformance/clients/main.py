@@ -42,7 +42,9 @@ def main() -> int:
     modules = [importlib.import_module(name) for name in sys.argv[1:]]
     results = [passes(check, rank) for module in modules for check in module.CHECKS]
     dist.destroy_process_group()
-    print(f"rank {rank.index}: {sum(results)} of {len(results)} checks passed on wccl")
+    print(
+        f"rank {rank.index}: {results.count(True)} of {len(results)} checks passed on wccl"
+    )
     return 0 if all(results) else 1
 
 
