@@ -5,7 +5,7 @@
 
 use core::fmt;
 
-use crate::{placement::Reach, tuning::Tuning};
+use crate::{packing::LEAST_BYTES, placement::Reach, tuning::Tuning};
 
 /// With less, memory is so much faster than the link that a FIFO's copies are lost in the wait.
 const FAST_MEGABYTES: u32 = 100_000;
@@ -37,6 +37,38 @@ impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let micros = f64::from(self.nanoseconds) / 1e3;
         write!(f, "{micros:.1} µs and {} MB/s", self.megabytes_per_second)
+    }
+}
+
+/// What a link crosses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carrier {
+    /// NVLink, xGMI, or one GPU's memory.
+    Fabric,
+    Pcie,
+    Rdma,
+    /// Between CPU ranks.
+    Memory,
+    Tcp,
+}
+
+impl Carrier {
+    /// The least size of a sum that gains by packing, if ranks pack and unpack a byte in under half
+    /// of the time that it takes to cross. That changes bits, so it goes by what such links usually
+    /// carry, and not by a measurement.
+    pub fn packs_from(self, has_cpu_ranks: bool) -> Option<u64> {
+        /// Packing makes a call so much longer, whatever its size.
+        const MICROSECONDS: u64 = 20;
+        let packed_megabytes = if has_cpu_ranks { 3000 } else { FAST_MEGABYTES };
+        let megabytes = match self {
+            Self::Fabric => 300_000,
+            Self::Pcie => 25_000,
+            Self::Rdma => 12_000,
+            Self::Memory => 10_000,
+            Self::Tcp => 1000,
+        };
+        let least = class(MICROSECONDS * u64::from(megabytes)).max(LEAST_BYTES);
+        (2 * megabytes <= packed_megabytes).then_some(least)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod alongside;
 mod collectives;
+mod compression;
 mod contender;
 mod crew;
 mod measure;
@@ -12,6 +13,7 @@ mod pattern;
 mod primitives;
 mod program;
 mod report;
+mod routed;
 mod statistics;
 mod sweep;
 

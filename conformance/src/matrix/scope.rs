@@ -1,7 +1,7 @@
 //! What is under test, and so which settings, operations and types there are cases for.
 
 use super::case::{Case, Fault, Mode, Setting, Work};
-use wccl::{Algorithm, Backend, Channel, DataType, Operation, Operator, Transport};
+use wccl::{Algorithm, Backend, Channel, Compression, DataType, Operation, Operator, Transport};
 use wccl_core::tuning::Reach;
 
 /// The sizes of communicator that are run unless others are asked for.
@@ -12,7 +12,7 @@ pub const RANKS: [usize; 6] = [1, 2, 3, 4, 7, 8];
 pub enum Subject {
     /// wccl through the NCCL ABI.
     DropIn,
-    /// wccl through its Rust API, which also has barrier, scans, the norm and both families of fp8.
+    /// wccl through its Rust API, which has all operations and both families of fp8.
     RustApi,
     /// Some other library with the NCCL ABI.
     Foreign,
@@ -48,13 +48,21 @@ impl Scope {
             settings.extend(channels.iter().map(|&channel| Setting {
                 algorithm,
                 channel,
-                transport: None,
+                ..Setting::default()
             }));
         }
         // Shared memory is the CPU's default, and cannot join hosts.
         let shm = (on_gpu && !self.launched).then_some(Transport::Shm);
         for transport in [Some(Transport::Tcp), shm].into_iter().filter(Option::is_some) {
             settings.push(Setting { transport, ..Setting::default() });
+        }
+        for transport in [Some(Transport::Tcp), shm].into_iter().filter(Option::is_some) {
+            let forms = [Compression::Int8, Compression::Int4].map(Some);
+            settings.extend(forms.map(|compress| Setting {
+                transport,
+                compress,
+                ..Setting::default()
+            }));
         }
         settings
     }
@@ -76,8 +84,9 @@ impl Scope {
         use Operation::*;
         let rust = self.subject == Subject::RustApi;
         Operation::ALL.iter().copied().filter(move |operation| match operation {
-            Recv => false,
-            Barrier | Scan | ExclusiveScan | AllReduceNorm => rust,
+            // Those two have a section of their own.
+            Recv | Dispatch | Combine => false,
+            Barrier | Scan | ExclusiveScan | AllReduceNorm | AllGatherV | ReduceScatterV => rust,
             _ => true,
         })
     }

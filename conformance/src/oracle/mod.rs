@@ -2,12 +2,16 @@
 //!
 //! Only the names of types and operators are shared with the library.
 
+mod compression;
 mod format;
 mod norm;
+mod routing;
 mod tolerance;
 
+pub use compression::Bound;
 pub use format::Format;
 pub use norm::Norm;
+pub use routing::Arrivals;
 pub use tolerance::{Estimate, Tolerance};
 use wccl::{DataType, Operator};
 

@@ -1,9 +1,11 @@
 //! Compares what a library left in a rank's memory with the oracle.
 
-use super::norm::{self, Written};
+use super::compressed;
+use super::norm;
 use super::step::{Output, PERIOD, Step};
 use super::verdict::Verdict;
-use crate::oracle::{Estimate, Format, Tolerance};
+use super::written::Written;
+use crate::oracle::{Bound, Estimate, Format, Tolerance};
 use std::ops::Range;
 use wccl::DataType;
 
@@ -38,8 +40,10 @@ pub struct Expected<'a> {
     round: u64,
     scalars: Vec<u64>,
     patterns: Vec<Pattern>,
-    /// What a norm makes of them, in their place.
-    normed: Vec<Written>,
+    /// In their place, what a norm makes of them, or what a routed call leaves.
+    written: Vec<Written>,
+    /// If the sum may have been compressed, this takes the place of the patterns' bits.
+    bound: Option<Bound>,
 }
 
 impl Finding {
@@ -50,7 +54,7 @@ impl Finding {
 }
 
 impl<'a> Expected<'a> {
-    pub fn new(step: &'a Step, round: u64, fp8: DataType) -> Self {
+    pub fn new(step: &'a Step, round: u64, fp8: DataType, bound: Option<Bound>) -> Self {
         let scalars: Vec<_> = (0..step.seat.size).map(|rank| step.scalar_of(rank)).collect();
         let (size, mut values) = (step.work.data_type.size(), Vec::new());
         let pattern = |output: Output| {
@@ -70,10 +74,13 @@ impl<'a> Expected<'a> {
         };
         let mut patterns =
             Vec::from_iter(step.outputs().into_iter().filter(|it| it.len > 0).map(pattern));
-        let normed = patterns.pop_if(|_| step.work.width > 0).map_or(Vec::new(), |sums| {
+        let mut written = patterns.pop_if(|_| step.work.width > 0).map_or(Vec::new(), |sums| {
             norm::expected(step, round, &Vec::from_iter(sums.bytes.chunks(size).map(bits_of)), fp8)
         });
-        Self { step, round, scalars, patterns, normed }
+        if step.work.routes.is_some() {
+            written = step.expected_routed(round);
+        }
+        Self { step, round, scalars, patterns, written, bound }
     }
 
     /// Judges the outputs in `after`, and checks that the rest of the span is as in `before`.
@@ -83,6 +90,14 @@ impl<'a> Expected<'a> {
             let start = pattern.output.offset;
             untouched(self.step, checked..start, before, after)?;
             checked = start + pattern.output.len * self.step.work.data_type.size();
+            if let Some(bound) = self.bound {
+                let found = Vec::from_iter(
+                    after[start..checked].chunks(self.step.work.data_type.size()).map(bits_of),
+                );
+                compressed::judge(bound, self.step, self.round, &pattern.output, &found)?;
+                finding.verdict = Verdict::Bounded;
+                continue;
+            }
             let mut previous: &[u8] = &[];
             for (number, chunk) in after[start..checked].chunks(pattern.bytes.len()).enumerate() {
                 let measures = number == 0 && !pattern.estimates.is_empty();
@@ -92,11 +107,14 @@ impl<'a> Expected<'a> {
                 previous = chunk;
             }
         }
-        for written in &self.normed {
+        for written in &self.written {
             untouched(self.step, checked..written.offset, before, after)?;
             checked = written.offset + written.bytes();
-            let found = after[written.offset..checked].chunks(written.element_bytes());
-            written.judge(self.step, found.map(bits_of))?;
+            let found = after[written.offset..checked].chunks(written.data_type.size());
+            written.judge(found.map(bits_of)).map_err(|what| match self.step.work.routes {
+                Some(_) => format!("{what}; {:?}", self.step.routed()),
+                None => format!("{what}; {:?}", self.step.norm()),
+            })?;
         }
         untouched(self.step, checked..self.step.span.end, before, after)?;
         Ok(finding)

@@ -2,15 +2,18 @@
 
 mod abi;
 pub(crate) mod bench;
+pub(crate) mod compressed;
 pub(crate) mod contestant;
 pub(crate) mod endpoint;
 pub(crate) mod judge;
 pub(crate) mod native;
 mod norm;
 pub(crate) mod rank;
+mod routed;
 mod script;
 pub(crate) mod step;
 pub(crate) mod verdict;
+mod written;
 
 pub(crate) fn text(error: impl std::fmt::Display) -> String {
     error.to_string()

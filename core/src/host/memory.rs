@@ -40,11 +40,20 @@ pub trait Loops {
     fn prefetch(&mut self, _address: u64, _writing: bool) {}
 }
 
+/// [`Fold::run_packed`] on pointers.
+///
+/// # Safety
+/// As for [`Loops::fold`].
+#[inline(always)]
+pub unsafe fn fold_packed(fold: &Fold) {
+    fold.run_packed(&mut Elements);
+}
+
 struct Portable;
 
 impl Loops for Portable {}
 
-/// Made only by [`Loops::fold`], under whose promise it gets the addresses of aligned elements.
+/// Made only under the promise of [`Loops::fold`], so it gets the addresses of aligned elements.
 struct Elements;
 
 impl ElementMemory for Elements {
@@ -72,6 +81,18 @@ impl ElementMemory for Elements {
                 _ => (address as *mut u64).write(word),
             }
         }
+    }
+
+    #[inline]
+    fn read(&mut self, address: u64, bytes: &mut [u8]) {
+        // SAFETY: that promise.
+        unsafe { ptr::copy_nonoverlapping(address as *const u8, bytes.as_mut_ptr(), bytes.len()) }
+    }
+
+    #[inline]
+    fn write(&mut self, address: u64, bytes: &[u8]) {
+        // SAFETY: that promise.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len()) }
     }
 }
 

@@ -4,7 +4,7 @@ use super::Collective;
 use crate::{
     Operation::*,
     Operator,
-    descriptor::{Bank, MAX_CREW, QUICK_SUM_BYTES, SMALL_PORTS, Wire},
+    descriptor::{Bank, MAX_CREW, PACKED_GROUP, QUICK_SUM_BYTES, SMALL_PORTS, Wire},
     signature::Signature,
     tuning::{Agreement, Algorithm, Cut},
 };
@@ -25,7 +25,7 @@ pub(super) enum Scheme {
 
 pub(super) struct Choice<'a> {
     pub scheme: Scheme,
-    /// The form of folds that are passed on unfinished.
+    /// The form of folds that are passed on unfinished or, if it is packed, of all that is sent.
     pub wire: Wire,
     pub bank: &'a Bank,
     /// Into how many shares a buffer that has no chunk for each rank is cut.
@@ -38,6 +38,12 @@ pub(super) struct Choice<'a> {
 impl Agreement {
     pub(super) fn choose(&self, call: &Collective) -> Choice<'_> {
         let signature = &call.signature;
+        if call.uneven.is_some() {
+            return self.lay_out(call, Scheme::OneShot);
+        }
+        if self.packing_of(call).is_some() {
+            return self.lay_out(call, self.packed_scheme(signature));
+        }
         let scheme = match self.direct_scheme(signature) {
             direct if !self.minds_nodes(signature, direct) => direct,
             _ if signature.operation.row().scans => Scheme::Ring,
@@ -47,6 +53,32 @@ impl Agreement {
         };
         let star = if scheme == Scheme::Chain { self.star(call) } else { None };
         star.unwrap_or_else(|| self.lay_out(call, scheme))
+    }
+
+    /// The packed form that a call travels in, if any.
+    fn packing_of(&self, call: &Collective) -> Option<Wire> {
+        let ((wire, least), call) =
+            (self.packing.filter(|_| call.uneven.is_none())?, &call.signature);
+        let parts = match call.operation {
+            AllReduce | AllReduceBias | AllReduceNorm => 1,
+            ReduceScatter => self.ranks.into(),
+            _ => return None,
+        };
+        (call.is_hot() && bytes(call).saturating_mul(parts) >= least).then_some(wire)
+    }
+
+    /// Each time that a sum is packed changes its bits, so this goes by nothing that was measured.
+    fn packed_scheme(&self, call: &Signature) -> Scheme {
+        let has_nodes = self.placement.remote_links > 0 && self.placement.largest > 1;
+        match self.algorithm {
+            Some(Algorithm::Ring) => Scheme::Ring,
+            _ if !self.all_pairs() => Scheme::Chain,
+            None if has_nodes => Scheme::Chain,
+            _ if call.operation == ReduceScatter => Scheme::OneShot,
+            Some(Algorithm::OneShot) => Scheme::OneShot,
+            None if self.ranks == 2 => Scheme::OneShot,
+            _ => Scheme::TwoShot,
+        }
     }
 
     /// The best of the plans to which all links are alike.
@@ -156,6 +188,7 @@ impl Agreement {
             _ => (self.placement.largest, self.ranks),
         };
         let wire = match scheme {
+            _ if let Some(packed) = self.packing_of(call) => packed,
             Scheme::Chain | Scheme::Star => self.wire_of_folds(signature),
             // The ring that a user names rounds at each hop.
             Scheme::Ring if self.algorithm != Some(Algorithm::Ring) => {
@@ -172,8 +205,15 @@ impl Agreement {
             bulk_bytes: bank.bulk_bytes / wire.growth(data_type),
             ..*bank
         };
+        if wire.is_packed() {
+            let groups = bank.bulk_bytes / wire.packed_bytes(PACKED_GROUP.into()) as u32;
+            let slots = &Bank { bulk_bytes: (groups * PACKED_GROUP) << shift, ..*slots };
+            let cut = self.cut(slots, chunk << shift, PACKED_GROUP << shift, pairs, false);
+            return Choice { scheme, wire, bank, shares, chunk, cut };
+        }
         let (chunk_bytes, row_bytes) = (chunk << shift, call.row << shift);
         let simple = matches!(scheme, Scheme::OneShot | Scheme::TwoShot | Scheme::Ring)
+            && call.extents == 0
             && self.is_simple(signature);
         // Lines that nobody reads could land after the slot's next ones.
         let drops_chunks = (scheme, operation) == (Scheme::Chain, ReduceScatter);

@@ -5,7 +5,7 @@ use crate::perf::{
     program::{Addresses, Work},
 };
 use anyhow::Result;
-use wccl::{DataType, Slice, SliceMut, Stream};
+use wccl::{Compression, DataType, Slice, SliceMut, Stream};
 
 pub trait Member {
     /// Makes the calls of `work`, whose buffers are on the stream's device.
@@ -30,12 +30,20 @@ pub trait Member {
         true
     }
 
+    fn routes(&self) -> bool {
+        false
+    }
+
     fn exchanges_in_place(&self) -> bool {
         false
     }
 
     fn rounds_averages(&self) -> bool {
         false
+    }
+
+    fn compression(&self) -> Compression {
+        Compression::Off
     }
 
     /// How this rank reaches the others, if the library tells.
@@ -55,7 +63,7 @@ impl Member for Copier {
     fn issue(&mut self, work: &Work, stream: &Stream) -> wccl::Result<()> {
         let Addresses { input, output, .. } = work.buffers;
         let held = work.output.iter().map(|span| span.bytes).sum::<usize>();
-        copy(stream, input, output, held.min(work.input.bytes))
+        copy(stream, input, output, held.min(work.input.iter().map(|span| span.bytes).sum()))
     }
 
     fn has_result(&self) -> bool {

@@ -5,16 +5,18 @@ use crate::perf::{
     crew::{Seat, host_label},
     norm,
     program::{Series, Step, Work},
+    routed::with_tables,
 };
 use anyhow::Result;
 use std::collections::BTreeSet;
 use wccl::{
-    Buffer, Call, Communicator, Config, Group, Operation, Operator, Parts, Registration, Stream,
-    UniqueId,
+    Buffer, Call, Communicator, Compression, Config, Group, Operation, Operator, Parts,
+    Registration, Stream, UniqueId,
 };
 
 pub struct Ours {
     communicator: Communicator,
+    compression: Compression,
     group: Group<'static>,
     registered: Vec<(Registration, Buffer<u8>)>,
 }
@@ -25,7 +27,8 @@ impl Ours {
         let mut config = config.clone();
         config.host_label = (seat.hosts > 1).then(|| host_label(seat.host()));
         let communicator = Communicator::join(&id, seat.rank, seat.ranks, &seat.device, &config)?;
-        Ok(Self { communicator, group: Group::new(), registered: Vec::new() })
+        let compression = config.resolved()?.compress.unwrap_or(Compression::Off);
+        Ok(Self { communicator, compression, group: Group::new(), registered: Vec::new() })
     }
 
     /// # Safety
@@ -51,6 +54,10 @@ impl Ours {
                     norm::EPSILON,
                     0.0,
                 )
+            }
+            Step::Routed { operation, buffers, count, experts, width, tables } => {
+                let call = new(*operation, *count).routing(*experts, *width, 0);
+                with_tables(call.input(buffers.input as _).output(buffers.output as _), tables)
             }
             Step::AllToAllV { input, sent, output, received } => {
                 let [sent, received] = [sent, received].map(|p| Parts::new(&p.counts, &p.offsets));
@@ -93,8 +100,16 @@ impl Member for Ours {
         Ok(self.communicator.status()?)
     }
 
+    fn routes(&self) -> bool {
+        true
+    }
+
     fn exchanges_in_place(&self) -> bool {
         true
+    }
+
+    fn compression(&self) -> Compression {
+        self.compression
     }
 
     fn links(&self) -> Option<String> {

@@ -2,12 +2,14 @@
 
 use super::{
     alongside::Product,
+    compression,
     contender::Member,
     crew::Seat,
     norm,
     options::Options,
     pattern::{Action, Painter, Pattern},
-    program::{Addresses, Case, Span, Work},
+    program::{Addresses, Case, Program, Span, Work},
+    routed::Routed,
     statistics::median,
 };
 use anyhow::Result;
@@ -23,6 +25,8 @@ pub struct Measurement {
     pub host_micros: Option<f64>,
     /// `None` if nothing was checked.
     pub wrong: Option<u64>,
+    /// Of a sum that may have been compressed, relative to its values.
+    pub error: Option<f64>,
     pub product_slowdown: Option<f64>,
 }
 
@@ -63,13 +67,28 @@ impl<'a> Bench<'a> {
         case: &Case,
         buffers: Addresses,
     ) -> Result<Measurement> {
-        let mut work = case.work(self.seat.rank, buffers);
+        let (rank, program) = (self.seat.rank, case.series.program);
+        let routed = Routed::new(case, rank, &self.seat.device)?;
+        let mut work = case.work(rank, buffers);
+        if let Some(routed) = &routed {
+            // A combine needs the handle of a dispatch.
+            let mut dispatch = routed.work(Program::Dispatch, case, rank, case.work(rank, buffers));
+            member.prepare(&mut dispatch)?;
+            self.seat.meet()?;
+            self.run(member, &dispatch, &Burst { graph: None, calls: 1 })?;
+            work = routed.work(program, case, rank, work);
+        }
         member.prepare(&mut work)?;
         let (micros, host_micros, product_slowdown) = self.time(member, case, &work)?;
         let overwrites_sends = case.in_place && case.series.program.is_exchange();
         let has_result = member.has_result() && (!overwrites_sends || member.exchanges_in_place());
-        let is_checked = has_result && self.options.check > 0;
-        let wrong = if is_checked { self.check(member, case, &work)? } else { 0 };
+        let is_checked =
+            has_result && self.options.check > 0 && (!program.routes() || member.routes());
+        let (mut wrong, error) =
+            if is_checked { self.check(member, case, &work)? } else { (0, None) };
+        if let Some(routed) = routed.as_ref().filter(|_| is_checked) {
+            wrong += routed.count_wrong(case.series.ranks)?;
+        }
         member.status()?;
         let all =
             self.seat.crew.share_numbers(self.seat.rank, [micros, host_micros, wrong as f64])?;
@@ -79,6 +98,7 @@ impl<'a> Bench<'a> {
             host_micros: (case.series.replays == 0 && !self.seat.device.is_cpu())
                 .then(|| slowest(1)),
             wrong: is_checked.then(|| all.iter().map(|rank| rank[2] as u64).sum()),
+            error,
             product_slowdown,
         })
     }
@@ -116,21 +136,35 @@ impl<'a> Bench<'a> {
         Ok((per_call(done), per_call(queued), slowdown))
     }
 
-    fn check(&mut self, member: &mut dyn Member, case: &Case, work: &Work) -> Result<u64> {
-        let (burst, mut wrong) = (self.burst(member, work, 1)?, 0);
+    fn check(
+        &mut self,
+        member: &mut dyn Member,
+        case: &Case,
+        work: &Work,
+    ) -> Result<(u64, Option<f64>)> {
+        let (burst, mut wrong, mut error) = (self.burst(member, work, 1)?, 0, None);
+        let share = compression::error_share(member.compression(), case);
         for _ in 0..self.options.check {
             let mut pattern = self.pattern(work, self.seed + 1);
             if member.rounds_averages() {
                 pattern = pattern.with_rounded_average();
             }
+            pattern = share.map_or(pattern, |share| pattern.with_error(share));
             if !case.in_place {
                 self.paint(Action::Spoil, &pattern, work.buffers.output, &work.output)?;
             }
             self.new_inputs(work)?;
             self.run(member, work, &burst)?;
             let Addresses { output, bias, .. } = work.buffers;
-            let norms = case.series.width.is_some();
-            self.paint(Action::Check, &pattern, if norms { bias } else { output }, &work.output)?;
+            let norms = case.series.program == Program::AllReduceNorm;
+            let sums = if norms { bias } else { output };
+            if share.is_some() {
+                // SAFETY: the case's buffers, and the stream has run its call.
+                error = Some(unsafe {
+                    pattern.relative_error(&self.seat.device, sums, &work.output[0])
+                }?);
+            }
+            self.paint(Action::Check, &pattern, sums, &work.output)?;
             if norms {
                 // SAFETY: the case's buffers, and the stream has run its call.
                 wrong += unsafe { norm::count_wrong(case, work.buffers, &self.seat.device) }?;
@@ -138,7 +172,7 @@ impl<'a> Bench<'a> {
         }
         wrong += self.painter.take_wrong(&self.stream)?;
         self.seat.meet()?;
-        Ok(wrong)
+        Ok((wrong, error))
     }
 
     /// Ranks agree on a time by the wall clock, since a message would wake them unevenly.
@@ -191,8 +225,8 @@ impl<'a> Bench<'a> {
     fn new_inputs(&mut self, work: &Work) -> Result<()> {
         self.seed += 1;
         let pattern = self.pattern(work, self.seed);
-        self.paint(Action::Fill, &pattern, work.buffers.input, std::slice::from_ref(&work.input))?;
-        if work.series.width.is_some() {
+        self.paint(Action::Fill, &pattern, work.buffers.input, &work.input)?;
+        if work.series.program == Program::AllReduceNorm {
             self.paint(Action::Fill, &pattern, work.buffers.weight, work.bias.as_slice())?;
         }
         self.paint(Action::Fill, &pattern, work.buffers.bias, work.bias.as_slice())
