@@ -66,4 +66,49 @@ def norm_in_a_graph(rank: Rank) -> None:
     torch.testing.assert_close(-results[0], expected(rank)[0].bfloat16())
 
 
-CHECKS: list[Check] = [norm, norm_to_fp8, schemas, norm_in_a_graph]
+def mixture(tokens: Tensor, scores: Tensor, first: int) -> Tensor:
+    """Each rank has two experts, and expert e multiplies by e + 1."""
+    experts = scores.shape[1]
+    weights, ids = scores.topk(2)
+    rows, theirs, their_weights, _, _, handle = torch.ops.wccl.dispatch(
+        tokens, ids, weights, None, experts, 8
+    )
+    is_here = (theirs >= first) & (theirs < first + 2)
+    factors = torch.where(is_here, (theirs + 1) * their_weights, 0).sum(1, keepdim=True)
+    return torch.ops.wccl.combine(rows * factors, ids, handle, experts)
+
+
+def dispatch_and_combine(rank: Rank) -> None:
+    count, experts = 3 + rank.index, 2 * rank.size
+    tokens = rank.values(rank.index, count * WIDTH).view(count, WIDTH)
+    torch.manual_seed(rank.index)
+    scores = torch.rand(count, experts).argsort().float().to(rank.device)
+    weights, ids = scores.topk(2)
+    wanted = tokens * (weights * (ids + 1)).sum(1, keepdim=True)
+    for function in (mixture, torch.compile(mixture, fullgraph=True)):
+        expect_equal(function(tokens, scores, 2 * rank.index), wanted)
+    if rank.device.type == "cuda":
+        results = []
+        capture(lambda: results.append(mixture(tokens, scores, 2 * rank.index)))()
+        expect_equal(results[0], wanted)
+
+
+def dispatch_of_fp8(rank: Rank) -> None:
+    codes = rank.values(rank.index, WIDTH, torch.float8_e4m3fn)[None]
+    scales = torch.full((1, 2), float(rank.index), device=rank.device)
+    ids = torch.tensor([[rank.next]], device=rank.device)
+    rows, _, _, theirs, counts, _ = torch.ops.wccl.dispatch(
+        codes, ids, None, scales, rank.size, 1
+    )
+    expect_equal(rows[0].float(), rank.values(rank.previous, WIDTH))
+    assert (theirs[0].tolist(), int(counts[-1])) == ([rank.previous] * 2, 1)
+
+
+CHECKS: list[Check] = [
+    dispatch_and_combine,
+    dispatch_of_fp8,
+    norm,
+    norm_to_fp8,
+    schemas,
+    norm_in_a_graph,
+]

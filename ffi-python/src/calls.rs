@@ -7,17 +7,17 @@ use pyo3::{
     types::{PyFloat, PyInt, PyList, PyString},
 };
 use wccl::{
-    Axis, Call, Cumsum, DataType, Device, Element, Error, Operator, Parts, Request, Role, Shape,
-    Stream,
+    Axis, Call, Cumsum, DataType, Device, Element, Error, Experts, Operator, Parts, Request, Role,
+    Shape, Stream,
 };
 use wccl_boundary::{argument::operation, lock, span::Primitive};
-use wccl_core::{operations::Length, with_element};
+use wccl_core::with_element;
 
 use crate::{
     arrays::span,
     communicator::Communicator,
     device::Place,
-    failure::{Result, all_unsigned},
+    failure::{Result, all_unsigned, unsigned},
     signals::calling,
 };
 
@@ -95,18 +95,17 @@ pub fn submit(
     rank: isize,
     parts: Option<Vec<[Vec<isize>; 2]>>,
     norm: Option<(f32, f32)>,
+    experts: Option<[isize; 3]>,
 ) -> Result<()> {
     let (communicator, operation) = (&communicator.0, operation(code)?);
     let (row, mut spans) = (operation.row(), [const { None }; Role::ALL.len()]);
     let mut first = None;
     for (array, role) in arrays.iter().zip(row.buffers()).filter(|it| !it.0.is_none()) {
         let (span, given) = span(&array)?;
-        let data_type = *first.get_or_insert(given);
-        match row.length(role) {
-            Length::RowsIfGiven => same_type(role.name(), given, DataType::F32)?,
-            // The runtime knows when a norm's output is fp8.
-            _ if row.norms && role == Role::Output => {}
-            _ => same_type(role.name(), given, data_type)?,
+        // The runtime knows when a norm's output is fp8.
+        if !(row.norms && role == Role::Output) {
+            let needed = role.own_type().unwrap_or_else(|| *first.get_or_insert(given));
+            same_type(role.name(), given, needed)?;
         }
         spans[role as usize] = Some((span, given));
     }
@@ -124,6 +123,10 @@ pub fn submit(
     op.map_or(Ok(()), |op| reduce_by(&mut request, data_type, op))?;
     if let Some((epsilon, weight_offset)) = norm {
         request.norming(epsilon, weight_offset, output_type);
+    }
+    if let Some([count, top_k, capacity]) = experts {
+        let (count, top_k) = (unsigned("experts", count)?, unsigned("top_k", top_k)?);
+        request.among(Experts { count, top_k, capacity: unsigned("capacity", capacity)? });
     }
     for ([counts, offsets], role) in lists.as_chunks().0.iter().zip(row.listed()) {
         request.call = request.call.parts_of(role, Parts::new(counts, offsets));

@@ -2,6 +2,7 @@
 
 import array
 import ctypes
+import dataclasses
 
 import numpy as np
 import pytest
@@ -61,6 +62,16 @@ CALLS = {
         lambda q, x, y: q.exclusive_scan(x, y),
         [[0] * 3, [1, 2, 3], [11, 22, 33]],
     ),
+    "all_gather_v": (
+        lambda q, x, y: q.all_gather_v(
+            x[: {1: 1, 10: 0, 100: 3}[x[0]]], y, Parts([1, 0, 3])
+        ),
+        [[1, 100, 200, 300]] * 3,
+    ),
+    "reduce_scatter_v": (
+        lambda q, x, y: q.reduce_scatter_v(x, Parts([2, 0, 1]), y),
+        [[111, 222], [], [333]],
+    ),
     "premultiplied": (
         lambda q, x, y: q.all_reduce(x, y, op=Premultiplied(-2)),
         [[-222, -444, -666]] * 3,
@@ -105,6 +116,45 @@ def test_norm(ranks, each):
 
     assert each(norm, ranks) == [([1, -2, 0, 14], [4, -4, 0, 4], 14 / 448, 0x7E)] * 3
     assert wccl.fp8("cpu") == "f8e4m3"
+
+
+def test_dispatch_and_combine(ranks, each):
+    def route(it):
+        # Expert e is on rank e // 2. Rank r has r tokens.
+        tokens = np.full(
+            (it.rank, 4), [[10 * it.rank], [10 * it.rank + 1]][: it.rank] or 0, "f4"
+        )
+        ids = np.array([[0, 5], [1, -1]], "i4")[: it.rank]
+        rows, weights = np.zeros((6, 4), "f4"), np.zeros((6, 2), "f4")
+        routing = wccl.Routing(
+            experts=6,
+            top_k=2,
+            capacity=2,
+            ids=ids,
+            handle=np.zeros(9, "i4"),
+            counts=np.zeros(4, "i4"),
+            received_ids=np.zeros((6, 2), "i4"),
+            weights=ids.astype("f4"),
+            received_weights=weights,
+        )
+        with pytest.raises(wccl.Error, match="the ids holds i64, but must hold i32"):
+            it.dispatch(
+                tokens, rows, dataclasses.replace(routing, ids=ids.astype("i8"))
+            )
+        it.dispatch(tokens, rows, routing)
+        arrived = routing.counts[-1]
+        it.combine(rows * (it.rank + 1), tokens, routing)
+        return (
+            rows[:arrived, 0].tolist(),
+            weights[:arrived, 1].tolist(),
+            tokens[:, 3].tolist(),
+        )
+
+    assert each(route, ranks) == [
+        ([10, 20, 21], [5, 5, -1], []),
+        ([], [], [40]),
+        ([10, 20], [5, 5], [80, 21]),
+    ]
 
 
 class OnlyDLPack:

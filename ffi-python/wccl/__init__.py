@@ -7,7 +7,7 @@
 """
 
 from ._arrays import Array, Stream
-from ._calls import Op, Parts, Premultiplied
+from ._calls import Op, Parts, Premultiplied, Routing
 from ._communicator import (
     Communicator,
     Group,
@@ -38,6 +38,7 @@ __all__ = [
     "Primitives",
     "Queue",
     "Registration",
+    "Routing",
     "Stream",
     "device_count",
     "fp8",

@@ -31,6 +31,45 @@ class Parts(NamedTuple):
     offsets: Sequence[int] | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Routing:
+    """Where `dispatch` sends each token, and what goes with it. `combine` needs the first five.
+
+    A rank receives up to ranks x `capacity` rows. Ids, counts and the handle are int32, and weights
+    and scales float32.
+    """
+
+    experts: int
+    """Of all ranks together, on which they lie in equal runs."""
+    top_k: int
+    capacity: int
+    """The most tokens that a rank may have."""
+    ids: Array
+    """`top_k` experts for each token, with -1 for none."""
+    handle: Array
+    """Ranks x (`capacity` + 1) numbers, which a dispatch writes and its combine reads."""
+    counts: Array | None = None
+    """Gets the rows from each rank, and then their sum."""
+    received_ids: Array | None = None
+    """Gets each row's ids, and -1 for the rows that stay empty."""
+    weights: Array | None = None
+    """One for each id, if they are to be sent."""
+    received_weights: Array | None = None
+    scales: Array | None = None
+    """As many for each token, if they are to be sent."""
+    received_scales: Array | None = None
+
+    def _arrays(self) -> tuple[Array | None, ...]:
+        needed = self.ids, self.handle, self.counts, self.received_ids
+        return (
+            *needed,
+            self.weights,
+            self.received_weights,
+            self.scales,
+            self.received_scales,
+        )
+
+
 class Caller:
     _inner: _native.Communicator
     _place: Place
@@ -48,6 +87,7 @@ class Caller:
         rank: int = 0,
         parts: Sequence[Parts] | None = None,
         norm: tuple[float, float] | None = None,
+        routing: Routing | None = None,
     ) -> None:
         handle = stream_of(stream, arrays, self._place)
         memory: list[Memory | None] = []
@@ -61,8 +101,18 @@ class Caller:
                 )
         reduction = op if op is None or isinstance(op, str) else _factor(op, handle)
         lists = parts and [_lists(*each) for each in parts]
+        experts = routing and (routing.experts, routing.top_k, routing.capacity)
         _native.submit(
-            self._inner, self._group, handle, code, memory, reduction, rank, lists, norm
+            self._inner,
+            self._group,
+            handle,
+            code,
+            memory,
+            reduction,
+            rank,
+            lists,
+            norm,
+            experts,
         )
         if self._group is not None:
             self._kept.append((memory, reduction, stream))

@@ -49,6 +49,7 @@ def submit(
     rank: int,
     parts: Sequence[Any] | None,
     norm: tuple[float, float] | None,
+    experts: tuple[int, int, int] | None,
 ) -> None: ...
 
 @final

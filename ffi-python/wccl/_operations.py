@@ -3,7 +3,7 @@
 """The operations."""
 
 from ._arrays import Array, Stream
-from ._calls import Caller, Op, Parts
+from ._calls import Caller, Op, Parts, Routing
 
 
 class Queue(Caller):
@@ -187,4 +187,50 @@ class Queue(Caller):
             (False, True, True, False, True),
             stream,
             norm=(epsilon, weight_offset),
+        )
+
+    def all_gather_v(
+        self, input: Array, output: Array, received: Parts, *, stream: Stream = None
+    ) -> None:
+        """Like `all_gather`, with parts of any length and place."""
+        self._call(16, (input, output), (False, True), stream, parts=[received])
+
+    def reduce_scatter_v(
+        self,
+        input: Array,
+        sent: Parts,
+        output: Array,
+        *,
+        op: Op = "sum",
+        stream: Stream = None,
+    ) -> None:
+        """Like `reduce_scatter`, with parts of any length and place."""
+        self._call(17, (input, output), (False, True), stream, op=op, parts=[sent])
+
+    def dispatch(
+        self, input: Array, output: Array, routing: Routing, *, stream: Stream = None
+    ) -> None:
+        """Sends each token's row once to every rank that has any of its experts. The output has
+        room for the capacity of all ranks, and gets the rows in the order of rank and token.
+        """
+        self._call(
+            18,
+            (input, output, *routing._arrays()),
+            (False, True, False, True, True, True, False, True, False, True),
+            stream,
+            routing=routing,
+        )
+
+    def combine(
+        self, input: Array, output: Array, routing: Routing, *, stream: Stream = None
+    ) -> None:
+        """Sends the rows of a `dispatch` back, and gives each token the sum of its own in rank
+        order.
+        """
+        self._call(
+            19,
+            (input, output, *routing._arrays()),
+            (False, True, False, True, True, True, False, True, False, True),
+            stream,
+            routing=routing,
         )

@@ -11,7 +11,7 @@ pub fn file() -> String {
     let head = r#""""The operations."""
 
 from ._arrays import Array, Stream
-from ._calls import Caller, Op, Parts
+from ._calls import Caller, Op, Parts, Routing
 
 
 class Queue(Caller):
@@ -48,6 +48,7 @@ fn method(operation: Operation) -> String {
             "norm=(epsilon, weight_offset), ",
             "",
         ],
+        Kind::Routing => ["$name: Routing, ", "", "*$name._arrays(), ", "routing=$name, ", ""],
         Kind::Rank if row.has_peer => ["$name: int, ", "", "", "rank=$name, ", ""],
         Kind::Rank => ["", "$name: int, ", "", "rank=$name, ", ""],
     });

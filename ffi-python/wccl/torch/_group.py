@@ -124,19 +124,17 @@ class ProcessGroupWccl(dist.ProcessGroup):
         outputs, input = self._per_rank(output_lists), _one(inputs)
         _check_type(input, outputs[0])
         staging = Staging(input, outputs)
-        source = staging.read(input)
+        source, result = staging.read(input), staging.write_all(outputs)
         if _are_even(outputs):
-            result = staging.write_all(outputs)
             return self._run(
                 staging, opts, lambda it, on: it.all_gather(source, result, stream=on)
             )
-        results = [staging.write(output) for output in outputs]
-
-        def launch(communicator: Communicator, stream: int | None) -> None:
-            for root, result in enumerate(results):
-                communicator.broadcast(source, result, root=root, stream=stream)
-
-        return self._run(staging, opts, launch)
+        parts = _lengths(outputs)
+        return self._run(
+            staging,
+            opts,
+            lambda it, on: it.all_gather_v(source, result, parts, stream=on),
+        )
 
     def allgather_coalesced(
         self, output_lists: list[Tensors], inputs: Tensors, opts: Any = None
@@ -178,20 +176,19 @@ class ProcessGroupWccl(dist.ProcessGroup):
         _check_type(inputs[0], output)
         staging = Staging(output, [output])
         op, result = operator(opts, output), staging.write(output)
+        source = staging.read_all(inputs)
         if _are_even(inputs):
-            source = staging.read_all(inputs)
             return self._run(
                 staging,
                 opts,
                 lambda it, on: it.reduce_scatter(source, result, op=op, stream=on),
             )
-        sources = [staging.read(input) for input in inputs]
-
-        def launch(communicator: Communicator, stream: int | None) -> None:
-            for root, source in enumerate(sources):
-                communicator.reduce(source, result, op=op, root=root, stream=stream)
-
-        return self._run(staging, opts, launch)
+        parts = _lengths(inputs)
+        return self._run(
+            staging,
+            opts,
+            lambda it, on: it.reduce_scatter_v(source, parts, result, op=op, stream=on),
+        )
 
     def gather(
         self, output_lists: list[Tensors], inputs: Tensors | Tensor, opts: Any = None
@@ -260,9 +257,7 @@ class ProcessGroupWccl(dist.ProcessGroup):
         _check_type(inputs[0], outputs[0])
         staging = Staging(outputs[0], outputs)
         source, result = staging.read_all(inputs), staging.write_all(outputs)
-        sent, received = (
-            Parts([it.numel() * width(it) for it in each]) for each in (inputs, outputs)
-        )
+        sent, received = _lengths(inputs), _lengths(outputs)
         return self._run(
             staging,
             opts,
@@ -420,3 +415,7 @@ def _pair(staging: Staging, input: Tensor, output: Tensor) -> tuple[Tensor, Tens
 
 def _are_even(tensors: Tensors) -> bool:
     return len({tensor.numel() for tensor in tensors}) == 1
+
+
+def _lengths(tensors: Tensors) -> Parts:
+    return Parts([tensor.numel() * width(tensor) for tensor in tensors])

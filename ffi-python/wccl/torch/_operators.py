@@ -10,6 +10,7 @@ from torch.distributed.distributed_c10d import (
     _resolve_process_group,
 )
 
+from .._calls import Routing
 from .._communicator import Communicator
 from .._devices import fp8
 from .._error import Error
@@ -18,11 +19,15 @@ from ._lanes import Launch
 from ._staging import Staging
 
 
-def _run(name: Any, staging: Staging, launch: Launch) -> None:
+def _group(name: Any) -> ProcessGroupWccl:
     group = _get_default_group() if name is None else _resolve_process_group(name)
     if not isinstance(group, ProcessGroupWccl):
         raise Error(f"the group's backend is {dist.get_backend(group)}, not wccl")
-    group._ranks.lane(staging.device).run(staging, launch, False)
+    return group
+
+
+def _run(group: str | None, staging: Staging, launch: Launch) -> None:
+    _group(group)._ranks.lane(staging.device).run(staging, launch, False)
 
 
 def _norm(
@@ -102,5 +107,109 @@ def _quantised(input: Tensor, *_: object, **__: object) -> tuple[Tensor, Tensor]
     return input.new_empty(input.shape, dtype=dtype), scales
 
 
+@torch.library.custom_op("wccl::dispatch", mutates_args=[])
+def dispatch(
+    input: Tensor,
+    ids: Tensor,
+    weights: Tensor | None,
+    scales: Tensor | None,
+    experts: int,
+    capacity: int,
+    group: str | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Sends each token's row to the ranks that have its experts.
+
+    Returns ranks x `capacity` rows with their ids, weights and scales, then the counts and the
+    handle. What was not sent has no columns. The rows past `counts[-1]` have the ids -1 and any values.
+    """
+    results = _dispatched(input, ids, weights, scales, experts, capacity, group)
+    rows, received_ids, received_weights, received_scales, counts, handle = results
+    staging = Staging(input, [])
+    source = staging.read(input)
+    routing = Routing(
+        experts=experts,
+        top_k=ids.shape[1],
+        capacity=capacity,
+        ids=staging.read(_narrow(ids)),
+        handle=handle,
+        counts=counts,
+        received_ids=received_ids,
+        weights=None if weights is None else staging.read(weights),
+        received_weights=received_weights,
+        scales=None if scales is None else staging.read(scales),
+        received_scales=received_scales,
+    )
+    _run(group, staging, lambda it, on: it.dispatch(source, rows, routing, stream=on))
+    return results
+
+
+@torch.library.custom_op("wccl::combine", mutates_args=[])
+def combine(
+    rows: Tensor, ids: Tensor, handle: Tensor, experts: int, group: str | None = None
+) -> Tensor:
+    """Sends a dispatch's rows back, and returns each token's sum. `ids` are those that it was given."""
+    output, staging = _combined(rows, ids), Staging(rows, [])
+    source, capacity = staging.read(rows), len(rows) // _group(group).size()
+    routing = Routing(
+        experts=experts,
+        top_k=ids.shape[1],
+        capacity=capacity,
+        ids=staging.read(_narrow(ids)),
+        handle=staging.read(handle),
+    )
+    _run(group, staging, lambda it, on: it.combine(source, output, routing, stream=on))
+    return output
+
+
+def _narrow(ids: Tensor) -> Tensor:
+    """torch.topk gives int64. An id that does not fit stays out of range."""
+    return ids.clamp(-2, 2**31 - 1).int() if ids.dtype == torch.int64 else ids
+
+
+def _check_matrices(*tensors: Tensor | None) -> None:
+    if any(tensor is not None and tensor.dim() != 2 for tensor in tensors):
+        raise Error(
+            "the rows, ids, weights and scales of tokens must have two dimensions"
+        )
+
+
+def _dispatched(
+    input: Tensor,
+    ids: Tensor,
+    weights: Tensor | None,
+    scales: Tensor | None,
+    experts: int,
+    capacity: int,
+    group: str | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    _check_matrices(input, ids, weights, scales)
+    size = _group(group).size()
+
+    def room(sent: Tensor | None, dtype: torch.dtype) -> Tensor:
+        return input.new_empty(
+            size * capacity, 0 if sent is None else sent.shape[1], dtype=dtype
+        )
+
+    counts, handle = (
+        input.new_empty(length, dtype=torch.int32)
+        for length in (size + 1, size * (capacity + 1))
+    )
+    return (
+        room(input, input.dtype),
+        room(ids, torch.int32),
+        room(weights, torch.float32),
+        room(scales, torch.float32),
+        counts,
+        handle,
+    )
+
+
+def _combined(rows: Tensor, ids: Tensor, *_: object, **__: object) -> Tensor:
+    _check_matrices(rows, ids)
+    return rows.new_empty(ids.shape[0], rows.shape[1])
+
+
+dispatch.register_fake(_dispatched)
+combine.register_fake(_combined)
 all_reduce_norm.register_fake(_normed)
 all_reduce_norm_fp8.register_fake(_quantised)
