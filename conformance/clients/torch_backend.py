@@ -77,6 +77,8 @@ def bad_input_changes_nothing(rank: Rank) -> None:
     refused("dense", lambda: dist.all_reduce(values.to_sparse()))
     refused("one for each", lambda: dist.all_gather([values] * (rank.size + 1), values))
     refused("split sizes", lambda: dist.all_to_all_single(values, values.clone()))
+    stray = dist.P2POp(dist.isend, values, group_peer=rank.size)
+    refused("peer", lambda: dist.batch_isend_irecv([stray]))
     refused("give src", lambda: dist.recv(values))
     dist.all_reduce(values)
     expect_equal(values, rank.size * rank.values(0, 5))

@@ -21,6 +21,7 @@ LEFT_OUT = {
     "profiler|profiling": "they look for the events of PyTorch's own backends",
     "monitored_barrier|barrier_timeout": "they expect Gloo's messages and time limits",
     "gloo|mixed_backend|nccl_backend|nccl_high|init_pg_dump": "they are about other backends",
+    "ddp_hook_parity_allreduce_process_group": "it needs a GPU for each rank",
     "SyncBatchNorm_process_group": "it needs torchvision",
     "new_subgroups_(with_group_param|by_enumeration$)|3_level": "they need four ranks",
 }
@@ -36,6 +37,8 @@ def load(rank: Rank) -> Any:
             index: [index % torch.cuda.device_count()] for index in range(rank.size)
         }
         common_distributed.init_multigpu_helper = lambda *_: gpus
+        set_device = torch.cuda.set_device
+        torch.cuda.set_device = lambda _: set_device(rank.device)
         common_distributed.skip_if_no_gpu = lambda test: test
         common_distributed.skip_if_lt_x_gpu = lambda *_, **__: lambda test: test
     torch.manual_seed(0)

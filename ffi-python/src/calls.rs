@@ -97,7 +97,7 @@ pub fn submit(
     norm: Option<(f32, f32)>,
     experts: Option<[isize; 3]>,
 ) -> Result<()> {
-    let (communicator, operation) = (&communicator.0, operation(code)?);
+    let (communicator, operation) = (&*communicator.0, operation(code)?);
     let (row, mut spans) = (operation.row(), [const { None }; Role::ALL.len()]);
     let mut first = None;
     for (array, role) in arrays.iter().zip(row.buffers()).filter(|it| !it.0.is_none()) {

@@ -1,6 +1,6 @@
 //! Joining, and the life of a rank.
 
-use std::sync::Mutex;
+use std::{mem::ManuallyDrop, sync::Mutex};
 
 use pyo3::prelude::*;
 use wccl::{Cancel, Config, Error, UniqueId};
@@ -63,7 +63,7 @@ impl Settings {
         let (id, device) = (read_id(id)?, device.open()?);
         let (rank, size) = (unsigned("rank", rank)?, unsigned("size", size)?);
         self.joining(py, |it| wccl::Communicator::join(&id, rank, size, &device, it))
-            .map(Communicator)
+            .map(Communicator::from)
     }
 
     fn connect(
@@ -77,18 +77,18 @@ impl Settings {
         let (rank, size, device) =
             (unsigned("rank", rank)?, unsigned("size", size)?, device.open()?);
         self.joining(py, |it| wccl::Communicator::connect(address, rank, size, &device, it))
-            .map(Communicator)
+            .map(Communicator::from)
     }
 
     fn join_from_env(&self, py: Python, device: Place) -> Result<Communicator> {
         let device = device.open()?;
-        self.joining(py, |it| wccl::Communicator::from_env(&device, it)).map(Communicator)
+        self.joining(py, |it| wccl::Communicator::from_env(&device, it)).map(Communicator::from)
     }
 
     fn local(&self, py: Python, devices: Vec<Place>) -> Result<Vec<Communicator>> {
         let devices = devices.iter().map(Place::open).collect::<wccl::Result<Vec<_>>>()?;
         let ranks = self.joining(py, |it| wccl::Communicator::local(&devices, it))?;
-        Ok(ranks.into_iter().map(Communicator).collect())
+        Ok(ranks.into_iter().map(Communicator::from).collect())
     }
 
     fn split(
@@ -98,7 +98,7 @@ impl Settings {
         color: Option<u32>,
         key: i32,
     ) -> Result<Option<Communicator>> {
-        Ok(self.joining(py, |it| parent.0.split(color, key, it))?.map(Communicator))
+        Ok(self.joining(py, |it| parent.0.split(color, key, it))?.map(Communicator::from))
     }
 
     fn shrink(
@@ -108,7 +108,7 @@ impl Settings {
         exclude: Vec<isize>,
     ) -> Result<Communicator> {
         let exclude = all_unsigned("the excluded rank", &exclude)?;
-        self.joining(py, |it| parent.0.shrink(&exclude, it)).map(Communicator)
+        self.joining(py, |it| parent.0.shrink(&exclude, it)).map(Communicator::from)
     }
 
     fn grow(
@@ -119,12 +119,27 @@ impl Settings {
         size: isize,
     ) -> Result<Communicator> {
         let (id, size) = (id.map(read_id).transpose()?, unsigned("size", size)?);
-        self.joining(py, |it| parent.0.grow(id.as_ref(), size, it)).map(Communicator)
+        self.joining(py, |it| parent.0.grow(id.as_ref(), size, it)).map(Communicator::from)
     }
 }
 
 #[pyclass(frozen)]
-pub struct Communicator(pub wccl::Communicator);
+pub struct Communicator(pub ManuallyDrop<wccl::Communicator>);
+
+impl From<wccl::Communicator> for Communicator {
+    fn from(rank: wccl::Communicator) -> Self {
+        Self(ManuallyDrop::new(rank))
+    }
+}
+
+/// Closing waits for peers, which may be other threads of this interpreter.
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let rank = unsafe { ManuallyDrop::take(&mut self.0) };
+        Python::try_attach(|py| py.detach(|| drop(rank)));
+    }
+}
 
 #[pymethods]
 impl Communicator {

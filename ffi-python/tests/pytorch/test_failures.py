@@ -95,3 +95,21 @@ def test_a_store_serves_one_group_after_another(job):
         "print(values[0].item(), threading.active_count())",
     )
     assert [it.stdout for it in ended] == ["8.0 1\n"] * 2, ended
+
+
+def test_nothing_is_swallowed_after_a_broken_batch_or_a_destroyed_group(job):
+    ended = job(
+        "join(); group = dist.new_group(); good = dist.P2POp(dist.isend, values, 1 - rank)",
+        "bad = dist.P2POp(dist.isend, values, 1 - rank); bad.tensor = None",
+        "try: dist.batch_isend_irecv([good, bad])",
+        "except TypeError: pass",
+        "print(error_of(lambda: dist.recv(values, 0) if rank else dist.send(2 * values, 1)) or values.sum().item())",
+        "group.allreduce([values]).wait(); dist.destroy_process_group(group)",
+        "print(error_of(lambda: group.allreduce([values]).wait()))",
+    )
+    sent, received = (it.stdout.splitlines() for it in ended)
+    # Where PyTorch announces batches, it leaves the broken one open.
+    assert (
+        received[0] == "8.0" or "not ended" in sent[0] and "not ended" in received[0]
+    ), ended
+    assert "destroyed" in sent[1], ended

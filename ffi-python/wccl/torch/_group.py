@@ -6,6 +6,7 @@
 import sys
 from collections.abc import Sequence
 from datetime import timedelta
+from types import FrameType
 from typing import Any
 
 import torch
@@ -52,6 +53,7 @@ class ProcessGroupWccl(dist.ProcessGroup):
         self._ranks = Ranks(store, rank, size, timeout)
         self._batch: Batch | None = None
         self._batched: list[Transfer] = []
+        self._caller: FrameType | None = None
 
     def communicator(self, device: torch.device | str) -> Communicator:
         """For the operations that PyTorch lacks. Every rank calls this, and waits for its async calls."""
@@ -293,28 +295,26 @@ class ProcessGroupWccl(dist.ProcessGroup):
         raise Error("wccl cannot receive from any rank: give src", "Unsupported")
 
     def _transfer(self, transfer: Transfer) -> Work:
-        length = _length_of_unannounced_batch()
-        if length and self._batch is None:
-            self._start_coalescing(transfer.tensor.device)
+        caller = _unannounced_batch()
+        # An exception may have ended the last such batch early.
+        if caller is not self._caller:
+            self._batch, self._batched, self._caller = caller and Batch(), [], caller
         batch = self._batch
         if batch is None:
             return _transfers.alone(self._ranks, transfer)
         self._batched.append(transfer)
-        if len(self._batched) == length:
+        if caller and len(self._batched) == len(caller.f_locals["p2p_op_list"]):
             self._end_coalescing(transfer.tensor.device)
         return batch
 
     def _start_coalescing(self, device: torch.device) -> None:
-        self._batch, self._batched = Batch(), []
+        self._batch, self._batched, self._caller = Batch(), [], None
 
     def _end_coalescing(self, device: torch.device) -> Work:
-        batch, transfers, self._batch, self._batched = (
-            self._batch or Batch(),
-            self._batched,
-            None,
-            [],
-        )
+        batch, transfers = self._batch or Batch(), self._batched
+        self._batch, self._batched, self._caller = None, [], None
         batch.works += _transfers.together(self._ranks, transfers)
+        batch.is_open = False
         return batch
 
     def _per_rank(self, lists: list[Tensors]) -> Tensors:
@@ -380,15 +380,16 @@ class ProcessGroupWccl(dist.ProcessGroup):
         self._description = description
 
 
-def _length_of_unannounced_batch() -> int:
+def _unannounced_batch() -> FrameType | None:
     """PyTorch 2.11 tells only its own groups of a batch, and lone launches would wait for each other.
 
     So we look for `batch_isend_irecv` above `_transfer`, `send` and `isend`.
     """
     frame = sys._getframe(3).f_back if sys._getframe(2).f_back else None
     if frame is None or frame.f_code.co_name != "batch_isend_irecv":
-        return 0
-    return 0 if "cm" in frame.f_locals else len(frame.f_locals.get("p2p_op_list", ()))
+        return None
+    # Where PyTorch has told us, it holds its coalescing manager.
+    return None if "cm" in frame.f_locals else frame
 
 
 def _one(tensors: Tensors | Tensor) -> Tensor:

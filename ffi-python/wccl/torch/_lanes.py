@@ -20,6 +20,7 @@ Launch = Callable[[Communicator, int | None], None]
 class HostLane:
     def __init__(self, communicator: Communicator) -> None:
         self.communicator = communicator
+        self._is_closed = False
         self._pending: deque[HostWork] = deque()
         self._jobs: SimpleQueue[tuple[HostWork, Staging, Launch] | None] = SimpleQueue()
         # An executor's threads would hold up the exit of a program with a receive pending.
@@ -36,6 +37,8 @@ class HostLane:
             launch(self.communicator, None)
             staging.copy_back()
             return Work(staging.results)
+        if self._is_closed:
+            raise Error("the process group was destroyed", "InvalidUsage")
         if self._thread.ident is None:
             self._thread.start()
         work = HostWork(staging.results)
@@ -72,6 +75,7 @@ class HostLane:
                 work.wait()
 
     def close(self) -> None:
+        self._is_closed = True
         self._jobs.put(None)
         if self._thread.is_alive() and threading.current_thread() is not self._thread:
             self._thread.join()

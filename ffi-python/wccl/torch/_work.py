@@ -126,12 +126,17 @@ class Batch(Work):
     def __init__(self) -> None:
         super().__init__([])
         self.works: list[Work] = []
+        self.is_open = True
 
     def wait(self, timeout: timedelta | None = None) -> bool:
+        if self.is_open:
+            raise Error(
+                "the call is part of a batch that has not ended", "InvalidUsage"
+            )
         return all(work.wait(timeout) for work in self.works)
 
     def is_completed(self) -> bool:
-        return all(work.is_completed() for work in self.works)
+        return not self.is_open and all(work.is_completed() for work in self.works)
 
     def exception(self) -> BaseException | None:
         return next(filter(None, (work.exception() for work in self.works)), None)
