@@ -24,12 +24,9 @@ __all__ = [
     "prepare_metadata_for_build_wheel",
 ]
 
-_CRATES = ["wccl-cli", "wccl-dropin", "wccl-dropin-rccl"]
-_PLACES = {
-    "wccl": "bin/wccl",
-    "libnccl.so": "lib/libnccl.so.2",
-    "librccl.so": "lib/librccl.so.1",
-}
+_PACKAGE = Path(__file__).parent / "wccl"
+_CRATES = ["wccl-cli", "wccl-dropin-rccl"]
+_PLACES = {"wccl": "bin/wccl", "librccl.so": "lib/librccl.so.1"}
 
 
 def _add_programs() -> None:
@@ -50,10 +47,14 @@ def _add_programs() -> None:
     for message in map(json.loads, output.splitlines()):
         for built in map(Path, message.get("filenames", [])):
             if built.name in _PLACES:
-                place = Path(__file__).parent / "wccl" / _PLACES[built.name]
+                place = _PACKAGE / _PLACES[built.name]
                 place.parent.mkdir(exist_ok=True)
                 place.unlink(missing_ok=True)
                 shutil.copy(built, place)
+    # librccl has all of NCCL's functions, and one more copy of the kernels would take 7 MiB.
+    flags = "-Wl,-soname,libnccl.so.2,-rpath,$ORIGIN,--no-as-needed"
+    link = ["cc", "-shared", "-nostdlib", flags, "librccl.so.1", "-o", "libnccl.so.2"]
+    subprocess.check_call(link, cwd=_PACKAGE / "lib")
 
 
 def build_wheel(*arguments: Any, **keywords: Any) -> str:

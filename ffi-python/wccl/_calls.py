@@ -100,8 +100,10 @@ class Caller:
                     None if array is None else describe(array, is_written, handle)
                 )
         reduction = op if op is None or isinstance(op, str) else _factor(op, handle)
-        lists = parts and [_lists(*each) for each in parts]
-        experts = routing and (routing.experts, routing.top_k, routing.capacity)
+        lists = [_lists(*each) for each in parts] if parts else None
+        experts = (
+            (routing.experts, routing.top_k, routing.capacity) if routing else None
+        )
         _native.submit(
             self._inner,
             self._group,

@@ -298,7 +298,11 @@ class ProcessGroupWccl(dist.ProcessGroup):
         caller = _unannounced_batch()
         # An exception may have ended the last such batch early.
         if caller is not self._caller:
-            self._batch, self._batched, self._caller = caller and Batch(), [], caller
+            self._batch, self._batched, self._caller = (
+                Batch() if caller else None,
+                [],
+                caller,
+            )
         batch = self._batch
         if batch is None:
             return _transfers.alone(self._ranks, transfer)
