@@ -5,6 +5,7 @@ import os
 import sys
 import time
 import traceback
+import unittest
 from datetime import timedelta
 
 import torch
@@ -12,11 +13,16 @@ import torch.distributed as dist
 from harness import Check, Rank, communicators_on_wccl
 
 
-def passes(check: Check, rank: Rank) -> bool:
+def passes(check: Check, rank: Rank) -> bool | None:
+    """None if it was skipped."""
     start = time.monotonic()
     try:
         check(rank)
-        torch.cuda.synchronize()
+        if rank.device.type == "cuda":
+            torch.cuda.synchronize()
+    except unittest.SkipTest as reason:
+        print(f"skipped {check.__name__}: {reason}")
+        return None
     except Exception:  # noqa: BLE001 - one run should show every problem
         print(f"FAILED {check.__name__} on rank {rank.index}\n{traceback.format_exc()}")
         return False
@@ -36,7 +42,9 @@ def main() -> int:
     modules = [importlib.import_module(name) for name in sys.argv[1:]]
     results = [passes(check, rank) for module in modules for check in module.CHECKS]
     dist.destroy_process_group()
-    print(f"rank {rank.index}: {sum(results)} of {len(results)} checks passed on wccl")
+    print(
+        f"rank {rank.index}: {results.count(True)} of {len(results)} checks passed on wccl"
+    )
     return 0 if all(results) else 1
 
 

@@ -5,6 +5,8 @@
 mod c;
 mod cpp;
 mod go;
+mod nccl;
+mod python;
 mod rust;
 mod spelling;
 mod uniffi;
@@ -18,7 +20,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use uniffi::{declarations, functions, interface::Interface};
 
-const USAGE: &str = "usage, at the top of the tree: wccl-bindings write|check [libwccl_go.a]";
+const USAGE: &str = "usage, at the top of the tree: wccl-bindings write|check [target/debug]";
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
@@ -29,7 +31,9 @@ fn main() -> Result<()> {
         _ => fs::write(name, fresh).with_context(|| format!("cannot write {name}")),
     };
     let emit = |name: &str, origin: &str, source: String| {
-        let banner = format!("// Code generated from {origin} by `make generate`. DO NOT EDIT.");
+        let marker = if name.ends_with(".py") { "#" } else { "//" };
+        let banner =
+            format!("{marker} Code generated from {origin} by `make generate`. DO NOT EDIT.");
         refresh(name, formatted(name, &format!("{banner}\n\n{source}"))?)
     };
     let table = "core/src/operations";
@@ -37,12 +41,17 @@ fn main() -> Result<()> {
     emit("ffi-c/src/operations.rs", table, c::file())?;
     emit("ffi-cpp/include/wccl/cpp/operations.inc", table, cpp::file())?;
     emit("ffi-go/wccl/operations.go", table, go::file())?;
+    emit("ffi-python/wccl/_operations.py", table, python::file())?;
     refresh("ffi-c/include/wccl.h", c::header()?)?;
 
-    // The library is built from the files above, so a first run goes without it.
-    let Some(library) = arguments.next() else { return Ok(()) };
-    let archive = fs::read(&library).with_context(|| format!("cannot read {library}"))?;
-    let interface = Interface::read(&archive).with_context(|| format!("in {library}"))?;
+    // The libraries are built from the files above, so a first run goes without them.
+    let Some(built) = arguments.next() else { return Ok(()) };
+    let read = |name| fs::read(format!("{built}/{name}")).context(format!("cannot read {name}"));
+    let drop_in = read("libnccl.so")?;
+    for vendor in &nccl::VENDORS {
+        emit(vendor.path, "ffi-c/nccl", nccl::header(vendor, &drop_in).context("in libnccl.so")?)?;
+    }
+    let interface = Interface::read(&read("libwccl_go.a")?).context("in libwccl_go.a")?;
     let emit = |end: &str, source| {
         emit(&format!("ffi-go/wccl/internal/ffi/generated{end}"), "ffi-go/src", source)
     };
@@ -52,13 +61,14 @@ fn main() -> Result<()> {
 }
 
 fn formatted(name: &str, source: &str) -> Result<Vec<u8>> {
-    let (program, flag) = match name.rsplit('.').next() {
-        Some("rs") => ("rustfmt", Some("--edition=2024")),
-        Some("go") => ("gofmt", None),
-        _ => ("clang-format-22", None),
+    let (program, flags): (_, &[_]) = match name.rsplit('.').next() {
+        Some("rs") => ("rustfmt", &["--edition=2024"]),
+        Some("go") => ("gofmt", &[]),
+        Some("py") => ("ruff", &["format", "--no-cache", "-"]),
+        _ => ("clang-format-22", &[]),
     };
     let mut command = Command::new(program);
-    command.args(flag).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command.args(flags).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
     child.stdin.take().context("the formatter has no input")?.write_all(source.as_bytes())?;
     let output = child.wait_with_output()?;
