@@ -34,7 +34,7 @@ test-full: test test-rdma
 		--nocapture
 	scripts/test-install
 	ffi-python/tests/run torch
-	ffi-cpp/tests/run target/dist distilgpt2
+	examples/cpp-inference/tests/run target/dist smollm2
 
 # The rdma link, against soft-RoCE in QEMU.
 test-rdma:
