@@ -4,7 +4,7 @@
 
 use std::io::{self, Read};
 
-use ruzstd::decoding::StreamingDecoder;
+use lzma_rust2::LzmaReader;
 use wccl_core::arch::Architecture;
 
 /// The kind of file an image unpacks to.
@@ -41,7 +41,7 @@ pub struct Image {
     place: usize,
 }
 
-/// A zstd frame of several images, each after its length in four little-endian bytes.
+/// An LZMA stream of several images, each after its length in four little-endian bytes.
 struct Pack {
     images: usize,
     frame: &'static [u8],
@@ -49,7 +49,7 @@ struct Pack {
 
 impl Pack {
     fn image(&self, place: usize) -> io::Result<Vec<u8>> {
-        let mut decoder = StreamingDecoder::new(self.frame).map_err(io::Error::other)?;
+        let mut decoder = LzmaReader::new_mem_limit(self.frame, u32::MAX, None)?;
         let mut bytes = Vec::new();
         for _ in 0..=place {
             let mut length = [0; 4];

@@ -10,6 +10,7 @@ pub mod cost;
 pub mod descriptor;
 mod error;
 pub mod executor;
+mod experts;
 pub mod fences;
 pub mod fold;
 pub mod host;

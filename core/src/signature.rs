@@ -8,7 +8,7 @@ use crate::{
         KIND_OPERATIONS, KIND_OPERATOR_SHIFT, KIND_OPERATORS, KIND_ROOT_SHIFT, KIND_TYPE_SHIFT,
         KIND_TYPES, MAX_WIDTH,
     },
-    routing::Layout,
+    experts::Layout,
 };
 
 /// A signature has 48 bits for the count.

@@ -94,12 +94,12 @@ static void dispatch_and_combine(void) {
     const struct {
       float token[2];
       int32_t ids[2];
-    } given = {{r + 1, -r}, {(r + 1) % RANKS, 2}};
+    } given = {{(float)(r + 1), (float)-r}, {(r + 1) % RANKS, 2}};
     OK(wccl_copy_to_device(&device, inputs[r], &given, sizeof given));
   }
   OK(wccl_group_start());
   EACH(r, RANKS) {
-    int32_t* words = inputs[r];
+    int32_t* words = (int32_t*)inputs[r];
     wccl_routing routing = WCCL_ROUTING_INIT;
     routing.experts = RANKS, routing.top_k = 2, routing.capacity = 1;
     routing.ids = words + IDS, routing.handle = words + HANDLE;

@@ -359,9 +359,10 @@ void device_log() {
 } // namespace
 
 int main() {
-  for (const auto test : {operations, fused_norm, dispatch_and_combine, bad_arguments_leave_it_usable,
-                          host_containers_and_joining, split_failure_and_shrink, growing,
-                          log_callback, registered_buffers, primitives, graphs, device_log})
+  for (const auto test :
+       {operations, fused_norm, dispatch_and_combine, bad_arguments_leave_it_usable,
+        host_containers_and_joining, split_failure_and_shrink, growing, log_callback,
+        registered_buffers, primitives, graphs, device_log})
     test();
   std::cout << "ok wccl.hpp " << version() << " on " << Device::current().name() << "\n";
 }

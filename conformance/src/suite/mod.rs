@@ -8,6 +8,7 @@ pub(crate) mod endpoint;
 pub(crate) mod judge;
 pub(crate) mod native;
 mod norm;
+mod places;
 pub(crate) mod rank;
 mod routed;
 mod script;

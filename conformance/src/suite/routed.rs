@@ -1,5 +1,6 @@
 //! The buffers of a dispatch, and of a combine that follows one.
 
+use super::places::{MOST_SCALES, MOST_TOP_K};
 use super::step::Step;
 use super::written::Written;
 use crate::matrix::{Routes, Work};
@@ -7,30 +8,12 @@ use crate::oracle::{Arrivals, Reduction};
 use crate::random::mix;
 use wccl::{DataType, Experts, Operation, Operator, Role, Role::*};
 
-const MOST_TOP_K: usize = 8;
-const MOST_SCALES: usize = 56;
-
-/// Where each role's buffer lies. Before a combine, the dispatch has a byte for each row, in the
-/// places of the bias and the residual.
-pub type Places = [usize; Role::ALL.len()];
-
 /// What a case's name does not say.
 #[derive(Clone, Copy, Debug)]
 pub struct Choices {
     pub experts: Experts,
     pub has_weights: bool,
     pub scales: usize,
-}
-
-/// `place` finds room for so many bytes, aligned to a size.
-pub fn lay_out(work: Work, ranks: usize, mut place: impl FnMut(usize, usize) -> usize) -> Places {
-    let (rows, size) = (ranks * work.count, work.data_type.size());
-    std::array::from_fn(|role| match Role::ALL[role] {
-        Input | Output => place(rows * work.width * size, size),
-        Weight | Scales => 0,
-        TokenScales | ReceivedScales => place(4 * rows * MOST_SCALES, 4),
-        _ => place(4 * (rows + ranks + 1) * MOST_TOP_K, 4),
-    })
 }
 
 impl Step {

@@ -1,6 +1,6 @@
 //! One call of a case on one rank: where its buffers lie, what is in them and what must come out.
 
-use super::routed::{self, Places};
+use super::places::{self, Places};
 use crate::matrix::{Work, parts};
 use crate::oracle::Reduction;
 use crate::random::mix;
@@ -115,7 +115,7 @@ impl Step {
 
     fn routing(work: Work, seat: Seat, seed: u64, start: usize) -> Self {
         let mut end = start;
-        let places = routed::lay_out(work, seat.size, |bytes, size| {
+        let places = places::lay_out(work, seat.size, |bytes, size| {
             let skew = 1 + mix(seed ^ end as u64, seat.rank as u64) as usize % 15;
             let offset = end + GUARD_BYTES + if work.misaligned { skew * size } else { 0 };
             end = (end + 3 * GUARD_BYTES + bytes).next_multiple_of(GUARD_BYTES);

@@ -24,7 +24,7 @@ impl Module {
     pub fn bundled(&self) -> Vec<Pack> {
         let pack = |targets: Vec<Target>| Pack {
             module: self.name.clone(),
-            path: self.folder().join(format!("{}.zst", targets[0].family())),
+            path: self.folder().join(format!("{}.lzma", targets[0].family())),
             targets,
         };
         families(&Target::all()).into_iter().map(pack).collect()

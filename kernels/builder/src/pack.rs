@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::{Cache, Hash, Module, Result, Target, run, tool};
 
-/// One module for one family of targets: a zstd frame of each target's image in turn, each after
+/// One module for one family of targets: an LZMA stream of each target's image in turn, each after
 /// its length in four little-endian bytes.
 pub struct Pack {
     /// The module's name.
@@ -23,7 +23,7 @@ impl Pack {
             targets.iter().map(|target| target.compile(cache, module)).collect::<Result<_>>()?;
         let names = images.iter().filter_map(|image| image.file_name());
         let hash = names.map(|name| name.as_encoded_bytes()).fold(Hash::default(), Hash::and);
-        let path = cache.entry(&format!("{}-{hash}.zst", module.name), |output| {
+        let path = cache.entry(&format!("{}-{hash}.lzma", module.name), |output| {
             let mut joined = Vec::new();
             for image in &images {
                 let bytes = fs::read(image)?;
@@ -32,8 +32,7 @@ impl Pack {
             }
             let plain = output.with_extension("");
             fs::write(&plain, joined)?;
-            let flags = ["-19", "--quiet", "--no-check", "--rm", "-fo"];
-            run(tool("zstd")?.args(flags).arg(output).arg(plain))
+            run(tool("xz")?.args(["--format=lzma", "--force"]).arg(plain))
         })?;
         Ok(Self { module: module.name.clone(), targets: targets.to_vec(), path })
     }

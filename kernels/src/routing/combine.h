@@ -28,7 +28,8 @@ WCCL_DEVICE void sum_rows(LaneMask lanes, u64 from, u64 to, u32 bytes) {
         const u64 address = broadcast(from, left != 0 ? lowest_lane(left) : 0) + at;
         WCCL_UNROLL
         for (u32 row = 0; row < kRows; row++)
-          held[source][row] = load_vector<Ragged>(address + row * kVectorRow, left != 0 ? length(row) : 0);
+          held[source][row] =
+              load_vector<Ragged>(address + row * kVectorRow, left != 0 ? length(row) : 0);
       }
       await_loads();
       WCCL_UNROLL
@@ -43,7 +44,8 @@ WCCL_DEVICE void sum_rows(LaneMask lanes, u64 from, u64 to, u32 bytes) {
     }
     WCCL_UNROLL
     for (u32 row = 0; row < kRows; row++) {
-      const Pair sum{lanes != 0 ? sums[row][0].finish() : 0, lanes != 0 ? sums[row][1].finish() : 0};
+      const Pair sum{lanes != 0 ? sums[row][0].finish() : 0,
+                     lanes != 0 ? sums[row][1].finish() : 0};
       store_vector<Ragged>(to + at + row * kVectorRow, sum, length(row));
     }
     wave_sync();
@@ -64,7 +66,8 @@ WCCL_DEVICE void sum_cell(const RoutedJob& job, u32 picks, u64 from, u32 stride)
     const LaneMask lanes = ballot(has_row);
     with_hot_number(type_of(work), [&](auto number) WCCL_INLINED {
       using T = typename decltype(number)::Element;
-      is_ragged ? sum_rows<T, true>(lanes, from, to, bytes) : sum_rows<T, false>(lanes, from, to, bytes);
+      is_ragged ? sum_rows<T, true>(lanes, from, to, bytes)
+                : sum_rows<T, false>(lanes, from, to, bytes);
     });
     from += has_row ? stride : 0;
   }
@@ -74,7 +77,8 @@ WCCL_DEVICE bool combine(RoutedJob& job) {
   const Routed& work = job.work;
   const u32 own_cells = job.cells_of(work.tokens), all_rows = work.ranks * work.capacity;
   // Whatever the handle holds, the rows that it names lie within the input.
-  const u32 cells = lesser(load_if<u32>(job.is_rank, work.handle + 4 * lane_id()), job.cells_of(work.capacity));
+  const u32 cells =
+      lesser(load_if<u32>(job.is_rank, work.handle + 4 * lane_id()), job.cells_of(work.capacity));
   WCCL_ROLLED
   for (; job.is_first() || any(job.cell < cells); job.cell += work.groups) {
     u32 entry = load_if<u32>(job.is_rank && job.cell < work.capacity, job.handle_entry());
@@ -82,19 +86,25 @@ WCCL_DEVICE bool combine(RoutedJob& job) {
     const u32 first = lesser(entry >> HANDLE_ROW_BITS, all_rows);
     const u32 rows = lesser(lesser(entry % (1 << HANDLE_ROW_BITS), work.cell), all_rows - first);
     Docket docket{0, 0, cells, rows};
-    if (!job.send(job.is_peer && job.has_cell(cells), first, first_rows(rows), docket)) return false;
+    if (!job.send(job.is_peer && job.has_cell(cells), first, first_rows(rows), docket))
+      return false;
     if (!job.has_cell(own_cells)) continue;
 
     Census census;
     if (!job.count(job.first_token(), job.first_token() + work.cell, census) ||
         !job.receive(job.is_peer, docket))
       return false;
-    const LaneMask others = ballot(job.is_rank && (docket.cells != own_cells || docket.rows != u32(__builtin_popcount(census.picks))));
+    const LaneMask others =
+        ballot(job.is_rank &&
+               (docket.cells != own_cells || docket.rows != u32(__builtin_popcount(census.picks))));
     if (__builtin_expect(others != 0, 0))
-      return job.refuse(__builtin_offsetof(Status, other_rows), others, join(job.first_token(), lane_id() + 1)), false;
+      return job.refuse(__builtin_offsetof(Status, other_rows), others,
+                        join(job.first_token(), lane_id() + 1)),
+             false;
     const Field& field = work.fields[0];
     const u64 own_rows = field.input + u64(first) * field.bytes + job.piece.start;
-    sum_cell(job, census.picks, job.is_own ? own_rows : job.incoming_slot(), job.is_own ? field.bytes : job.piece.bytes);
+    sum_cell(job, census.picks, job.is_own ? own_rows : job.incoming_slot(),
+             job.is_own ? field.bytes : job.piece.bytes);
     job.free_slots();
   }
   return true;

@@ -33,8 +33,10 @@ WCCL_DEVICE bool dispatch(RoutedJob& job) {
     if (!job.count(counted, job.is_first() ? work.tokens : job.first_token() + work.cell, census))
       return false;
     counted = job.first_token();
-    ours = {census.total, ours.first + census.before, own_cells, u32(__builtin_popcount(census.picks))};
-    if (!job.send(job.is_peer && job.has_cell(own_cells), counted, census.picks, ours)) return false;
+    ours = {census.total, ours.first + census.before, own_cells,
+            u32(__builtin_popcount(census.picks))};
+    if (!job.send(job.is_peer && job.has_cell(own_cells), counted, census.picks, ours))
+      return false;
 
     Docket docket = job.is_own ? ours : Docket{};
     if (!job.receive(job.is_peer && job.has_cell(cells), docket)) return false;

@@ -16,7 +16,9 @@ struct Docket {
     return ((u64(rows) << DOCKET_BITS | cells) << DOCKET_BITS | first) << DOCKET_BITS | total;
   }
   WCCL_DEVICE static Docket of(u64 word) {
-    const auto part = [&](u32 at) WCCL_INLINED { return u32(word >> at * DOCKET_BITS) % (1 << DOCKET_BITS); };
+    const auto part = [&](u32 at) WCCL_INLINED {
+      return u32(word >> at * DOCKET_BITS) % (1 << DOCKET_BITS);
+    };
     return {part(0), part(1), part(2), part(3)};
   }
 };
@@ -44,7 +46,9 @@ struct RoutedJob {
   /// Every pair of ranks meets in a job's first round, whatever tokens they have.
   WCCL_DEVICE bool is_first() const { return cell == group; }
   WCCL_DEVICE bool has_cell(u32 cells) const { return is_first() || cell < cells; }
-  WCCL_DEVICE u32 cells_of(u32 tokens) const { return (tokens + work.cell - 1) >> __builtin_ctz(work.cell); }
+  WCCL_DEVICE u32 cells_of(u32 tokens) const {
+    return (tokens + work.cell - 1) >> __builtin_ctz(work.cell);
+  }
   WCCL_DEVICE u32 first_token() const { return cell * work.cell; }
   WCCL_DEVICE u64 handle_entry() const {
     return work.handle + 4 * (work.ranks + lane_id() * work.capacity + cell);
@@ -83,7 +87,9 @@ struct RoutedJob {
       }
       const LaneMask spoiled = ballot(bad != 0);
       if (__builtin_expect(spoiled != 0, 0))
-        return refuse(__builtin_offsetof(Status, bad_id), spoiled, join(bad, token | work.experts << 16)), false;
+        return refuse(__builtin_offsetof(Status, bad_id), spoiled,
+                      join(bad, token | work.experts << 16)),
+               false;
       LaneMask ours = 0;
       WCCL_ROLLED
       for (u32 rank = 0; rank < work.ranks; rank++) {
@@ -93,7 +99,8 @@ struct RoutedJob {
       const u32 place = first_token() - start;
       census.total += __builtin_popcountll(ours);
       if (start > first_token()) continue;
-      census.before += __builtin_popcountll(place < kWave ? ours & ((LaneMask(1) << place) - 1) : ours);
+      census.before +=
+          __builtin_popcountll(place < kWave ? ours & ((LaneMask(1) << place) - 1) : ours);
       if (place < kWave) census.picks = u32(ours >> place) & first_rows(work.cell);
     }
     return true;

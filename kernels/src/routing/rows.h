@@ -73,7 +73,8 @@ WCCL_DEVICE void copy_rows(const Routed& work, Piece piece, Rows rows) {
     u32 picked = 0;
     WCCL_UNROLL
     for (u32 half = MAX_CELL / 2; half > 0; half /= 2)
-      picked += u32(__builtin_popcount(theirs.picks & ((1u << (picked + half)) - 1))) <= place ? half : 0;
+      picked +=
+          u32(__builtin_popcount(theirs.picks & ((1u << (picked + half)) - 1))) <= place ? half : 0;
 
     WCCL_ROLLED
     for (const Field& field : work.fields) {

@@ -3,12 +3,13 @@
 //! [`Queue`]: crate::Queue
 
 mod check;
+mod experts;
 mod norm;
 mod routing;
 
 use std::ffi::c_void;
 
-pub use routing::Experts;
+pub use experts::Experts;
 
 use crate::{DataType, Operation, Operator, Role};
 

@@ -21,7 +21,9 @@ struct Workspace {
         staged(zeros(problem.ranks.size() * problem.bytes())) {}
 
   enum Part { kRound, kTokens, kSent, kReceived, kDispatched, kCombined, kRanks, kPlaces };
-  template <class T> T* at(Part part) const { return reinterpret_cast<T*>(words.get()) + part * kWords; }
+  template <class T> T* at(Part part) const {
+    return reinterpret_cast<T*>(words.get()) + part * kWords;
+  }
 };
 
 template <class Params>
@@ -57,7 +59,8 @@ void dispatch(const Problem& problem, const std::vector<Workspace>& all, int ran
 }
 
 /// Rows that an engine has in a buffer of its own are first `staged` in the workspace.
-void combine(const Problem& problem, const std::vector<Workspace>& all, int rank, bool early, bool staged) {
+void combine(const Problem& problem, const std::vector<Workspace>& all, int rank, bool early,
+             bool staged) {
   auto params = shared_params<MoeA2ACombineParams>(problem, all[rank], rank, early);
   params.source_payload = all[rank].rows.get(), params.output_data = problem.ranks[rank].output;
   params.source_stride_per_token = params.workspace_stride_per_token = params.wire_bytes_per_token =
@@ -67,7 +70,8 @@ void combine(const Problem& problem, const std::vector<Workspace>& all, int rank
   params.recv_counters = all[rank].at<int>(Workspace::kReceived);
   for (size_t peer = 0; peer < all.size(); peer++) {
     params.completion_flags[peer] = all[peer].at<uint32_t>(Workspace::kCombined);
-    params.combine_input_buffers[peer] = reinterpret_cast<uint8_t*>((staged ? all[peer].staged : all[peer].rows).get());
+    params.combine_input_buffers[peer] =
+        reinterpret_cast<uint8_t*>((staged ? all[peer].staged : all[peer].rows).get());
   }
   moe_a2a_prepare_combine_launch(params);
   moe_a2a_combine_launch(params);
@@ -79,13 +83,15 @@ std::vector<Contender> flashinfer_routers(const Problem& problem) {
   std::vector<Workspace> all;
   for (size_t rank = 0; rank < problem.ranks.size(); rank++) all.emplace_back(problem);
   const auto reset = [=] {
-    for (const Workspace& own : all) require(cudaMemset(own.words.get(), 0, 4 * 8 * Workspace::kWords));
+    for (const Workspace& own : all)
+      require(cudaMemset(own.words.get(), 0, 4 * 8 * Workspace::kWords));
     require(cudaDeviceSynchronize());
   };
   std::vector<Contender> contenders;
   for (const bool staged : {false, true})
     for (const bool early : {false, true})
-      contenders.push_back({staged ? "FlashInfer, staged" : "FlashInfer", early ? "early" : "plain", true, reset, [=](int rank) {
+      contenders.push_back({staged ? "FlashInfer, staged" : "FlashInfer", early ? "early" : "plain",
+                            true, reset, [=](int rank) {
                               dispatch(problem, all, rank, early);
                               combine(problem, all, rank, early, staged);
                             }});

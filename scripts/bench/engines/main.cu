@@ -75,7 +75,8 @@ __global__ void check(Rank rank, int ranks, int width, bool norms, unsigned* wro
 /// A token comes back once from each rank that has any of its experts.
 __global__ void check_routed(Rank rank, int ranks, int width, unsigned* wrong) {
   unsigned visited = 0;
-  for (int i = 0; i < kTopK; i++) visited |= 1 << rank.ids[blockIdx.x * kTopK + i] * ranks / kExperts;
+  for (int i = 0; i < kTopK; i++)
+    visited |= 1 << rank.ids[blockIdx.x * kTopK + i] * ranks / kExperts;
   for (int column = threadIdx.x; column < width; column += blockDim.x) {
     const size_t index = size_t(blockIdx.x) * width + column;
     if (rank.output[index] != Bf16(__popc(visited) * float(rank.input[index]))) atomicAdd(wrong, 1);
@@ -189,7 +190,10 @@ void compare(const Problem& problem, bool with_peers) {
              R"("width": %d, "interleaved": %s, "size": %zu, "time_us": %.3f, "wrong": %u}]})"
              "\n",
              is_ours ? "wccl" : "peer", kind.c_str(), best->launch.c_str(),
-             best->pulls ? "true" : "false", problem.routes ? "dispatch_and_combine" : problem.norms ? "all_reduce_norm" : "all_reduce",
+             best->pulls ? "true" : "false",
+             problem.routes  ? "dispatch_and_combine"
+             : problem.norms ? "all_reduce_norm"
+                             : "all_reduce",
              problem.ranks.size(), problem.width, interleaved ? "true" : "false", problem.bytes(),
              micros, count_wrong(problem, *best));
       fflush(stdout);
@@ -202,7 +206,8 @@ Memory drawn_ids(int rank) {
   std::mt19937 random(rank);
   std::vector<int> experts(kExperts), ids;
   std::iota(experts.begin(), experts.end(), 0);
-  for (int token = 0; token < kMostRows; token++) std::ranges::sample(experts, std::back_inserter(ids), kTopK, random);
+  for (int token = 0; token < kMostRows; token++)
+    std::ranges::sample(experts, std::back_inserter(ids), kTopK, random);
   return uploaded(ids);
 }
 
@@ -216,14 +221,16 @@ void run(int ranks, bool with_peers, bool routes) {
   std::vector<Rank> all;
   for (int rank = 0; rank < ranks; rank++) {
     all.push_back({nullptr, buffer(rank, kMostElements), buffer(kResidual, kMostElements),
-                   buffer(kWeight, kMostWidth), buffer(0, kMostElements), reinterpret_cast<int*>(owned.emplace_back(drawn_ids(rank)).get())});
+                   buffer(kWeight, kMostWidth), buffer(0, kMostElements),
+                   reinterpret_cast<int*>(owned.emplace_back(drawn_ids(rank)).get())});
     require(cudaStreamCreateWithFlags(&all.back().stream, cudaStreamNonBlocking));
   }
   std::vector<Problem> problems;
   for (const int rows : {1, 8, 32, 128}) problems.push_back({all, rows, 7168, false, true});
   for (const bool norms : {false, true})
     for (const int width : {4096, kMostWidth})
-      for (const int rows : {1, 8, 32, 128, kMostRows}) problems.push_back({all, rows, width, norms});
+      for (const int rows : {1, 8, 32, 128, kMostRows})
+        problems.push_back({all, rows, width, norms});
   std::erase_if(problems, [&](const Problem& problem) { return problem.routes != routes; });
   for (; progress->problems_done < problems.size(); progress->problems_done++)
     compare(problems[progress->problems_done], with_peers);

@@ -96,14 +96,18 @@ std::vector<Contender> wccl_routers(const Problem& problem) {
     rows.push_back(zeros(ranks * problem.bytes())), tables.push_back(zeros(4 * table));
   const auto call = [=](int rank) {
     const Rank& own = problem.ranks[rank];
-    const auto part = [&](int index) { return reinterpret_cast<int*>(tables[rank].get() + index * table); };
+    const auto part = [&](int index) {
+      return reinterpret_cast<int*>(tables[rank].get() + index * table);
+    };
     wccl_routing routing = WCCL_ROUTING_INIT;
     routing.experts = kExperts, routing.top_k = kTopK, routing.capacity = problem.rows;
     routing.ids = own.ids, routing.handle = part(0), routing.counts = part(1);
     routing.received_ids = part(2), routing.weights = reinterpret_cast<float*>(own.weight);
     routing.received_weights = reinterpret_cast<float*>(part(3));
-    require(wccl_dispatch(comms[rank], own.input, rows[rank].get(), problem.rows, problem.width, WCCL_BF16, &routing, own.stream));
-    require(wccl_combine(comms[rank], rows[rank].get(), own.output, problem.rows, problem.width, WCCL_BF16, &routing, own.stream));
+    require(wccl_dispatch(comms[rank], own.input, rows[rank].get(), problem.rows, problem.width,
+                          WCCL_BF16, &routing, own.stream));
+    require(wccl_combine(comms[rank], rows[rank].get(), own.output, problem.rows, problem.width,
+                         WCCL_BF16, &routing, own.stream));
   };
   return {{"wccl", "default", false, [] {}, call}};
 }

@@ -95,10 +95,16 @@ private:
   }
   void submit(uint8_t operation, DataType type, std::initializer_list<bridge::Span> spans,
               std::initializer_list<bridge::Parts> parts, const bridge::Reduction& reduction,
-              size_t rank, const bridge::Norm& norm = {}, const bridge::Experts& experts = {}) const {
-    const bridge::Call call{
-        operation, type, {spans.begin(), spans.size()}, {parts.begin(), parts.size()}, reduction,
-        rank,      norm, experts};
+              size_t rank, const bridge::Norm& norm = {},
+              const bridge::Experts& experts = {}) const {
+    const bridge::Call call{operation,
+                            type,
+                            {spans.begin(), spans.size()},
+                            {parts.begin(), parts.size()},
+                            reduction,
+                            rank,
+                            norm,
+                            experts};
     detail::checked([&] { bridge::submit(communicator_, stream_, group_, call); });
   }
 
@@ -106,9 +112,10 @@ private:
              const Routing& routing) const {
     using detail::readable;
     submit(operation, type,
-           {input, output, readable(routing.ids), readable(routing.handle), readable(routing.counts),
-            readable(routing.received_ids), readable(routing.weights), readable(routing.received_weights),
-            readable(routing.scales), readable(routing.received_scales)},
+           {input, output, readable(routing.ids), readable(routing.handle),
+            readable(routing.counts), readable(routing.received_ids), readable(routing.weights),
+            readable(routing.received_weights), readable(routing.scales),
+            readable(routing.received_scales)},
            {}, {}, {}, {}, {routing.experts, routing.top_k, routing.capacity});
   }
 
