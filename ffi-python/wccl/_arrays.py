@@ -130,9 +130,15 @@ def _from_tensor(tensor: Any) -> Memory:
         raise Error(
             f"the tensor is on {tensor.device}, which wccl lacks", "Unsupported"
         )
+    address, length = tensor.data_ptr(), tensor.numel()
+    # Without storage, the address is only the offset.
+    if address == tensor.storage_offset() * tensor.itemsize and length:
+        raise Error(
+            f"this {type(tensor).__name__} has no memory: give the tensor that it wraps, such as a DTensor's to_local()"
+        )
     return (
-        tensor.data_ptr(),
-        tensor.numel(),
+        address,
+        length,
         _tensor_code(tensor.dtype),
         place,
         tensor.shape,
@@ -154,13 +160,22 @@ def _from_view(view: memoryview, is_written: bool) -> Memory:
     )
 
 
+def _capsule(array: Array, stream: int | None) -> object:
+    try:
+        try:
+            return array.__dlpack__(stream=stream, max_version=(1, 1))
+        except TypeError:  # This is how DLPack tells of a producer from before 1.0.
+            return array.__dlpack__(stream=stream)
+    except BufferError as error:
+        raise Error(
+            f"the array does not lend its memory: {error}", "Unsupported"
+        ) from error
+
+
 def _from_dlpack(
     array: Array, is_written: bool, place: Place, stream: int | None
 ) -> Memory:
-    try:
-        capsule = array.__dlpack__(stream=stream, max_version=(1, 1))
-    except TypeError:  # This is how DLPack tells of a producer from before 1.0.
-        capsule = array.__dlpack__(stream=stream)
+    capsule = _capsule(array, stream)
     address, (kind, bits, lanes), shape, strides, flags = _native.read_capsule(capsule)
     length = math.prod(shape)
     is_contiguous = length == 0 or all(

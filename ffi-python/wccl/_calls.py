@@ -99,8 +99,11 @@ class Caller:
                 memory.append(
                     None if array is None else describe(array, is_written, handle)
                 )
+        # It would pass for a call on no elements.
+        if memory and not any(memory):
+            raise Error("the array is None")
         reduction = op if op is None or isinstance(op, str) else _factor(op, handle)
-        lists = [_lists(*each) for each in parts] if parts else None
+        lists = [_lists(each) for each in parts] if parts else None
         experts = (
             (routing.experts, routing.top_k, routing.capacity) if routing else None
         )
@@ -132,9 +135,10 @@ def _factor(op: object, stream: int) -> object:
     )
 
 
-def _lists(
-    counts: Sequence[int], offsets: Sequence[int] | None = None
-) -> list[list[int]]:
+def _lists(parts: object) -> list[list[int]]:
+    if not isinstance(parts, Parts):
+        raise Error(f"the parts are {parts!r}: expected a wccl.Parts")
+    counts, offsets = parts
     return [
         list(counts),
         [0, *accumulate(counts)][:-1] if offsets is None else list(offsets),

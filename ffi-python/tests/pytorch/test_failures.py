@@ -113,3 +113,29 @@ def test_nothing_is_swallowed_after_a_broken_batch_or_a_destroyed_group(job):
         received[0] == "8.0" or "not ended" in sent[0] and "not ended" in received[0]
     ), ended
     assert "destroyed" in sent[1], ended
+
+
+def test_tags_to_oneself_out_of_order_are_an_error(job):
+    first, _ = job(
+        "join(); calls = (dist.isend, 1), (dist.isend, 2), (dist.irecv, 2), (dist.irecv, 1)",
+        "batch = [dist.P2POp(call, torch.ones(1), rank, tag=tag) for call, tag in calls]",
+        "print(error_of(lambda: dist.batch_isend_irecv(batch)).kind)",
+    )
+    assert first.stdout == "Mismatch\n", first
+
+
+def test_odd_tensors_and_an_early_result(job):
+    ended = job(
+        "from torch.distributed.tensor import DTensor, Replicate, init_device_mesh",
+        "from torch.distributed._functional_collectives import all_reduce",
+        "join(); wrapped = all_reduce(values, 'sum', dist.group.WORLD)",
+        "dist.all_reduce(wrapped[2:]); print(wrapped.tolist())",
+        "spread = DTensor.from_local(values, init_device_mesh('cpu', (2,)), [Replicate()])",
+        "print('to_local' in str(error_of(lambda: dist.all_reduce(spread[2:]))))",
+        "column = torch.full((1, 3), rank + 5, dtype=torch.int16)[:, 1]",
+        "dist.broadcast(column, 0); print(column.item()); time.sleep(0.3 * rank)",
+        "print(dist.all_reduce(values, async_op=True).result()[0][0].item())",
+    )
+    assert [it.stdout for it in ended] == [
+        "[2.0, 2.0, 4.0, 4.0]\nTrue\n5\n2.0\n"
+    ] * 2, ended

@@ -62,8 +62,14 @@ def _plain(dense: Tensor) -> Tensor:
     return (
         torch.view_as_real(dense)
         if dense.is_complex()
-        else dense.view(-1).view(torch.uint8)
+        else dense.as_strided([dense.numel()], [1]).view(torch.uint8)
     )
+
+
+def _arrived(tensor: Any) -> Tensor:
+    """A functional collective, as in DTensor's `full_tensor`, returns a wrapper with no memory."""
+    is_wrapper = type(tensor) is not Tensor and hasattr(tensor, "trigger_wait")
+    return tensor.trigger_wait() if is_wrapper else tensor
 
 
 class Staging:
@@ -77,6 +83,7 @@ class Staging:
         self.copies: list[tuple[Tensor, Tensor]] = []
 
     def read(self, tensor: Tensor) -> Tensor:
+        tensor = _arrived(tensor)
         if tensor.layout != torch.strided:
             raise Error(
                 f"wccl takes dense tensors, and this one is {tensor.layout}",
@@ -89,6 +96,7 @@ class Staging:
 
     def write(self, tensor: Tensor) -> Tensor:
         """It may be read too."""
+        tensor = _arrived(tensor)
         plain = self.read(tensor)
         if self.kept[-1] is not tensor:
             self.copies.append((tensor, self.kept[-1]))

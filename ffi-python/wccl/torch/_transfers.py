@@ -58,6 +58,13 @@ def alone(ranks: Ranks, transfer: Transfer) -> Work:
 def together(ranks: Ranks, transfers: list[Transfer]) -> list[Work]:
     """On the CPU they progress together anyway, except for those of a rank with itself."""
     grouped = [it for it in transfers if not it.tensor.is_cpu or it.peer == ranks.rank]
+    sent, expected = (
+        [it.tag for it in grouped if it.tensor.is_cpu and it.is_send == is_send]
+        for is_send in (True, False)
+    )
+    if sent != expected:
+        message = f"this rank sends itself the tags {sent}, and receives {expected}: wccl matches messages in order"
+        raise Error(message, "Mismatch", ranks.rank)
     works = [
         alone(ranks, it)
         for it in transfers

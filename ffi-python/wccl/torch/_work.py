@@ -66,6 +66,10 @@ class HostWork(Work):
     def is_completed(self) -> bool:
         return self.outcome.done()
 
+    def result(self) -> list[Tensor]:
+        self.wait()
+        return self._results
+
     def exception(self) -> BaseException | None:
         return self.outcome.exception() if self.outcome.done() else None
 
