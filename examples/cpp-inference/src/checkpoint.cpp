@@ -22,7 +22,10 @@ void read_as(std::ifstream& file, Bf16* values, size_t count, Convert convert) {
 
 std::vector<std::string> Checkpoint::files(const std::filesystem::path& folder) {
   const auto path = folder / "model.safetensors.index.json";
-  if (!exists(path)) return {"model.safetensors"};
+  // Saving a model as one file can leave the index of an earlier save behind.
+  if (exists(folder / "model.safetensors")) return {"model.safetensors"};
+  require(exists(path), folder.string() + " has no model.safetensors or " +
+                            path.filename().string() + ": only safetensors will run");
   return reading(path, [&] {
     const Json index = Json::parse(read_file(path));
     std::set<std::string> names;
@@ -45,6 +48,8 @@ void Checkpoint::list(const std::filesystem::path& path) {
   u64 length = 0;
   file.read(reinterpret_cast<char*>(&length), sizeof length);
   const u64 after_length = file_size(path) - sizeof length;
+  require(std::string_view(reinterpret_cast<char*>(&length), sizeof length) != "version ",
+          "this is a Git LFS pointer, and not the weights: run `git lfs pull`");
   require(file && length <= after_length, "this is not a safetensors file");
   std::string text(length, ' ');
   file.read(text.data(), length);
@@ -60,7 +65,7 @@ void Checkpoint::list(const std::filesystem::path& path) {
 
 void Checkpoint::read(const std::string& name, Part rows, Part columns,
                       std::vector<Bf16>& values) const {
-  require(tensors_.contains(name), "the model has no tensor " + name);
+  require(has(name), "the model has no tensor " + name);
   const auto& [path, type, shape, start, bytes] = tensors_.at(name);
   require(type == "BF16" || type == "F16" || type == "F32",
           name + " is " + type + ", and only BF16, F16 and F32 will run");

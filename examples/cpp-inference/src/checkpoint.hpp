@@ -25,6 +25,8 @@ public:
   // The names of the files that hold the tensors: one, or those that the folder's index lists.
   static std::vector<std::string> files(const std::filesystem::path& folder);
 
+  bool has(const std::string& name) const { return tensors_.contains(name); }
+
   // Appends this part of a matrix to `values`, as bf16. A vector counts as one row.
   void read(const std::string& name, Part rows, Part columns, std::vector<Bf16>& values) const;
 

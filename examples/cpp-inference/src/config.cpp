@@ -50,6 +50,11 @@ std::vector<float> rotary_frequencies(const Json& config, unsigned head_width) {
   return frequencies;
 }
 
+std::vector<unsigned> end_tokens(const Json& config, const std::vector<unsigned>& otherwise) {
+  const Json given = field(config, "eos_token_id", otherwise);
+  return {given.begin(), given.end()};
+}
+
 } // namespace
 
 Config::Config(const std::filesystem::path& folder) {
@@ -76,7 +81,10 @@ Config::Config(const std::filesystem::path& folder) {
 
     epsilon = field(config, "rms_norm_eps", 1e-6);
     is_tied = field(config, "tie_word_embeddings", false);
-    for (const Json& end : field(config, "eos_token_id", {})) ends.push_back(end);
+    ends = end_tokens(config, {});
     frequencies = rotary_frequencies(config, head_width);
   });
+  // A chat model may name the end of its turn only here.
+  if (const auto path = folder / "generation_config.json"; exists(path))
+    reading(path, [&] { ends = end_tokens(Json::parse(read_file(path)), ends); });
 }

@@ -5,8 +5,8 @@
 #include "files.hpp"
 #include "tokenizer.hpp"
 
-#include <algorithm>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <iostream>
 #include <spawn.h>
 #include <sys/file.h>
@@ -43,7 +43,8 @@ bool download(const std::string& url, const fs::path& path) {
 
 fs::path locate_model(const std::string& name) {
   if (fs::is_directory(name)) return name;
-  require(std::ranges::count(name, '/') == 1 && name[0] != '/' && name[0] != '.',
+  require(!fs::exists(name), name + " is a file: give --model its folder");
+  require(fnmatch("[!.]*/[!.]*", name.c_str(), FNM_PATHNAME) == 0,
           name + " is neither a folder nor a name like HuggingFaceTB/SmolLM2-135M-Instruct");
   const fs::path cache = variable("XDG_CACHE_HOME", variable("HOME", ".") + "/.cache");
   const fs::path folder = cache / "wccl-inference" / name;
@@ -61,6 +62,8 @@ fs::path locate_model(const std::string& name) {
   flock(lock, LOCK_EX);
   // A model that will not run is refused before its weights are fetched.
   need("config.json"), Config{folder};
+  // Not every model has this one, and a later run must not need the server.
+  if (!exists(folder / "tokenizer.json")) fetch("generation_config.json");
   need("tokenizer.json"), Tokenizer{folder};
   const std::string index = "model.safetensors.index.json";
   if (!exists(folder / index) && !fetch("model.safetensors"))

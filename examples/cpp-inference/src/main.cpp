@@ -143,6 +143,7 @@ void run(const Options& options) {
 int main(int count, char** arguments) {
   try {
     run(Options(count, arguments));
+    require(bool(std::cout.flush()), "cannot write to standard output");
   } catch (const std::exception& error) {
     std::cerr << "cpp-inference: " + std::string(error.what()) + "\n";
     return 1;

@@ -31,31 +31,34 @@ template <class T> T number(const std::string& flag, const std::string& text, T 
 } // namespace
 
 Options::Options(int count, char** arguments) {
-  for (int at = 1; at < count; at += 2) {
-    const std::string flag = arguments[at];
+  for (int at = 1; at < count; at++) {
+    const std::string word = arguments[at], flag = word.substr(0, word.find('='));
     if (flag == "--help" || flag == "-h") std::cout << kUsage << "\n", std::exit(0);
-    require(at + 1 < count, flag + " has no value\n" + kUsage);
-    const std::string value = arguments[at + 1];
+    const auto value = [&]() -> std::string {
+      if (flag != word) return word.substr(flag.size() + 1);
+      require(++at < count, flag + " has no value\n" + kUsage);
+      return arguments[at];
+    };
     if (flag == "--model") {
-      model = value;
+      model = value();
     } else if (flag == "--prompt") {
-      prompt = value;
+      prompt = value();
     } else if (flag == "--tokens") {
-      tokens = number(flag, value, 1u, kMostPositions);
+      tokens = number(flag, value(), 1u, kMostPositions);
     } else if (flag == "--temperature") {
-      sampling.temperature = number(flag, value, 0.f, 100.f);
+      sampling.temperature = number(flag, value(), 0.f, 100.f);
     } else if (flag == "--top-p") {
-      sampling.top_p = number(flag, value, 0.f, 1.f);
+      sampling.top_p = number(flag, value(), 0.f, 1.f);
     } else if (flag == "--seed") {
-      sampling.seed = number(flag, value, 0u, ~0u);
+      sampling.seed = number(flag, value(), 0u, ~0u);
     } else if (flag == "--perplexity") {
-      perplexity = value;
+      perplexity = value();
     } else if (flag == "--ranks") {
-      ranks = number(flag, value, 1u, 1024u);
+      ranks = number(flag, value(), 1u, 1024u);
     } else if (flag == "--stages") {
-      stages = number(flag, value, 1u, 1024u);
+      stages = number(flag, value(), 1u, 1024u);
     } else if (flag == "--batch") {
-      batch = number(flag, value, 1u, kMostPositions);
+      batch = number(flag, value(), 1u, kMostPositions);
     } else {
       throw std::runtime_error("there is no " + flag + "\n" + kUsage);
     }

@@ -116,8 +116,11 @@ Tokenizer::Tokenizer(const std::filesystem::path& folder) {
     };
     for (const auto& [spelling, token] : model.at("vocab").items())
       add(ordinary_, unspell(spelling), token);
-    for (const Json& token : file.value("added_tokens", Json()))
+    for (const Json& token : file.value("added_tokens", Json())) {
       add(special_, token.at("content"), token.at("id"));
+      for (const char* rule : {"lstrip", "rstrip", "single_word"})
+        if (token.value(rule, false)) refused_.insert(unsigned(token.at("id")));
+    }
     patterns_.insert(patterns_.begin(), any_of(special_));
 
     for (const Json& merge : model.at("merges")) {
@@ -144,6 +147,8 @@ std::vector<unsigned> Tokenizer::encode(std::string_view text) const {
   std::vector<unsigned> tokens;
   for (const std::string_view piece : cut({text}, patterns_[0])) {
     if (const auto special = special_.find(std::string(piece)); special != special_.end()) {
+      require(!refused_.contains(special->second),
+              special->first + " has lstrip, rstrip or single_word, which will not run");
       tokens.push_back(special->second);
       continue;
     }
@@ -158,21 +163,30 @@ void Tokenizer::encode_word(std::string_view word, std::vector<unsigned>& tokens
   if (const auto whole = ordinary_.find(std::string(word));
       takes_whole_words_ && whole != ordinary_.end())
     return tokens.push_back(whole->second);
-  const size_t first = tokens.size();
+  // The word's tokens, by the byte at which each starts.
+  std::map<size_t, unsigned> parts;
   for (const char byte : word) {
     const auto token = ordinary_.find({byte});
     require(token != ordinary_.end(),
             "the model has no token for the byte " + std::to_string(byte & 255));
-    tokens.push_back(token->second);
+    parts.emplace(parts.size(), token->second);
   }
-  for (;;) {
-    std::pair earliest{SIZE_MAX, SIZE_MAX}; // the merge, and where
-    for (size_t at = first; at + 1 < tokens.size(); at++)
-      if (const auto merge = merges_.find({tokens[at], tokens[at + 1]}); merge != merges_.end())
-        earliest = std::min(earliest, {merge->second, at});
-    const size_t at = earliest.second;
-    if (at == SIZE_MAX) return;
-    tokens[at] = ordinary_.at(texts_[tokens[at]] + texts_[tokens[at + 1]]);
-    tokens.erase(tokens.begin() + at + 1);
+  // How early a part is merged with the next, and where it is.
+  const auto merge_at = [&](auto left) {
+    const auto right = std::next(left);
+    const auto merge =
+        right == parts.end() ? merges_.end() : merges_.find({left->second, right->second});
+    return std::pair(merge == merges_.end() ? SIZE_MAX : merge->second, left->first);
+  };
+  std::set<std::pair<size_t, size_t>> waiting;
+  for (auto part = parts.begin(); part != parts.end(); part++) waiting.insert(merge_at(part));
+  while (waiting.begin()->first != SIZE_MAX) {
+    const auto left = parts.find(waiting.begin()->second), right = std::next(left);
+    const auto before = left == parts.begin() ? left : std::prev(left);
+    for (const auto part : {before, left, right}) waiting.erase(merge_at(part));
+    left->second = ordinary_.at(texts_[left->second] + texts_[right->second]);
+    parts.erase(right);
+    for (const auto part : {before, left}) waiting.insert(merge_at(part));
   }
+  for (const auto& [_, token] : parts) tokens.push_back(token);
 }

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -24,6 +25,8 @@ private:
 
   std::vector<std::string> texts_;
   std::unordered_map<std::string, unsigned> ordinary_, special_;
+  // Special tokens whose match depends on the text around them.
+  std::set<unsigned> refused_;
   // For two neighbours, how early they are merged.
   std::map<std::pair<unsigned, unsigned>, size_t> merges_;
   // Each cuts the pieces that those before it have left. The first finds the special tokens.

@@ -49,9 +49,9 @@ Weights::Weights(const Config& config, const Checkpoint& checkpoint, Place place
     first_norm = std::make_shared<Tensor>(norm(layer(0) + "input_layernorm"));
   }
   if (place.is_in_last_stage()) {
-    unembedding = !config.is_tied ? table("lm_head")
-                  : embedding     ? embedding
-                                  : table("model.embed_tokens");
+    // As in transformers, a head that was saved counts even if config.json ties it.
+    const bool is_tied = config.is_tied && !checkpoint.has("lm_head.weight");
+    unembedding = !is_tied ? table("lm_head") : embedding ? embedding : table("model.embed_tokens");
   }
   const Part own = Part::share(config.layers, place.stage(), place.stages);
   for (u32 number = own.begin; number < own.end; number++) {
