@@ -51,7 +51,7 @@ def _add_programs() -> None:
                 place.parent.mkdir(exist_ok=True)
                 place.unlink(missing_ok=True)
                 shutil.copy(built, place)
-    # librccl has all of NCCL's functions, and one more copy of the kernels would take 7 MiB.
+    # librccl has all of NCCL's functions, so the wheel needs no second copy of the kernels.
     flags = "-Wl,-soname,libnccl.so.2,-rpath,$ORIGIN,--no-as-needed"
     link = ["cc", "-shared", "-nostdlib", flags, "librccl.so.1", "-o", "libnccl.so.2"]
     subprocess.check_call(link, cwd=_PACKAGE / "lib")

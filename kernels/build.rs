@@ -35,7 +35,7 @@ fn list_images() -> Result<()> {
     for (number, Pack { module, targets, path }) in packs.iter().enumerate() {
         writeln!(
             code,
-            "static PACK_{number}: Pack = Pack {{ images: {}, frame: include_bytes!({path:?}) }};",
+            "static PACK_{number}: Pack = Pack {{ images: {}, stream: include_bytes!({path:?}) }};",
             targets.len()
         )?;
         for (place, Target { name, format, .. }) in targets.iter().enumerate() {

@@ -44,12 +44,12 @@ pub struct Image {
 /// An LZMA stream of several images, each after its length in four little-endian bytes.
 struct Pack {
     images: usize,
-    frame: &'static [u8],
+    stream: &'static [u8],
 }
 
 impl Pack {
     fn image(&self, place: usize) -> io::Result<Vec<u8>> {
-        let mut decoder = LzmaReader::new_mem_limit(self.frame, u32::MAX, None)?;
+        let mut decoder = LzmaReader::new_mem_limit(self.stream, u32::MAX, None)?;
         let mut bytes = Vec::new();
         for _ in 0..=place {
             let mut length = [0; 4];
@@ -64,7 +64,7 @@ impl Pack {
 impl Image {
     /// This image's even share of the bytes that its family adds to the library.
     pub fn packed_size(&self) -> usize {
-        self.pack.frame.len() / self.pack.images
+        self.pack.stream.len() / self.pack.images
     }
 
     /// The bytes to hand to the driver. PTX ends with a NUL.

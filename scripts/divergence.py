@@ -14,10 +14,11 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-LINE = re.compile(r"\s+/\*([0-9a-f]+)\*/\s+(?:@!?(\w+) )?([\w.]+) ?(.*?) ?;")
+LINE = re.compile(r"\s+/\*([0-9a-f]+)\*/\s+(?:@(!?\w+) )?([\w.]+) ?(.*?) ?;")
 REGISTER = re.compile(r"\b(U?[RP])(\d+)(\.64)?")
 PREDICATE = re.compile(r"U?P(\d|T)$")
 MASK = re.compile(r"(R\d+|P\d, RZ), (R\d+)(?:\.reuse)?, (0x\w+), RZ, (0x\w+), !PT")
+ONE_LANE = re.compile(r", (RZ|0x\w+), 0x1f$")
 AND, OR = "0xc0", "0xfc"
 # Whatever they read, all lanes get one result.
 AGREES = ("VOTE", "REDUX", "R2UR")
@@ -51,9 +52,9 @@ class Instruction:
 
     def varying_after(self, varying: frozenset[str]) -> frozenset[str]:
         """The registers that may differ between lanes."""
-        is_broadcast = self.name == "SHFL.IDX" and self.operands.endswith("RZ, 0x1f")
+        is_broadcast = self.name == "SHFL.IDX" and ONE_LANE.search(self.operands)
         if self.name.startswith(AGREES) or is_broadcast:
-            differs = self.guard in varying
+            differs = bool(registers(self.guard or "", 1) & varying)
         else:
             asks = "SR_TID" in self.operands or "SR_LANEID" in self.operands
             differs = (
@@ -87,6 +88,28 @@ def name_packed_predicates(code: list[Instruction]) -> None:
             step.reads = step.reads - {register} | {register + mask}
 
 
+def name_guarded_results(code: list[Instruction], targets: set[int]) -> None:
+    """What reads a result only where its guard held never sees the register's old value."""
+    for index, writer in enumerate(code):
+        results = {name for name in writer.writes if name[0] == "R"}
+        implying = {writer.guard} if writer.guard else set()
+        for later in range(index + 1, len(code)):
+            if later in targets or not results or not implying:
+                break
+            step = code[later]
+            operands = step.operands.split(", ")
+            is_and = step.name.startswith("ISETP") and step.name.endswith(".AND")
+            narrows = is_and and operands[-1] in implying
+            if narrows or step.guard in implying:
+                names = {f"={name}@{index}" for name in step.reads & results}
+                step.reads = step.reads - results | names
+                writer.writes |= names
+            results -= step.writes
+            implying = {it for it in implying if it.lstrip("!") not in step.writes}
+            if narrows and not step.guard:
+                implying.add(operands[0])
+
+
 def kernels(listing: str) -> Iterator[tuple[str, list[Instruction]]]:
     for section in re.split(r"^\.text\.", listing, flags=re.MULTILINE)[1:]:
         code: list[Instruction] = []
@@ -106,6 +129,7 @@ def kernels(listing: str) -> Iterator[tuple[str, list[Instruction]]]:
             if not ends and not step.name.startswith("RET") and index + 1 < len(code):
                 step.successors.append(index + 1)
         name_packed_predicates(code)
+        name_guarded_results(code, set(labels.values()))
         yield section.partition(":")[0], code
 
 
@@ -169,6 +193,11 @@ def faults(listing: str) -> Iterator[str]:
     {"sum: lanes part at 2, and some overwrite the others' UR4"}
     >>> set(faults(listing("BSYNC B0")))
     set()
+    >>> def reader(guard):
+    ...     steps = f"@P1 MOV R0, RZ ;\n /*1*/ ISETP.GE.AND P0, PT, R0, 0x8, {guard}"
+    ...     return listing("NOP").replace("ISETP.GE.AND P0, PT, R0, 0x8, PT", steps)
+    >>> [any(faults(reader(guard))) for guard in ("P1", "!P1", "P2")]
+    [False, True, True]
     """
     for kernel, code in kernels(listing):
         for branch in divergent_branches(code):

@@ -46,10 +46,23 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     put_first(&mut command, "LD_LIBRARY_PATH", &[folder]);
 
     let signals = hold_signals(&mut command);
-    let child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
+    let child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "wccl: cannot start {}: {error}", program.display());
+            return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
+        }
+    };
     let status = wait(child, &signals)?;
     // The status counts even if nobody reads stderr any more.
     let _ = writeln!(io::stderr(), "wccl run: {}", summary(tally.totals()));
+    if status.signal() == Some(libc::SIGINT) {
+        // SAFETY: the set is valid. A shell's loop stops only if its command dies by the signal.
+        unsafe {
+            libc::raise(libc::SIGINT);
+            libc::sigprocmask(libc::SIG_UNBLOCK, &signals, null_mut());
+        }
+    }
     Ok(ExitCode::from(
         status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
     ))
@@ -78,9 +91,10 @@ fn put_first(command: &mut Command, variable: &str, paths: &[PathBuf]) {
     command.env(variable, Vec::from_iter(all).join(":".as_ref()));
 }
 
-/// Keeps the signals for [`wait`], in this process alone.
+/// Keeps the signals for [`wait`], in this process alone. One that cannot be kept, and ends this
+/// process, ends the program too.
 fn hold_signals(command: &mut Command) -> libc::sigset_t {
-    // SAFETY: the sets are valid, and setting the mask is allowed after a fork.
+    // SAFETY: the sets are valid, and both system calls are allowed after a fork.
     unsafe {
         let (mut held, mut before) = (zeroed(), zeroed());
         for signal in PASSED_ON.into_iter().chain([libc::SIGCHLD]) {
@@ -90,6 +104,7 @@ fn hold_signals(command: &mut Command) -> libc::sigset_t {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         libc::sigprocmask(libc::SIG_BLOCK, &held, &mut before);
         command.pre_exec(move || {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             libc::sigprocmask(libc::SIG_SETMASK, &before, null_mut());
             Ok(())
         });
@@ -97,7 +112,8 @@ fn hold_signals(command: &mut Command) -> libc::sigset_t {
     }
 }
 
-/// Passes on what other processes send. What a terminal sends reaches the program by itself.
+/// Passes on what other processes send. What a terminal sends reaches the program by itself,
+/// except for a hangup, which goes to the session's leader alone.
 fn wait(mut child: Child, signals: &libc::sigset_t) -> io::Result<ExitStatus> {
     loop {
         if let Some(status) = child.try_wait()? {
@@ -107,7 +123,8 @@ fn wait(mut child: Child, signals: &libc::sigset_t) -> io::Result<ExitStatus> {
         unsafe {
             let mut origin = zeroed();
             let signal = libc::sigwaitinfo(signals, &mut origin);
-            if PASSED_ON.contains(&signal) && origin.si_code != libc::SI_KERNEL {
+            let hangs_up = signal == libc::SIGHUP && libc::getsid(0) == libc::getpid();
+            if PASSED_ON.contains(&signal) && (origin.si_code != libc::SI_KERNEL || hangs_up) {
                 libc::kill(child.id() as i32, signal);
             }
         }

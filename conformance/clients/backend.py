@@ -1,6 +1,5 @@
 """One rank of the checks of the backend "wccl". The arguments are a device type and modules."""
 
-import importlib
 import os
 import sys
 from datetime import timedelta
@@ -8,7 +7,7 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 from harness import Rank
-from main import passes
+from main import run
 
 import wccl.torch  # noqa: F401
 
@@ -25,14 +24,7 @@ def main() -> int:
     bound = device if device.type == "cuda" else None
     dist.init_process_group("wccl", device_id=bound, timeout=timedelta(seconds=120))
     rank = Rank(dist.get_rank(), dist.get_world_size(), device)
-    modules = [importlib.import_module(name) for name in sys.argv[2:]]
-    outcomes = [passes(check, rank) for module in modules for check in module.CHECKS]
-    results = [outcome for outcome in outcomes if outcome is not None]
-    dist.destroy_process_group()
-    print(
-        f"rank {rank.index}: {sum(results)} of {len(results)} checks passed on {device}"
-    )
-    return 0 if all(results) else 1
+    return run(rank, sys.argv[2:])
 
 
 if __name__ == "__main__":

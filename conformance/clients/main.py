@@ -31,6 +31,17 @@ def passes(check: Check, rank: Rank) -> bool | None:
     return True
 
 
+def run(rank: Rank, names: list[str]) -> int:
+    modules = [importlib.import_module(name) for name in names]
+    outcomes = [passes(check, rank) for module in modules for check in module.CHECKS]
+    results = [outcome for outcome in outcomes if outcome is not None]
+    dist.destroy_process_group()
+    print(
+        f"rank {rank.index}: {sum(results)} of {len(results)} checks passed on {rank.device}"
+    )
+    return 0 if all(results) else 1
+
+
 def main() -> int:
     gpu = int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count()
     device = torch.device("cuda", gpu)
@@ -39,13 +50,7 @@ def main() -> int:
     rank = Rank(dist.get_rank(), dist.get_world_size(), device)
     if communicators_on_wccl() == 0:
         sys.exit("PyTorch is not running on wccl")
-    modules = [importlib.import_module(name) for name in sys.argv[1:]]
-    results = [passes(check, rank) for module in modules for check in module.CHECKS]
-    dist.destroy_process_group()
-    print(
-        f"rank {rank.index}: {results.count(True)} of {len(results)} checks passed on wccl"
-    )
-    return 0 if all(results) else 1
+    return run(rank, sys.argv[1:])
 
 
 if __name__ == "__main__":

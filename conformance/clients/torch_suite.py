@@ -20,7 +20,7 @@ LEFT_OUT = {
     "_band|_bor|_bxor|sparse|any_source": "wccl lacks these, as NCCL does",
     "profiler|profiling": "they look for the events of PyTorch's own backends",
     "monitored_barrier|barrier_timeout": "they expect Gloo's messages and time limits",
-    "gloo|mixed_backend|nccl_backend|nccl_high|init_pg_dump": "they are about other backends",
+    "gloo|mixed_backend|nccl_backend|nccl_high|init_pg_dump|test_average_parameters": "they are about other backends",
     "ddp_hook_parity_allreduce_process_group": "it needs a GPU for each rank",
     "SyncBatchNorm_process_group": "it needs torchvision",
     "new_subgroups_(with_group_param|by_enumeration$)|3_level": "they need four ranks",

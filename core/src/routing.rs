@@ -5,7 +5,7 @@
 
 pub use crate::experts::Layout;
 use crate::{
-    descriptor::{Field, Link, MAX_CELL, Routed},
+    descriptor::{Field, KIND_LINES, Link, MAX_CELL, RUN_BYTES, Routed},
     signature::Signature,
     tuning::Agreement,
 };
@@ -65,11 +65,20 @@ impl Agreement {
         let piece_bytes = piece_of(row_bytes).min((bank.bulk_bytes / cell) & !15);
         let pieces = row_bytes.div_ceil(piece_bytes);
         let groups = (channels / pieces).clamp(1, capacity.div_ceil(cell));
+        // A wave holds half a run of each of several rows.
+        let lines = cell == 1
+            && piece_bytes.min(row_bytes) <= bank.line_bytes.min(RUN_BYTES / 2)
+            && self.uses_lines(
+                &bank,
+                u64::from(capacity) * u64::from(row_bytes),
+                self.ranks - 1,
+                true,
+            );
         let Routing { signature, tokens, ids, counts, handle, .. } = *call;
         *routed = Routed {
             bank,
             count: signature.count,
-            kind: signature.kind(),
+            kind: signature.kind() | if lines { KIND_LINES } else { 0 },
             own: rank,
             ranks: self.ranks,
             tokens,

@@ -61,19 +61,26 @@ fn same_type(name: &str, given: DataType, needed: DataType) -> wccl::Result<()> 
     }
 }
 
+fn bits_of(number: &Bound<PyAny>, data_type: DataType) -> Result<u64> {
+    let value: f64 = number.extract()?;
+    if data_type.is_float() {
+        return Ok(with_element!(data_type, T => T::from_f64(value).to_word()));
+    }
+    let (whole, count) = (number.extract().unwrap_or(value as i128), 1 << (8 * data_type.size()));
+    let is_signed = matches!(data_type, DataType::I8 | DataType::I32 | DataType::I64);
+    let least = if is_signed { -count / 2 } else { 0 };
+    match value.fract() == 0.0 && (least..least + count).contains(&whole) {
+        true => Ok(whole as u64),
+        false => Err(Error::invalid(format_args!("{number} is no {data_type}")).into()),
+    }
+}
+
 /// `op` is an operator's name, or what a sum is premultiplied by: a number or an array.
 fn reduce_by(request: &mut Request, data_type: DataType, op: &Bound<PyAny>) -> Result<()> {
     if let Ok(name) = op.cast::<PyString>() {
         request.call = request.call.operator(operator(name.to_str()?)?);
-    } else if op.is_instance_of::<PyInt>() && !data_type.is_float() {
-        request.call = request.call.scalar(op.extract::<i128>()? as u64);
     } else if op.is_instance_of::<PyInt>() || op.is_instance_of::<PyFloat>() {
-        let factor: f64 = op.extract()?;
-        if !data_type.is_float() && factor.fract() != 0.0 {
-            return Err(Error::invalid(format_args!("{factor} is no {data_type}")).into());
-        }
-        request.call =
-            request.call.scalar(with_element!(data_type, T => T::from_f64(factor).to_word()));
+        request.call = request.call.scalar(bits_of(op, data_type)?);
     } else {
         let (scalar, given) = span(op)?;
         same_type("the scalar", given, data_type)?;

@@ -232,6 +232,14 @@ def read_only():
             "0.5 is no i32",
             lambda it: it.all_reduce(np.ones(3, "i4"), op=Premultiplied(0.5)),
         ),
+        (
+            "300 is no u8",
+            lambda it: it.all_reduce(np.ones(3, "u1"), op=Premultiplied(300)),
+        ),
+        (
+            "is no i64",
+            lambda it: it.all_reduce(np.ones(3, "i8"), op=Premultiplied(1e30)),
+        ),
         ("root is -1", lambda it: it.broadcast(np.ones(3), root=-1)),
         (
             "is negative",

@@ -6,9 +6,13 @@
 using namespace wccl;
 
 WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_dispatch(WCCL_ARGS(Routed) work) {
-  run_jobs(read_on_demand(work), [](RoutedJob& job) WCCL_INLINED { return dispatch(job); });
+  run_jobs(read_on_demand(work), [](RoutedJob& job) WCCL_INLINED {
+    return job.work.kind & KIND_LINES ? dispatch<true>(job) : dispatch<false>(job);
+  });
 }
 
 WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_combine(WCCL_ARGS(Routed) work) {
-  run_jobs(read_on_demand(work), [](RoutedJob& job) WCCL_INLINED { return combine(job); });
+  run_jobs(read_on_demand(work), [](RoutedJob& job) WCCL_INLINED {
+    return job.work.kind & KIND_LINES ? combine<true>(job) : combine<false>(job);
+  });
 }

@@ -83,6 +83,7 @@ scenarios! {
         routing::a_combine_that_does_not_fit_its_dispatch_fails,
         routing::ranks_that_differ_in_capacity_or_counts_fail,
         routing::a_bad_routing_names_its_argument,
+        routing::parts_that_would_be_written_twice_are_refused,
         routing::uneven_parts_are_gathered_and_summed_past_16_ranks,
         bad_input::a_bad_call_names_its_argument_and_changes_nothing;
     on_gpus:

@@ -1,6 +1,8 @@
 //! Dispatch, combine and the collectives with uneven parts: what the matrix leaves out.
 
-use wccl::{Buffer, Device, ErrorKind, Experts, Operator, Parts, Result, Routing};
+use wccl::{
+    Buffer, Call, DataType, Device, ErrorKind, Experts, Operation, Operator, Parts, Result, Routing,
+};
 use wccl_conformance::{oracle::Arrivals, random::mix};
 
 use crate::{Rank, hosts::on_hosts, in_threads, ranks};
@@ -182,12 +184,36 @@ pub fn a_bad_routing_names_its_argument(device: &Device) {
     refused("top_k is 33", 1, &|it| it.experts.top_k = 33);
     refused("the capacity is 0", 1, &|it| it.experts.capacity = 0);
     refused("the output has 640 elements", 1, &|it| it.experts.capacity = 39);
+    refused("the output is taken as ranks x capacity rows, each of 16", 2, &|it| {
+        it.rows = rank.buffer([0.0; 1280]);
+    });
     refused("no whole rows of 8", 1, &|it| it.tokens = rank.buffer([0.0; 9]));
     for (table, name) in
         ["the ids", "the handle", "the received ids", "the counts"].iter().enumerate()
     {
         refused(name, 1, &|it| it.tables[table] = rank.buffer([0]));
     }
+}
+
+pub fn parts_that_would_be_written_twice_are_refused(device: &Device) {
+    let rank = &ranks(device, 3)[0];
+    let (part, mut whole) = (rank.buffer([0; 4]), rank.buffer([0; 12]));
+    for offsets in [[0, 8, 2], [0, 4, 0], [6, 0, 4]] {
+        let (parts, queue) = (Parts::new(&[4; 3], &offsets), rank.queue());
+        let gathered = queue.all_gather_v(&part, &mut whole, parts);
+        let exchanged = queue.all_to_all_v(&part, Parts::new(&[4; 3], &[0; 3]), &mut whole, parts);
+        let start = whole.as_mut_ptr();
+        let in_place = Call::new(Operation::ReduceScatterV, DataType::I32, 0)
+            .input(start.cast())
+            .output(start.wrapping_add(offsets[0]).cast())
+            .parts(parts, Parts::default());
+        // SAFETY: the buffer holds every part.
+        let summed = unsafe { queue.call(&in_place) };
+        for error in [gathered, exchanged, summed].map(Result::unwrap_err) {
+            assert!(error.to_string().contains("ranks 0 and 2 overlap"), "{error}");
+        }
+    }
+    rank.comm.status().unwrap();
 }
 
 pub fn uneven_parts_are_gathered_and_summed_past_16_ranks(device: &Device) {

@@ -177,8 +177,17 @@ impl Sections<'_> {
     /// Each kind of routing, from one token to many rounds of them.
     fn routings(&mut self) {
         use Mode::*;
-        const SHAPES: [(usize, usize); 7] =
-            [(1, 7168), (3, 1), (5, 32768), (17, 2880), (70, 1031), (128, 512), (2500, 24)];
+        const SHAPES: [(usize, usize); 9] = [
+            (1, 7168),
+            (1, 9),
+            (2, 1031),
+            (3, 1),
+            (5, 32768),
+            (17, 2880),
+            (70, 1031),
+            (128, 512),
+            (2500, 24),
+        ];
         if self.scope.subject != Subject::RustApi || self.ranks > MAX_ROUTED_RANKS {
             return;
         }

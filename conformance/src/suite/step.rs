@@ -67,6 +67,12 @@ pub struct Part {
     pub recv_index: usize,
 }
 
+/// Of a buffer with elements of this size, past the guard that follows `end`.
+fn offset_after(end: usize, work: Work, seat: Seat, seed: u64, size: usize) -> usize {
+    let skew = 1 + mix(seed ^ end as u64, seat.rank as u64) as usize % 15;
+    end + GUARD_BYTES + if work.misaligned { skew * size } else { 0 }
+}
+
 impl Step {
     pub fn new(work: Work, seat: Seat, seed: u64, start: usize) -> Self {
         let size = work.data_type.size();
@@ -75,8 +81,7 @@ impl Step {
             return Self::routing(work, seat, seed, start);
         }
         let mut place = |elements: usize| {
-            let skew = 1 + mix(seed ^ end as u64, seat.rank as u64) as usize % 15;
-            let offset = end + GUARD_BYTES + if work.misaligned { skew * size } else { 0 };
+            let offset = offset_after(end, work, seat, seed, size);
             end = (end + 2 * GUARD_BYTES + (elements + 15) * size).next_multiple_of(GUARD_BYTES);
             offset
         };
@@ -116,8 +121,7 @@ impl Step {
     fn routing(work: Work, seat: Seat, seed: u64, start: usize) -> Self {
         let mut end = start;
         let places = places::lay_out(work, seat.size, |bytes, size| {
-            let skew = 1 + mix(seed ^ end as u64, seat.rank as u64) as usize % 15;
-            let offset = end + GUARD_BYTES + if work.misaligned { skew * size } else { 0 };
+            let offset = offset_after(end, work, seat, seed, size);
             end = (end + 3 * GUARD_BYTES + bytes).next_multiple_of(GUARD_BYTES);
             offset
         });

@@ -9,8 +9,8 @@ use super::{Channel, Jobs, Machine, Progress, Stall, join, journal, split, stagi
 use crate::{
     Operator,
     descriptor::{
-        DOCKET_BITS, HANDLE_ROW_BITS, IDS_FIELD, MAX_CELL, MAX_ROUTED_RANKS, POSITION_DONE, Routed,
-        Status, Task, Track,
+        DOCKET_BITS, HANDLE_ROW_BITS, IDS_FIELD, MAX_CELL, MAX_ROUTED_RANKS, POSITION_DONE,
+        RUN_BYTES, Routed, Status, Task, Track,
     },
     fold::{Fold, Source},
 };
@@ -167,6 +167,19 @@ impl<M: Machine> Round<'_, M> {
         }
     }
 
+    /// Where a peer's row lies, on its way to or from lines.
+    fn staged(&self, peer: usize) -> u64 {
+        staging(self.machine, 2) + peer as u64 * u64::from(RUN_BYTES / 2)
+    }
+
+    /// The rows that have been received from a peer.
+    fn arrived(&mut self, peer: usize) -> u64 {
+        if self.channel.uses_lines() {
+            return self.staged(peer);
+        }
+        self.channel.bulk_from(self.machine, peer)
+    }
+
     /// Sends each of these peers its picked rows, from the first that is given.
     fn send(&mut self, steps: &[(usize, u32, u32, Docket)]) -> Result<(), Stall> {
         if let Some(&(peer, ..)) =
@@ -176,9 +189,14 @@ impl<M: Machine> Round<'_, M> {
         }
         self.machine.acquire();
         for &(peer, first, picks, _) in steps {
-            let slot = self.channel.bulk_to(self.machine, peer);
-            self.copy(Rows::Buffers(first), picks, Rows::Slot(slot));
             self.channel.scrub_if_due(self.machine, peer);
+            let lines = self.channel.uses_lines();
+            let slot =
+                if lines { self.staged(peer) } else { self.channel.bulk_to(self.machine, peer) };
+            self.copy(Rows::Buffers(first), picks, Rows::Slot(slot));
+            if lines && picks != 0 {
+                self.channel.put_lines(self.machine, peer, slot, self.piece.len() as u64);
+            }
         }
         self.machine.release();
         for &(peer, .., docket) in steps {
@@ -200,7 +218,12 @@ impl<M: Machine> Round<'_, M> {
                 .peek(self.machine, peer)
                 .ok_or_else(|| self.channel.stall(peer, true))?;
             self.channel.check(peer, &header)?;
-            dockets[peer] = Some(Docket::from_word(join(header[4], header[5])));
+            let docket = Docket::from_word(join(header[4], header[5]));
+            if self.channel.uses_lines() && docket.rows != 0 {
+                let (staged, bytes) = (self.staged(peer), self.piece.len() as u64);
+                self.channel.take_lines(self.machine, peer, staged, bytes)?;
+            }
+            dockets[peer] = Some(docket);
         }
         self.machine.acquire();
         Ok(dockets)
@@ -282,10 +305,7 @@ impl<M: Machine> Round<'_, M> {
             let first = notes[rank][2] + docket.first;
             let (from, picks) = match rank == own {
                 true => (Rows::Buffers(self.first_token()), picks),
-                false => (
-                    Rows::Slot(self.channel.bulk_from(self.machine, rank)),
-                    first_rows(docket.rows),
-                ),
+                false => (Rows::Slot(self.arrived(rank)), first_rows(docket.rows)),
             };
             self.copy(from, picks, Rows::Buffers(first));
             if self.piece.start == 0 {
@@ -357,8 +377,8 @@ impl<M: Machine> Round<'_, M> {
                     join(self.first_token(), rank as u32 + 1),
                 ));
             }
-            let in_buffer =
-                |row: u32| u64::from(row) * u64::from(field.bytes) + u64::from(self.piece.start);
+            let start = u64::from(self.piece.start);
+            let in_buffer = |row: u32| u64::from(row) * u64::from(field.bytes) + start;
             let bytes = (self.piece.end.min(field.bytes) - self.piece.start) as usize;
             for token in 0..self.work.cell.min(self.work.tokens.saturating_sub(self.first_token()))
             {
@@ -367,10 +387,7 @@ impl<M: Machine> Round<'_, M> {
                     let row = (picks[rank] & first_rows(token)).count_ones();
                     let address = match rank == own {
                         true => field.input + in_buffer(first + row),
-                        false => {
-                            self.channel.bulk_from(self.machine, rank)
-                                + u64::from(row) * self.piece.len() as u64
-                        }
+                        false => self.arrived(rank) + u64::from(row) * self.piece.len() as u64,
                     };
                     sources.extend([Source { address, scalar: None }]);
                 }

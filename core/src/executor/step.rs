@@ -91,7 +91,7 @@ impl Channel<'_> {
     }
 
     #[inline]
-    fn uses_lines(&self) -> bool {
+    pub fn uses_lines(&self) -> bool {
         self.task.kind & KIND_LINES != 0
     }
 
@@ -134,7 +134,7 @@ impl Channel<'_> {
         tile: u64,
         slots: &impl Ways,
     ) -> Result<(), Stall> {
-        let (bank, peers) = (self.bank, !(1 << self.own | slots.bypassed()));
+        let peers = !(1 << self.own | slots.bypassed());
         let (reads, writes) = (step.sources & peers, step.dests & peers);
         for port in ports(reads) {
             self.receive(machine, step, port, tile)?;
@@ -150,10 +150,9 @@ impl Channel<'_> {
         for port in ports(writes) {
             self.scrub_if_due(machine, port);
             if self.uses_lines() {
-                let (number, staged) = (self.sending(machine, port), slots.dest(machine, port));
-                let lines = self.links[port].outbox + bank.lines(self.index, number);
+                let staged = slots.dest(machine, port);
                 let bytes = self.tile(machine, step, port, tile).bytes;
-                pack(machine, staged, lines, bytes, number);
+                self.put_lines(machine, port, staged, bytes);
             }
         }
         machine.release();
@@ -223,11 +222,31 @@ impl Channel<'_> {
         self.check(port, &header)?;
         machine.store(scalar_at(machine, port), join(header[4], header[5]));
         if self.uses_lines() {
-            let (lines, staged) =
-                (inbox + self.bank.lines(self.index, number), staging(machine, port));
-            unpack(machine, lines, staged, bytes, number).ok_or_else(|| self.stall(port, true))?;
+            self.take_lines(machine, port, staging(machine, port), bytes)?;
         }
         Ok(())
+    }
+
+    /// The payload of the next step to this port.
+    #[inline(always)]
+    pub fn put_lines(&self, machine: &mut impl Machine, port: usize, from: u64, bytes: u64) {
+        let number = self.sending(machine, port);
+        let lines = self.links[port].outbox + self.bank.lines(self.index, number);
+        pack(machine, from, lines, bytes, number);
+    }
+
+    /// The payload of the next step from this port.
+    #[inline(always)]
+    pub fn take_lines(
+        &self,
+        machine: &mut impl Machine,
+        port: usize,
+        to: u64,
+        bytes: u64,
+    ) -> Result<(), Stall> {
+        let number = self.receiving(machine, port);
+        let lines = self.links[port].inbox + self.bank.lines(self.index, number);
+        unpack(machine, lines, to, bytes, number).ok_or_else(|| self.stall(port, true))
     }
 
     /// The peer's cache holds the credit, so it is fetched once for half of the slots.

@@ -1,5 +1,5 @@
 //! Leads to the typed Rust API from bindings whose buffers have lengths, and types known only at
-//! run time. So C++ and Go get its checks and its messages.
+//! run time. So C++, Go and Python get its checks and its messages.
 
 use wccl::{
     Backend, Buffer, Communicator, Config, Cumsum, DataType, Device, Element, Error, Graph,

@@ -274,11 +274,19 @@ class ProcessGroupWccl(dist.ProcessGroup):
     alltoall_base = all_to_all_single  # type: ignore[assignment]
 
     def barrier(self, opts: Any = None) -> Work:
-        """As with NCCL, it waits for the group's calls on the GPU and for the current stream."""
+        """As with NCCL, it waits for the group's calls on the GPU and for the current stream.
+
+        Programs also count on it to join the GPUs, before a batch that only some ranks make.
+        """
         self._ranks.await_gpus()
-        return self._run(
-            Staging(torch.empty(0, device="cpu"), []), opts, lambda it, _: it.barrier()
+        gpu = None if getattr(opts, "asyncOp", True) else self._ranks.gpu_to_join()
+        joins = torch.tensor([gpu is not None], dtype=torch.uint8, device="cpu")
+        work = self._run(
+            Staging(joins, []), opts, lambda it, _: it.all_reduce(joins, op="min")
         )
+        if gpu is not None and joins.item():
+            self._ranks.lane(gpu)
+        return work
 
     def monitored_barrier(
         self, timeout: timedelta | None = None, wait_all_ranks: bool = False

@@ -49,6 +49,14 @@ class Ranks:
             return self.host
         return self._gpus.get((device, peer)) or self._add(device, peer)
 
+    def gpu_to_join(self) -> torch.device | None:
+        """The current GPU, if the program uses it and the group has joined none."""
+        if not torch.cuda.is_initialized() or any(it is None for _, it in self._gpus):
+            return None
+        index = torch.cuda.current_device()
+        is_used = torch._C._cuda_hasPrimaryContext(index)
+        return torch.device("cuda", index) if is_used else None
+
     def _add(self, device: torch.device, peer: int | None) -> GpuLane:
         self.host.communicator.check()
         if device.type != "cuda":

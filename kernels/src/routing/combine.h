@@ -2,8 +2,7 @@
 #pragma once
 
 #include "../collectives/math.h"
-#include "../collectives/ragged.h"
-#include "job.h"
+#include "lines.h"
 
 namespace wccl {
 
@@ -73,7 +72,56 @@ WCCL_DEVICE void sum_cell(const RoutedJob& job, u32 picks, u64 from, u32 stride)
   }
 }
 
-WCCL_DEVICE bool combine(RoutedJob& job) {
+/// Sends each of these lanes' peers its `row`, and returns this rank's own.
+WCCL_DEVICE Words return_lines(const RoutedJob& job, LaneMask lanes, u32 row) {
+  constexpr u32 kRows = 4;
+  const Spots inputs(job.work, job.piece, &Field::input);
+  Words own{};
+  WCCL_ROLLED
+  while (lanes != 0) {
+    const u32 count = inputs.is_ragged() ? 1 : kRows;
+    Words held[kRows];
+    LaneMask left = lanes;
+    WCCL_UNROLL
+    for (u32 index = 0; index < kRows; index++, left &= left - 1) {
+      const u32 theirs = broadcast(row, left != 0 ? lowest_lane(left) : 0);
+      held[index] = index == 0 ? inputs.load_row(true, theirs)
+                               : inputs.load_whole(index < count && left != 0, theirs);
+    }
+    await_loads();
+    WCCL_UNROLL
+    for (u32 index = 0; index < kRows; index++) {
+      if (index == count || lanes == 0) break;
+      if (lowest_lane(lanes) == job.work.own)
+        own = held[index];
+      else
+        put_lines(job, lowest_lane(lanes), held[index]);
+      lanes &= lanes - 1;
+    }
+  }
+  return own;
+}
+
+/// Sums in rank order the rows that these lanes have for the cell's token. False after a failure.
+WCCL_DEVICE bool sum_lines(RoutedJob& job, LaneMask lanes, const Words& own) {
+  Words total;
+  bool has_all = false;
+  with_hot_number(type_of(job.work), [&](auto number) WCCL_INLINED {
+    PlainSum<typename decltype(number)::Element> sums[Words::kCount];
+    has_all = take_lines(job, lanes, own, [&](u32, const Words& words) WCCL_INLINED {
+      WCCL_UNROLL
+      for (u32 word = 0; word < Words::kCount; word++) sums[word].add(words.of[word], false);
+    });
+    WCCL_UNROLL
+    for (u32 word = 0; word < Words::kCount; word++)
+      total.of[word] = lanes != 0 ? sums[word].finish() : 0;
+  });
+  if (has_all && job.cell < job.work.tokens)
+    Spots(job.work, job.piece, &Field::output).store_row(job.cell, total);
+  return has_all;
+}
+
+template <bool Lines> WCCL_DEVICE bool combine(RoutedJob& job) {
   const Routed& work = job.work;
   const u32 own_cells = job.cells_of(work.tokens), all_rows = work.ranks * work.capacity;
   // Whatever the handle holds, the rows that it names lie within the input.
@@ -86,13 +134,19 @@ WCCL_DEVICE bool combine(RoutedJob& job) {
     const u32 first = lesser(entry >> HANDLE_ROW_BITS, all_rows);
     const u32 rows = lesser(lesser(entry % (1 << HANDLE_ROW_BITS), work.cell), all_rows - first);
     Docket docket{0, 0, cells, rows};
-    if (!job.send(job.is_peer && job.has_cell(cells), first, first_rows(rows), docket))
-      return false;
+    [[maybe_unused]] Words own;
+    const auto fill = [&]() WCCL_INLINED {
+      if constexpr (Lines)
+        own = return_lines(job, ballot(rows != 0), first);
+      else
+        job.put_bulk(first, job.is_peer ? first_rows(rows) : 0);
+    };
+    if (!job.send(job.is_peer && job.has_cell(cells), docket, fill)) return false;
     if (!job.has_cell(own_cells)) continue;
 
     Census census;
     if (!job.count(job.first_token(), job.first_token() + work.cell, census) ||
-        !job.receive(job.is_peer, docket))
+        !job.receive<Lines>(job.is_peer, docket))
       return false;
     const LaneMask others =
         ballot(job.is_rank &&
@@ -101,11 +155,15 @@ WCCL_DEVICE bool combine(RoutedJob& job) {
       return job.refuse(__builtin_offsetof(Status, other_rows), others,
                         join(job.first_token(), lane_id() + 1)),
              false;
-    const Field& field = work.fields[0];
-    const u64 own_rows = field.input + u64(first) * field.bytes + job.piece.start;
-    sum_cell(job, census.picks, job.is_own ? own_rows : job.incoming_slot(),
-             job.is_own ? field.bytes : job.piece.bytes);
-    job.free_slots();
+    if constexpr (Lines) {
+      if (!sum_lines(job, ballot(census.picks != 0), own)) return false;
+    } else {
+      const Field& field = work.fields[0];
+      const u64 own_rows = field.input + u64(first) * field.bytes + job.piece.start;
+      sum_cell(job, census.picks, job.is_own ? own_rows : job.incoming_slot(),
+               job.is_own ? field.bytes : job.piece.bytes);
+    }
+    job.free_slots<Lines>();
   }
   return true;
 }

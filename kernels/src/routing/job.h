@@ -106,31 +106,36 @@ struct RoutedJob {
     return true;
   }
 
-  /// Each lane that `writes` sends its peer the picked rows from `first` on. False after a failure.
-  WCCL_DEVICE bool send(bool writes, u32 first, u32 picks, Docket docket) {
+  /// A step to the peer of each lane that `writes`, whose slot `fill` fills. False after a failure.
+  template <class Fill> WCCL_DEVICE bool send(bool writes, Docket docket, Fill fill) {
     if (exchange.begin(call, false, writes) != Waited::Ready) return false;
-    if (!kCostlyFences) acquire();
-    copy_rows(work, piece, {0, exchange.outgoing(0, false).address, first, 0, writes ? picks : 0});
-    if (any(writes && picks != 0)) release();
+    fill();
     wave_sync();
     exchange.end(call, docket.rows * piece.bytes, docket.word());
     return true;
   }
 
+  /// Fills the lane's slot with the picked rows from `first` on.
+  WCCL_DEVICE void put_bulk(u32 first, u32 picks) const {
+    if (!kCostlyFences) acquire();
+    copy_rows(work, piece, {0, exchange.outgoing(0, false).address, first, 0, picks});
+    if (any(picks != 0)) release();
+  }
+
   /// Each lane that `reads` gets its peer's docket. False after a failure.
-  WCCL_DEVICE bool receive(bool reads, Docket& docket) {
+  template <bool Lines> WCCL_DEVICE bool receive(bool reads, Docket& docket) {
     exchange.begin(call, reads, false);
     if (!exchange.receive(call, [] {}, [] { return 0; })) return false;
     if (reads) docket = Docket::of(exchange.their_scalar);
     admit_next_kernel(work);
-    acquire();
+    if (!Lines) acquire();
     return true;
   }
 
   WCCL_DEVICE u64 incoming_slot() const { return exchange.incoming(0, false).address; }
 
-  WCCL_DEVICE void free_slots() {
-    if (!kCostlyFences) release();
+  template <bool Lines> WCCL_DEVICE void free_slots() {
+    if (!Lines && !kCostlyFences) release();
     wave_sync();
     exchange.end(call, 0);
   }

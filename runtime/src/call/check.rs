@@ -79,6 +79,24 @@ impl Call<'_> {
         })
     }
 
+    fn check_parts_apart(&self, role: Role) -> Result<()> {
+        let Parts { counts, offsets } = self.parts_in(role);
+        let part = |rank: usize| offsets[rank] as u64..(offsets[rank] + counts[rank]) as u64;
+        let ranks = || (0..counts.len()).filter(|&rank| counts[rank] > 0);
+        let mut end = 0;
+        for rank in ranks() {
+            // Parts in rising order need no search.
+            let mut earlier = ranks().take_while(|&other| other < rank && part(rank).start < end);
+            if let Some(other) = earlier.find(|&other| overlap(&part(other), &part(rank))) {
+                let reason =
+                    format_args!("the parts of ranks {other} and {rank} overlap in {role}");
+                return Err(self.refuse(reason));
+            }
+            end = end.max(part(rank).end);
+        }
+        Ok(())
+    }
+
     /// The call as the planner takes it.
     #[inline]
     pub(crate) fn check(&self, rank: usize, size: usize) -> Result<Collective> {
@@ -90,6 +108,12 @@ impl Call<'_> {
         let read = self.buffer("the input (send) buffer", input, inputs)?;
         let written = self.buffer("the output (receive) buffer", output, outputs)?;
         self.check_overlap(&read, &written, rank)?;
+        for role in self.operation.row().listed() {
+            // A sum in place writes over its own part, which must be nobody else's.
+            if role.is_written() || (self.operation.reduces() && overlap(&read, &written)) {
+                self.check_parts_apart(role)?;
+            }
+        }
         // A bias is the very output, or lies apart from it.
         if self.operation.row().length(Role::Bias) != Length::Absent {
             let other =

@@ -66,7 +66,7 @@ pub struct Config {
     pub secret: Option<String>,
     /// The TCP ports that ranks listen on, besides rank 0's (`WCCL_PORTS`).
     pub ports: Option<RangeInclusive<u16>>,
-    /// Lets another thread give up joining, splitting or shrinking.
+    /// Lets another thread give up joining, splitting, shrinking or growing.
     pub cancel: Option<Cancel>,
     /// `NCCL_HOSTID` for this rank alone, so that `wccl perf` can make hosts of threads.
     #[doc(hidden)]

@@ -4,7 +4,7 @@
 use wccl_core::operations::{Length, Role};
 
 use super::Queue;
-use crate::{Call, DataType, Device, Element, Experts, Result, Slice, SliceMut};
+use crate::{Call, DataType, Device, Element, Error, Experts, Result, Slice, SliceMut};
 
 /// Where a caller says that elements lie, of a type that is given elsewhere.
 ///
@@ -148,7 +148,19 @@ impl<'a> Request<'a> {
             span.address *= usize::from(span.len > 0);
             call.addresses[role as usize] = span.address as u64;
         }
-        call.check_tokens(rank).map(drop)
+        call.check_tokens(rank).map(drop).map_err(|error| self.with_inferences(error))
+    }
+
+    /// A buffer that is too large for a dispatch makes the others look wrong.
+    #[cold]
+    fn with_inferences(&self, error: Error) -> Error {
+        let Call { operation, width, scales, .. } = self.call;
+        let routed = |role: &&Role| operation.row().length(**role) == Length::Routed;
+        let Some(role) = [Role::Input, Role::Output].iter().find(routed) else { return error };
+        let scales = if scales > 0 { format!(", and {scales} scales") } else { String::new() };
+        Error::invalid(format_args!(
+            "{error} ({role} is taken as ranks x capacity rows, each of {width} elements{scales})"
+        ))
     }
 
     fn check_output_type(&self, device: &Device) -> Result<()> {
@@ -203,7 +215,7 @@ impl<'a> Request<'a> {
             if span.len != elements {
                 let given = span.len;
                 let reason = format_args!("{name} has {given} elements, but needs {elements}");
-                return Err(self.call.refuse(reason));
+                return Err(self.with_inferences(self.call.refuse(reason)));
             }
         }
         Ok(())
