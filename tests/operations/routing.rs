@@ -199,16 +199,16 @@ pub fn parts_that_would_be_written_twice_are_refused(device: &Device) {
     let rank = &ranks(device, 3)[0];
     let (part, mut whole) = (rank.buffer([0; 4]), rank.buffer([0; 12]));
     for offsets in [[0, 8, 2], [0, 4, 0], [6, 0, 4]] {
-        let (parts, queue) = (Parts::new(&[4; 3], &offsets), rank.queue());
-        let gathered = queue.all_gather_v(&part, &mut whole, parts);
-        let exchanged = queue.all_to_all_v(&part, Parts::new(&[4; 3], &[0; 3]), &mut whole, parts);
-        let start = whole.as_mut_ptr();
+        let (parts, sent) = (Parts::new(&[4; 3], &offsets), Parts::new(&[4; 3], &[0; 3]));
+        let gathered = rank.queue().all_gather_v(&part, &mut whole, parts);
+        let exchanged = rank.queue().all_to_all_v(&part, sent, &mut whole, parts);
+        let start = whole.as_ptr();
         let in_place = Call::new(Operation::ReduceScatterV, DataType::I32, 0)
             .input(start.cast())
             .output(start.wrapping_add(offsets[0]).cast())
             .parts(parts, Parts::default());
         // SAFETY: the buffer holds every part.
-        let summed = unsafe { queue.call(&in_place) };
+        let summed = unsafe { rank.queue().call(&in_place) };
         for error in [gathered, exchanged, summed].map(Result::unwrap_err) {
             assert!(error.to_string().contains("ranks 0 and 2 overlap"), "{error}");
         }

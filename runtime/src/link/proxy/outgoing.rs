@@ -28,7 +28,8 @@ const SHIPMENT_BYTES: usize = 512 << 10;
 const LINGER: Duration = Duration::from_micros(3);
 const LINGER_BYTES: usize = 32 << 10;
 /// A bulk step of this size, in a call of that size, is *long*. Any socket of the link may carry it.
-pub(super) const LONG_STEP_BYTES: usize = 16 << 10;
+/// The least tile shrinks to this as `int4`.
+pub(super) const LONG_STEP_BYTES: usize = 4 << 10;
 const LONG_CALL_BYTES: usize = 256 << 10;
 /// A shipment of long steps is closed at this size, to leave some for the other sockets.
 const SHARE_BYTES: usize = 64 << 10;
