@@ -112,6 +112,16 @@ mod tests {
         }
     }
 
+    /// One constant in a module made each of its kernels 0.1 to 1.2 µs slower on Hopper.
+    #[test]
+    fn no_collective_has_a_variable_in_constant_memory() {
+        let is_timed = |image: &&Image| ["collectives", "routing"].contains(&image.module);
+        for image in all().iter().filter(is_timed).filter(|image| image.format == Format::Ptx) {
+            let text = String::from_utf8(image.unpack()).unwrap();
+            assert_eq!(text.lines().find(|line| line.contains(".const .align")), None);
+        }
+    }
+
     #[test]
     fn an_amd_image_is_not_its_siblings() {
         for image in all().iter().filter(|image| image.format == Format::Hsaco) {

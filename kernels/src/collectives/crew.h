@@ -11,8 +11,13 @@ WCCL_DEVICE bool norms(const Work& work) {
   return work.task.kind % KIND_OPERATIONS == OPERATION_NORM;
 }
 
-/// Each wave has whole rows, and waits for no other.
-constexpr Crews kAlone{1, 4 * MAX_WIDTH};
+/// A wave that is `alone` has whole rows, and waits for no other. A constant for that would lie in
+/// memory, and a module that has one starts each kernel later.
+WCCL_DEVICE Crews crews_of(const Work& work, bool alone) {
+  const Crews planned = work.crews;
+  return {alone ? 1 : planned.size, alone ? 4 * MAX_WIDTH : planned.span,
+          alone ? 0 : planned.own_tiles, 0};
+}
 
 /// The waves that share a row.
 class Crew {

@@ -54,8 +54,13 @@ public:
 };
 
 WCCL_DEVICE void move_packed(const Task& task, Split split, const Move& move, MoveHead head) {
-  // A slot may lie across PCIe, so the loads of several are in flight.
-  constexpr u32 kLoads = kWave == 32 ? 4 : 1, kRow = kRun * kWave;
+  // A slot may lie across PCIe, so the loads of several are in flight, if registers allow.
+#if defined(__gfx942__) || defined(__gfx950__)
+  constexpr u32 kLoads = 1;
+#else
+  constexpr u32 kLoads = kWave == 32 ? 4 : 2;
+#endif
+  constexpr u32 kRow = kRun * kWave;
   const Packing packing(head.mode & kInt4 ? Wire::Int4 : Wire::Int8);
   const u32 count = head.bytes >> task.element_shift, stride = split.waves * kRow;
   const auto has_block = [&](u32 first) WCCL_INLINED { return (first & -PACKED_BLOCK) < count; };

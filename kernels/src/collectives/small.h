@@ -20,7 +20,7 @@ WCCL_DEVICE bool norm_small(const Work& work, u32 worker, const Watch& watch, Ro
   if (turnout == Turnout::Left || turnout == Turnout::Failed) return turnout == Turnout::Left;
   acquire<Scope::Device>();
   const bool is_last = turnout == Turnout::Last;
-  return AlignedNorm<T>(work, is_last ? 0 : worker, is_last ? kAlone : work.crews, watch)
+  return AlignedNorm<T>(work, is_last ? 0 : worker, crews_of(work, is_last), watch)
       .run(is_last ? 1 : work.executor.workers);
 }
 

@@ -163,7 +163,7 @@ WCCL_DEVICE u32 run_norm(const Work& work, const Team& team, Watch& watch, Move&
       !pulls && turnout == Turnout::Last
           ? Split{team.wave, team.waves}
           : Split{team.worker * team.waves + team.wave, work.executor.workers * team.waves};
-  const Crews crews = turnout == Turnout::All ? work.crews : kAlone;
+  const Crews crews = crews_of(work, turnout != Turnout::All);
   const u64 peer = pulls ? move.offers[work.own ^ 1].input : 0;
   const auto visit = [&]() WCCL_INLINED { return InPlace<false>(work, team.worker, watch, move); };
   const auto has_read = [&]() WCCL_INLINED {

@@ -3,7 +3,7 @@
 use std::{thread, time::Duration};
 
 use wccl_core::{
-    descriptor::{FIRST_MARK, MARK_QUICK},
+    descriptor::{Extent, FIRST_MARK, MARK_QUICK},
     plan::Collective,
 };
 
@@ -74,9 +74,14 @@ impl Rank {
     }
 
     fn launch(&self, call: Collective) {
+        self.launch_with(call, &[]);
+    }
+
+    fn launch_with(&self, call: Collective, extents: &[Extents]) {
         self.with_engine(|GpuEngine { descriptors, executor, agenda }| {
             let stream = self.stream.as_raw() as usize;
             agenda.clear();
+            agenda.extents.extend(extents);
             agenda.launches.push(Launch { stream, turn: 0, content: Content::Plan(call) });
             // SAFETY: the rank's own stream and buffers, and each test waits for its launches.
             unsafe { executor.launch(descriptors, agenda, 0) }.unwrap();
@@ -169,18 +174,14 @@ gpu_tests! {
             let count = |from: usize, to: usize| capacity * [3, 0, 1, 2][(from + 2 * to) % 4] / 3;
             let sent = |from, to| (0..to).map(|to| count(from, to) + 1).sum::<usize>();
             let received = |from, to| (0..from).map(|from| count(from, to)).sum::<usize>();
-            let table = |rank: usize| {
-                let mut table = [[0; 4]; 3];
-                for (peer, extents) in table.iter_mut().enumerate() {
-                    let row = [sent(rank, peer), count(rank, peer), received(peer, rank), count(peer, rank)];
-                    *extents = row.map(|number| number as u64);
-                }
-                Buffer::from_slice(device, table.as_flattened()).unwrap()
-            };
-            let tables = [0, 1, 2].map(table);
-            for (rank, table) in ranks.iter().zip(&tables) {
-                let extents = table.as_ptr() as u64;
-                rank.launch(Collective { extents, ..rank.collective(Operation::AllToAll, capacity) });
+            let extent = |start: usize, count: usize| Extent { start: start as u64, count: count as u64 };
+            for (own, rank) in ranks.iter().enumerate() {
+                let table = [0, 1, 2].map(|peer| Extents {
+                    input: extent(sent(own, peer), count(own, peer)),
+                    output: extent(received(peer, own), count(peer, own)),
+                });
+                let call = rank.collective(Operation::AllToAll, capacity);
+                rank.launch_with(Collective { extents: 1, ..call }, &table);
             }
             for (to, rank) in ranks.iter().enumerate() {
                 let part = |from| (0..count(from, to)).map(move |at| value(from, sent(from, to) + at));
