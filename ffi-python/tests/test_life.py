@@ -88,6 +88,8 @@ def test_an_error_names_the_rank_and_the_rest_shrink_and_grow(ranks, each):
 
 SIGNALLED = """
 import os, signal, threading, wccl
+# A job in the background starts with it ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 a, b = wccl.Communicator.local(["cpu"] * 2, log="error")
 def signal_soon(number):
     threading.Timer(0.2, os.kill, (os.getpid(), number)).start()

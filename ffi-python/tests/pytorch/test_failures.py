@@ -80,6 +80,7 @@ def test_ctrl_c_ends_the_program_and_the_peer_hears(job, wait):
     first, second = job(
         "join(); dist.barrier()",
         "rank and dist.recv(values, 0)",
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start(); {wait}",
     )
     assert first.returncode == -2 and "KeyboardInterrupt" in first.stderr, first
