@@ -67,24 +67,31 @@ pub struct Part {
     pub recv_index: usize,
 }
 
-/// Of a buffer with elements of this size, past the guard that follows `end`.
-fn offset_after(end: usize, work: Work, seat: Seat, seed: u64, size: usize) -> usize {
-    let skew = 1 + mix(seed ^ end as u64, seat.rank as u64) as usize % 15;
-    end + GUARD_BYTES + if work.misaligned { skew * size } else { 0 }
-}
-
 impl Step {
     pub fn new(work: Work, seat: Seat, seed: u64, start: usize) -> Self {
-        let size = work.data_type.size();
         let mut end = start;
-        if work.routes.is_some() {
-            return Self::routing(work, seat, seed, start);
-        }
-        let mut place = |elements: usize| {
-            let offset = offset_after(end, work, seat, seed, size);
-            end = (end + 2 * GUARD_BYTES + (elements + 15) * size).next_multiple_of(GUARD_BYTES);
+        // The next buffer, with elements of this size, takes so much room besides its guards.
+        let mut reserve = |room: usize, size: usize| {
+            let skew = 1 + mix(seed ^ end as u64, seat.rank as u64) as usize % 15;
+            let offset = end + GUARD_BYTES + if work.misaligned { skew * size } else { 0 };
+            end = (end + 2 * GUARD_BYTES + room).next_multiple_of(GUARD_BYTES);
             offset
         };
+        let ([send, recv, bias, weight, scales, scalar], places) = if work.routes.is_some() {
+            let places =
+                places::lay_out(work, seat.size, |bytes, size| reserve(GUARD_BYTES + bytes, size));
+            ([places[0], places[1], 0, 0, 0, 0], places)
+        } else {
+            let size = work.data_type.size();
+            (Self::lay_out(work, seat, |elements| reserve((elements + 15) * size, size)), [0; _])
+        };
+        let span = start..end;
+        Self { work, seat, seed, send, recv, bias, weight, scales, scalar, places, span }
+    }
+
+    /// Where the input, output, bias, weight, scales and scalar lie.
+    fn lay_out(work: Work, seat: Seat, mut place: impl FnMut(usize) -> usize) -> [usize; 6] {
+        let size = work.data_type.size();
         let (sent, received) = parts(work.operation, seat.size);
         let (send, recv) = if work.in_place {
             let whole = place(sent.max(received) * stride(work));
@@ -102,43 +109,7 @@ impl Step {
             0 => [0; 2],
             width => [place(width), place(2 * work.count / width + 1).next_multiple_of(4)],
         };
-        let scalar = place(1);
-        Self {
-            work,
-            seat,
-            seed,
-            send,
-            recv,
-            bias,
-            weight,
-            scales,
-            scalar,
-            places: [0; _],
-            span: start..end,
-        }
-    }
-
-    fn routing(work: Work, seat: Seat, seed: u64, start: usize) -> Self {
-        let mut end = start;
-        let places = places::lay_out(work, seat.size, |bytes, size| {
-            let offset = offset_after(end, work, seat, seed, size);
-            end = (end + 3 * GUARD_BYTES + bytes).next_multiple_of(GUARD_BYTES);
-            offset
-        });
-        let ([send, recv, ..], [bias, weight, scales, scalar]) = (places, [0; _]);
-        Self {
-            work,
-            seat,
-            seed,
-            send,
-            recv,
-            bias,
-            weight,
-            scales,
-            scalar,
-            places,
-            span: start..end,
-        }
+        [send, recv, bias, weight, scales, place(1)]
     }
 
     /// One of `options`, chosen alike on all ranks.
