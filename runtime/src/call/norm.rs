@@ -10,10 +10,20 @@ use super::Call;
 use crate::{Error, ErrorKind, Operator, Result};
 
 impl Call<'_> {
+    /// How many there are. The width is not 0.
+    pub(super) fn whole_rows(&self) -> Result<usize> {
+        let Self { count, width, .. } = *self;
+        match count.is_multiple_of(width) {
+            true => Ok(count / width),
+            false => {
+                Err(self.refuse(format_args!("{count} elements are no whole rows of {width}")))
+            }
+        }
+    }
+
     /// Whatever does not depend on the buffers.
     pub(crate) fn check_rows(&self) -> Result<()> {
-        let Self { operation, data_type, operator, count, width, epsilon, weight_offset, .. } =
-            *self;
+        let Self { operation, data_type, operator, width, epsilon, weight_offset, .. } = *self;
         if !HOT_TYPES.contains(&data_type) || operator != Operator::Sum {
             let message = format_args!(
                 "{operation}: it sums f16, bf16 or f32, and this is a {operator} of {data_type}"
@@ -22,14 +32,12 @@ impl Call<'_> {
         }
         let reason = if !(1..=MAX_WIDTH as usize).contains(&width) {
             format!("the width, which is the weight's length, is {width}, not 1 to {MAX_WIDTH}")
-        } else if !count.is_multiple_of(width) {
-            format!("{count} elements are no whole rows of {width}")
         } else if !(epsilon.is_finite() && epsilon >= 0.0) {
             format!("epsilon is {epsilon}, but must be finite and not negative")
         } else if !weight_offset.is_finite() {
             format!("the weight's offset is {weight_offset}")
         } else {
-            return Ok(());
+            return self.whole_rows().map(drop);
         };
         Err(self.refuse(reason))
     }

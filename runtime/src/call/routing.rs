@@ -45,11 +45,10 @@ impl Call<'_> {
 
     /// Returns the number of tokens.
     pub(crate) fn check_tokens(&self, rank: usize) -> Result<usize> {
-        let (count, width, capacity) = (self.count, self.width, self.experts.capacity);
-        self.check_range("the width", width, 1, MAX_WIDTH)?;
+        let capacity = self.experts.capacity;
+        self.check_range("the width", self.width, 1, MAX_WIDTH)?;
         self.check_range("the number of a token's scales", self.scales, 0, Layout::MAX_SCALES)?;
-        match count / width {
-            _ if !count.is_multiple_of(width) => Err(self.refuse(format_args!("{count} elements are no whole rows of {width}"))),
+        match self.whole_rows()? {
             tokens if tokens > capacity => Err(self.refuse(format_args!(
                 "rank {rank} has {tokens} tokens, so token {capacity} is past the capacity of {capacity}"
             ))),
