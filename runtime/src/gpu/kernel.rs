@@ -33,6 +33,7 @@ impl Grid {
 pub struct Kernel {
     gpu: &'static Gpu,
     function: RawFunction,
+    shared_bytes: u32,
 }
 
 impl Device {
@@ -46,7 +47,7 @@ impl Device {
         gpu.call(format_args!("find the kernel {name}"), |driver| unsafe {
             (driver.api.function)(&mut function, module, symbol.as_ptr())
         })?;
-        Ok(Kernel { gpu, function })
+        Ok(Kernel { gpu, function, shared_bytes: 0 })
     }
 }
 
@@ -82,9 +83,9 @@ impl Gpu {
 impl Kernel {
     /// Lets it share a compute unit with every other kernel that was given this call. Left alone,
     /// CUDA splits the cache to suit each launch, and a unit takes another split only once idle.
-    pub(crate) fn coexisting(self) -> Result<Self> {
+    pub(crate) fn coexisting(mut self) -> Result<Self> {
         self.gpu.call("set a kernel's shared memory", |driver| {
-            driver.vendor.fix_shared_memory(self.function)
+            driver.vendor.fix_shared_memory(self.function, &mut self.shared_bytes)
         })?;
         Ok(self)
     }
@@ -94,7 +95,12 @@ impl Kernel {
         let mut per_unit = 0;
         // SAFETY: the only pointer is to a local.
         self.gpu.call("work out a kernel's occupancy", |driver| unsafe {
-            (driver.api.occupancy)(&mut per_unit, self.function, threads as i32, 0)
+            (driver.api.occupancy)(
+                &mut per_unit,
+                self.function,
+                threads as i32,
+                self.shared_bytes as usize,
+            )
         })?;
         Ok(per_unit as u32 * self.gpu.info.compute_units)
     }
@@ -131,7 +137,18 @@ impl Kernel {
         ];
         let extra = list.as_mut_ptr();
         let early = early && self.gpu.architecture.has(Capabilities::DEPENDENT_LAUNCH);
-        let launch = RawLaunch { function, blocks, threads, stream, extra, early, begun, done };
+        let shared_bytes = self.shared_bytes;
+        let launch = RawLaunch {
+            function,
+            blocks,
+            threads,
+            shared_bytes,
+            stream,
+            extra,
+            early,
+            begun,
+            done,
+        };
         // SAFETY: the caller's promise. The runtime copies the argument before it returns.
         let code = unsafe { driver.vendor.launch(driver, &launch) };
         driver.check(code, format_args!("launch {blocks} blocks of {threads} threads"))

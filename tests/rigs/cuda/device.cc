@@ -39,12 +39,16 @@ template <class T, class Value> Result answer(int device, T* to, Value value) {
 
 // A compute unit changes its split of shared memory only when idle, so on silicon collectives with
 // different ones can keep each other out for ever. Needs the lock.
-void check_carve_out(const Function& function) {
+void check_carve_out(const Function& function, unsigned shared_bytes) {
   static const Function* first;
   Dl_info module;
   dladdr(reinterpret_cast<void*>(function.kernel), &module);
-  if (!strstr(module.dli_fname, "/collectives-host")) return;
+  if (!strstr(module.dli_fname, "/collectives-host") && !strstr(module.dli_fname, "/routing-host"))
+    return;
   if (!function.carve_out) machine::fail("%s asks for no carve-out", function.name.c_str());
+  // On an H200, a kernel with 2 KiB gets less than it asks for, and keeps out those with more.
+  if (shared_bytes < 4096)
+    machine::fail("%s takes too little shared memory for its carve-out", function.name.c_str());
   if (!first) first = &function;
   if (function.carve_out != first->carve_out)
     machine::fail("%s and %s ask for different carve-outs", first->name.c_str(),
@@ -148,6 +152,13 @@ EXPORT Result cuModuleGetFunction(Function** function, Module* module, const cha
   return kSuccess;
 }
 
+EXPORT Result cuFuncGetAttribute(int* value, int attribute, Function*) {
+  constexpr int kSharedBytes = 1;
+  if (attribute != kSharedBytes)
+    machine::fail("the stand-in has no kernel attribute %d", attribute);
+  return answer(0, value, 0);
+}
+
 EXPORT Result cuFuncSetAttribute(Function* function, int attribute, int value) {
   constexpr int kCarveOut = 9;
   if (attribute != kCarveOut) machine::fail("the stand-in has no kernel attribute %d", attribute);
@@ -179,7 +190,7 @@ EXPORT Result cuLaunchKernelEx(const LaunchConfig* config, Function* function, v
     const Stream* stream = resolve(config->stream);
     if (!stream) return kInvalidContext;
     if (stream->device != function->device) return kInvalidHandle;
-    check_carve_out(*function);
+    check_carve_out(*function, config->shared_bytes);
   }
   const std::lock_guard no_freeing(launch_gate(function->device));
   return submit(config->stream, [=, argument = std::vector(buffer, buffer + bytes)] {
@@ -188,8 +199,8 @@ EXPORT Result cuLaunchKernelEx(const LaunchConfig* config, Function* function, v
 }
 
 EXPORT Result cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned,
-                             unsigned threads, unsigned, unsigned, unsigned, Stream* stream,
-                             void** parameters, void** extra) {
-  const LaunchConfig config{{blocks, 1, 1}, {threads, 1, 1}, 0, stream};
+                             unsigned threads, unsigned, unsigned, unsigned shared_bytes,
+                             Stream* stream, void** parameters, void** extra) {
+  const LaunchConfig config{{blocks, 1, 1}, {threads, 1, 1}, shared_bytes, stream};
   return cuLaunchKernelEx(&config, function, parameters, extra);
 }

@@ -8,8 +8,11 @@ use std::ffi::{c_char, c_int, c_void};
 
 const COMPUTE_MAJOR: Attribute = Attribute(75);
 const COMPUTE_MINOR: Attribute = Attribute(76);
+const OWN_SHARED_BYTES: c_int = 1;
 const SHARED_MEMORY_CARVEOUT: c_int = 9;
 const SHARED_MEMORY_PERCENT: c_int = 33;
+/// The driver gives a kernel no larger a part than its blocks could fill.
+const LEAST_SHARED_BYTES: u32 = 4096;
 const EVENT_WAIT_EXTERNAL: u32 = 1;
 const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
 
@@ -39,6 +42,7 @@ function_table!(Cuda {
     set_context: cuda cuCtxSetCurrent(usize);
     context_device: cuda cuCtxGetDevice(*mut c_int);
     enable_peer_access: cuda cuCtxEnablePeerAccess(usize, u32);
+    get_attribute: cuda cuFuncGetAttribute(*mut c_int, c_int, RawFunction);
     set_attribute: cuda cuFuncSetAttribute(RawFunction, c_int, c_int);
     copy: cuda cuMemcpyAsync(*mut u8, *const u8, usize, RawStream);
     launch: cuda cuLaunchKernelEx
@@ -63,7 +67,14 @@ impl Vendor for Cuda {
         }
     }
 
-    fn fix_shared_memory(&self, function: RawFunction) -> Code {
+    fn fix_shared_memory(&self, function: RawFunction, more: &mut u32) -> Code {
+        let mut own = 0;
+        // SAFETY: the function is loaded, and the pointer is to a local.
+        let code = unsafe { (self.get_attribute)(&mut own, OWN_SHARED_BYTES, function) };
+        if code != SUCCESS {
+            return code;
+        }
+        *more = LEAST_SHARED_BYTES.saturating_sub(own as u32);
         // SAFETY: the function is loaded.
         unsafe { (self.set_attribute)(function, SHARED_MEMORY_CARVEOUT, SHARED_MEMORY_PERCENT) }
     }
@@ -154,7 +165,7 @@ impl Cuda {
         let config = LaunchConfig {
             grid: [launch.blocks, 1, 1],
             block: [launch.threads, 1, 1],
-            shared_bytes: 0,
+            shared_bytes: launch.shared_bytes,
             stream: launch.stream,
             attributes: &allowed,
             attribute_count: 1,

@@ -182,7 +182,7 @@ impl Vendor for Hip {
                     threads,
                     1,
                     1,
-                    0,
+                    launch.shared_bytes as usize,
                     stream,
                     null_mut(),
                     extra,

@@ -29,8 +29,9 @@ pub trait Vendor: Send + Sync {
     fn constants(&self) -> &'static Constants;
     /// The text of a failure. Also keeps it from showing up in the host program's own checks.
     fn take_error(&self, code: Code) -> *const c_char;
-    /// Fixes the part of a compute unit's cache that is shared memory while this kernel runs.
-    fn fix_shared_memory(&self, _function: RawFunction) -> Code {
+    /// Fixes the part of a compute unit's cache that is shared memory while this kernel runs. That
+    /// holds if each launch takes so much `more` of it than the kernel's own.
+    fn fix_shared_memory(&self, _function: RawFunction, _more: &mut u32) -> Code {
         SUCCESS
     }
     /// Set if the runtime is fast only on a graph that is one chain.
@@ -75,6 +76,8 @@ pub struct RawLaunch {
     pub function: RawFunction,
     pub blocks: u32,
     pub threads: u32,
+    /// Of shared memory, beside the kernel's own.
+    pub shared_bytes: u32,
     pub stream: RawStream,
     /// The argument's address and size, in the form of the runtimes' `extra` list.
     pub extra: *mut *mut c_void,
@@ -91,11 +94,23 @@ impl RawLaunch {
     /// # Safety
     /// As for [`Vendor::launch`].
     pub(super) unsafe fn plain(&self, driver: &Driver) -> Code {
-        let Self { function, blocks, threads, stream, extra, .. } = *self;
+        let Self { function, blocks, threads, shared_bytes, stream, extra, .. } = *self;
         let no_list = std::ptr::null_mut();
         // SAFETY: the caller's promise.
         unsafe {
-            (driver.api.launch)(function, blocks, 1, 1, threads, 1, 1, 0, stream, no_list, extra)
+            (driver.api.launch)(
+                function,
+                blocks,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                shared_bytes,
+                stream,
+                no_list,
+                extra,
+            )
         }
     }
 }
