@@ -156,6 +156,33 @@ fn silicon_finds_what_was_deregistered_behind_a_call() {
     }
 }
 
+/// Each rank closes its peers' last buffers while it opens their next.
+fn renew_buffers(me: &Rank) {
+    const PART: usize = 1 << 16;
+    let (comm, stream) = join(me);
+    let mut sums = Buffer::<f32>::shareable(comm.device(), PART).unwrap();
+    let _registered = comm.register(&sums).unwrap();
+    for round in 0..150 {
+        let mut buffers = [me.size * PART, 16, 256, 4096]
+            .map(|len| Buffer::shareable(comm.device(), len).unwrap());
+        buffers[0]
+            .slice_mut(..)
+            .copy_from(&values(me.size, me.rank, round, me.size * PART))
+            .unwrap();
+        let _registered = buffers.each_ref().map(|buffer| comm.register(buffer).unwrap());
+        comm.on(&stream).reduce_scatter((&buffers[0], &mut sums), Operator::Sum).unwrap();
+        let expected = sum(me.size, round, me.size * PART);
+        check("the sum", &stream, &sums, &expected[me.rank * PART..][..PART]);
+    }
+}
+
+#[test]
+fn hip_maps_new_buffers_while_old_ones_are_closed() {
+    let rig = Rig::hip(&["gfx942"; 4]).compute_units(&[2; 4]);
+    let job = Job::new(renew_buffers).with(rig.environment()).with([("WCCL_BACKEND", "hip")]);
+    job.start(4, "").iter_mut().for_each(|rank| _ = rank.finish());
+}
+
 /// Two of these are more than peers may keep.
 const LARGE: usize = 257 << 20;
 

@@ -6,6 +6,10 @@ use std::{
     sync::{Arc, Mutex, RwLock, atomic::AtomicUsize},
 };
 
+/// Shared by the closing of imports, and exclusive to opening one. HIP unmaps an import before it
+/// forgets the address. One that opens there meanwhile is taken for the old, and is not mapped.
+pub(super) static IMPORTS: RwLock<()> = RwLock::new(());
+
 /// Something to hand back to the runtime.
 pub(super) struct Release {
     pub function: unsafe extern "C" fn(*mut c_void) -> Code,

@@ -2,7 +2,7 @@
 
 use super::{
     Device,
-    backlog::Release,
+    backlog::{IMPORTS, Release},
     context::Gpu,
     driver::{Driver, abi::*},
 };
@@ -228,6 +228,7 @@ impl Device {
     /// Maps another process's allocation, which that process says is `bytes` long.
     pub(crate) fn import(&self, handle: &IpcHandle, bytes: usize) -> Result<Memory> {
         let (gpu, mut address) = (self.require_gpu()?, null_mut());
+        let _none_closes = IMPORTS.write();
         // SAFETY: the only pointer is to a local, and the runtime checks the handle.
         gpu.call("import a peer's GPU memory", |driver| unsafe {
             (driver.api.import)(&mut address, *handle, IPC_LAZY_PEER_ACCESS)

@@ -7,7 +7,11 @@
 //! while any collective is under way.
 
 use super::{
-    Device, Launches, Memory, backlog::Release, chores, context::Gpu, driver::abi::*,
+    Device, Launches, Memory,
+    backlog::{IMPORTS, Release},
+    chores,
+    context::Gpu,
+    driver::abi::*,
     loans::CACHE_BYTES,
 };
 use crate::{
@@ -16,6 +20,7 @@ use crate::{
 };
 use std::{
     ffi::c_void,
+    ptr,
     sync::{Arc, atomic::Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
@@ -98,6 +103,8 @@ impl Gpu {
             return None;
         }
         let (release, _) = lock(&self.backlog.waiting).pop()?;
+        let is_import = ptr::fn_addr_eq(release.function, self.driver.api.close_import);
+        let _none_opens = is_import.then(|| IMPORTS.read());
         // SAFETY: its owner is gone, and the runtime waits for work that still uses it.
         let free = |_: &_| unsafe { (release.function)(release.address as *mut c_void) };
         // A failure means a lost device, or a runtime that is shutting down: nothing is left.
