@@ -1,5 +1,5 @@
 // The quick attempt at a one-shot all-reduce of a row or two for each warp. Each port has a group
-// of lanes, which split the rows, so ports cost few instructions.
+// of lanes for its notices, and each lane has one word of every port's row.
 #pragma once
 
 #include "caching.h"
@@ -8,7 +8,7 @@
 
 namespace wccl {
 
-/// Where the groups' words meet the lanes that sum them.
+/// For a fold that takes its ports in a loop: registers cannot be indexed.
 struct alignas(16) PortRows {
   u64 words[SMALL_PORTS][kWave];
 };
@@ -50,23 +50,19 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
   using Brief = Waiter<Waiting::Brief>;
   // A lone peer has all the lanes.
   constexpr bool kPair = Ports == 2;
-  constexpr u32 kGroups = kPair ? 1 : Ports, kGroup = kWave / kGroups, kStride = 8 * kGroup;
-  constexpr u32 kWords = Rows * kGroups;
+  constexpr u32 kGroups = kPair ? 1 : Ports, kGroup = kWave / kGroups;
   const Task& task = work.task;
   const Fifo fifo{&work.bank, job};
   const u32 port = kPair ? work.own ^ 1 : lane_id() / kGroup, place = lane_id() % kGroup;
   const bool takes_part = kPair || port < work.ports,
              is_peer = kPair || (takes_part && port != work.own);
-  const u32 first = job * task.tile, start = first << task.element_shift, at = 8 * place;
+  const u32 first = job * task.tile, start = first << task.element_shift;
   const u32 bytes = lesser(u32(task.total) - first, task.tile) << task.element_shift;
-  // Whether this lane's word with this index lies within so many bytes of the row.
-  const auto has = [&](u32 index, u32 bytes)
-                       WCCL_INLINED { return int(index * kStride) < int(bytes - at); };
   const u32 summed = start + 8 * lane_id();
   const auto left = [&](u32 row)
                         WCCL_INLINED { return int(bytes - row * kWordRow - 8 * lane_id()); };
   const Link link = work.links[takes_part ? port : 0];
-  const u64 input = task.input + (start + at),
+  const u64 input = task.input + summed,
             bias_at = Math::kIsPlainSum && !Keeps ? task.epilogue.bias : 0;
   const u64 calls_at = own_track(work, fifo) + __builtin_offsetof(Track, calls);
   Exchange<Waiting::Brief> exchange(fifo, {watch, place});
@@ -74,19 +70,33 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
   prefetch(link.tracks + fifo.track());
   grid_dependency_wait();
   at_once();
-  u64 words[kWords] = {};
+  u64 words[Rows] = {};
   WCCL_UNROLL
-  for (u32 i = 0; i < kWords; i++)
-    if (has(i, bytes)) words[i] = fetch_word<Math>(input + i * kStride, bytes - at - i * kStride);
+  for (u32 row = 0; row < Rows; row++)
+    if (left(row) > 0) words[row] = fetch_word<Math>(input + row * kWordRow, left(row));
   const u32 opened = exchange.open(link, is_peer).calls;
   const u32 calls = kPair ? Brief::fetch<u32>(calls_at) : opened;
   const bool failed = watch.begin();
 
   exchange.begin({}, false, is_peer & !failed);
-  const End to = exchange.outgoing(bytes);
+  const End outgoing = exchange.outgoing(bytes);
+  const LaneMask writers = kPair ? outgoing.bytes != 0 : ballot(outgoing.bytes != 0);
+  const auto crosses = [&](u32 group, u32 row) WCCL_INLINED {
+    return (left(row) > 0) & (writers >> group * kGroup & 1);
+  };
+  // This lane's line in the first row of a group's slot.
+  const auto line_in = [](End slot, u32 group) WCCL_INLINED {
+    if (!kPair)
+      slot = {broadcast(slot.address, group * kGroup), broadcast(slot.flag, group * kGroup), 0};
+    return End{slot.address + 16 * lane_id(), slot.flag, 0};
+  };
   WCCL_UNROLL
-  for (u32 i = 0; i < kWords; i++)
-    if (has(i, to.bytes)) store_line(to.address + 2 * at + 2 * i * kStride, to.flag, words[i]);
+  for (u32 group = 0; group < kGroups; group++) {
+    const End to = line_in(outgoing, group);
+    WCCL_UNROLL
+    for (u32 row = 0; row < Rows; row++)
+      if (crosses(group, row)) store_line(to.address + 2 * row * kWordRow, to.flag, words[row]);
+  }
   const Signature call{kPair ? calls : shuffle(calls, work.own * kGroup), task.kind, task.count};
   exchange.end(call, bytes);
   if (__builtin_expect(any(failed | exchange.is_stuck()), 0)) return false;
@@ -99,21 +109,32 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
       biases[row] = Brief::fetch<u64>(bias_at + summed + row * kWordRow);
 
   exchange.begin(call, is_peer, false);
-  const End from = exchange.incoming(bytes);
-  // Lines that are not fetched pass the check. Were that to skip them, each load would be checked,
-  // and so awaited, before the next was made.
-  Pair lines[kWords];
-  WCCL_UNROLL
-  for (Pair& line : lines) line = {join(0, from.flag), join(0, from.flag)};
-  const auto fetch = [&]() WCCL_INLINED {
+  End from[kGroups];
+  Pair lines[kGroups][Rows];
+  const auto each_line = [&](auto body) WCCL_INLINED {
     WCCL_UNROLL
-    for (u32 i = 0; i < kWords; i++)
-      if (has(i, from.bytes)) lines[i] = load_shared<Pair>(from.address + 2 * at + 2 * i * kStride);
+    for (u32 group = 0; group < kGroups; group++) {
+      WCCL_UNROLL
+      for (u32 row = 0; row < Rows; row++) body(group, row, lines[group][row]);
+    }
+  };
+  // Lines that are not fetched hold the rank's own word, and pass the check. Were that to skip
+  // them, each load would be checked, and so awaited, before the next was made.
+  each_line([&](u32 group, u32 row, Pair& line) WCCL_INLINED {
+    if (row == 0) from[group] = line_in(exchange.incoming(bytes), group);
+    const u64 own = kPair ? 0 : words[row];
+    line = {join(u32(own), from[group].flag), join(u32(own >> 32), from[group].flag)};
+  });
+  const auto fetch = [&]() WCCL_INLINED {
+    each_line([&](u32 group, u32 row, Pair& line) WCCL_INLINED {
+      if (kPair ? left(row) > 0 : crosses(group, row))
+        line = load_shared<Pair>(from[group].address + 2 * row * kWordRow);
+    });
   };
   const auto lacking = [&]() WCCL_INLINED {
     u32 errors = 0;
-    WCCL_UNROLL
-    for (const Pair& line : lines) errors |= flag_errors(line, from.flag);
+    each_line([&](u32 group, u32, Pair& line)
+                  WCCL_INLINED { errors |= flag_errors(line, from[group].flag); });
     return errors;
   };
   if (!exchange.receive(call, fetch, lacking)) return false;
@@ -121,19 +142,18 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
 
   WCCL_UNROLL
   for (u32 row = 0; row < Rows; row++) {
-    if constexpr (!kPair) {
-      if (row > 0) wave_sync();
+    if constexpr (!kPair && !Math::kIsPlainSum) {
       WCCL_UNROLL
-      for (u32 i = 0, word = row * kGroups; i < kGroups; i++, word++)
-        rows.words[port][place + i * kGroup] = is_peer ? data_of(lines[word]) : words[word];
-      wave_sync();
+      for (u32 group = 0; group < kGroups; group++)
+        rows.words[group][lane_id()] = data_of(lines[group][row]);
     }
     // The order of two changes no plain sum.
     const u32 own = Math::kIsPlainSum ? 0 : work.own;
     u64& result = results[row] = fold_ports<Math, Ports>(work, [&](u32 source) WCCL_INLINED {
-      return !kPair          ? rows.words[source][lane_id()]
-             : source == own ? words[row]
-                             : data_of(lines[row]);
+      if constexpr (kPair)
+        return source == own ? words[row] : data_of(lines[0][row]);
+      else
+        return Math::kIsPlainSum ? data_of(lines[source][row]) : rows.words[source][lane_id()];
     });
     if constexpr (Math::kIsPlainSum)
       if (bias_at != 0) result = through_epilogue<Math>(result, biases[row]);
@@ -141,7 +161,6 @@ WCCL_DEVICE bool try_quick_sum(const Work& work, u32 job, Watch& watch, PortRows
       put_word<Math>(task.output + summed + row * kWordRow, left(row), result);
   }
   if constexpr (Keeps) {
-    if (!kPair) wave_sync();
     WCCL_UNROLL
     for (u32 row = 0; row < Rows; row++) rows.words[row][lane_id()] = results[row];
     wave_sync();
