@@ -115,8 +115,8 @@ template <bool Scales> class InPlace {
     });
     wave_sync();
     const auto first = meeting(worker, true);
-    if (worker == 0) watch.journal(first.call());
     if (any(failed)) return kFail;
+    if (worker == 0) watch.journal(first.call());
     const Answer answer = first.await_offers(declining_step, move.offers[lane_id() % MAX_PORTS],
                                              [&]() WCCL_INLINED { withdraw(); });
     return answer == Answer::Offered ? 0 : answer == Answer::Declined ? kDeclined : kFail;

@@ -133,11 +133,12 @@ public:
     if (has_lane(peers() | 1u << work.own)) opened = exchange.open(link, lane_id() != work.own);
     track = broadcast(opened, work.own);
     if (!starts) return;
-    if (job == 0) watch.journal(call());
     // The first step scatters.
     track.position = is_visiting();
     track.round = 0;
   }
+
+  WCCL_DEVICE void journal() const { watch.journal(call()); }
 
   WCCL_DEVICE void save() const {
     if (has_lane(peers())) exchange.save(link);

@@ -265,8 +265,9 @@ public:
     const bool failed = watch.begin();
     const auto ready = [&]() WCCL_INLINED {
       call = {broadcast(calls, work.own), task.kind, task.count};
+      if (any(failed)) return false;
       if (exchange.fifo.channel == 0) watch.journal(call);
-      return !any(failed);
+      return true;
     };
     if (!(sends.repeat != 0 ? send<Peers, Rows>(sends, ready) : ready())) return false;
     if ((sends.dests | gathers.sources) & ~peers())

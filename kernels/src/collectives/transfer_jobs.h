@@ -98,8 +98,11 @@ public:
     track_address = exchange.track_of(route);
     track = uniform(exchange.open(route));
     if (starts) track.round = 0;
-    if (starts && job == 0 && batch.collectives != 0) announce(batch, watch);
     seek(starts ? route.first : track.position);
+  }
+
+  WCCL_DEVICE void journal() const {
+    if (batch.collectives != 0) announce(batch, watch);
   }
 
   WCCL_DEVICE void save() {

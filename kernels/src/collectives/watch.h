@@ -66,6 +66,7 @@ public:
   /// As idle, but tests can tell.
   WCCL_DEVICE void end_quick() const { mark(MARK_QUICK); }
 
+  /// Not for a call behind a failed one, which has the same number and would replace it.
   WCCL_DEVICE void journal(Signature call) const {
     const u64 entry = executor.status + WCCL_STATUS(journal) + call.sequence % JOURNAL_ENTRIES * 32;
     if (lane_id() == 0) Notice<2, false>().post(entry, flag_of(call.sequence), call);

@@ -28,6 +28,7 @@ public:
     while (unfinished > 0) {
       if (!opened) jobs.open(job, first_lap);
       if (any(failed)) return kFail;
+      if (!opened && first_lap && job == 0) jobs.journal();
       const bool was_done = !opened && !first_lap && jobs.is_done();
       opened = true;
       if (!jobs.is_done()) {
