@@ -428,7 +428,8 @@ wccl_result wccl_alloc_shareable(const wccl_device *device, size_t bytes, void *
 wccl_result wccl_free(void *buffer);
 
 // Lets peers on this host use the buffer in place, in calls whose buffers every rank has
-// registered. It is not collective. The memory must outlive the registration.
+// registered, or as the input of a dispatch or a combine. It is not collective. The memory must
+// outlive the registration.
 wccl_result wccl_register(const wccl_comm *comm,
                           void *buffer,
                           size_t bytes,

@@ -48,7 +48,8 @@ pub extern "C" fn wccl_free(buffer: *mut c_void) -> wccl_result {
 }
 
 /// Lets peers on this host use the buffer in place, in calls whose buffers every rank has
-/// registered. It is not collective. The memory must outlive the registration.
+/// registered, or as the input of a dispatch or a combine. It is not collective. The memory must
+/// outlive the registration.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wccl_register(
     comm: *const wccl_comm,

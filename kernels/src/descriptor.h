@@ -47,6 +47,9 @@ constexpr static const u32 QUIT_WAITING = 1;
 /// It has ceased to wait. What the reader may have written since, the reader overwrites with ones.
 constexpr static const u32 QUIT_LEFT = 2;
 
+/// Offset of the flag of a dispatch or a combine that has failed, and whose loans no longer hold.
+constexpr static const u32 RECALL_OFFSET = 24;
+
 /// Offset of the writer's offer of registered buffers: four words of signature, four of addresses.
 constexpr static const u32 OFFER_OFFSET = 64;
 
@@ -114,9 +117,15 @@ constexpr static const u64 MAX_ROUTED_RANKS = 32;
 /// The most tokens in a cell.
 constexpr static const u32 MAX_CELL = 32;
 
+/// The most tokens of a call that [`Routed::is_simple`].
+constexpr static const u32 MAX_SIMPLE_CAPACITY = 2048;
+
 /// A step's header has a *docket* where a premultiplier would be: the rows that all of the source's
 /// tokens make, those of the cells before, its cells, and this cell's rows. Each has these bits.
 constexpr static const u32 DOCKET_BITS = 17;
+
+/// Set in the docket of a step that lends its values.
+constexpr static const u64 DOCKET_LENT = 9223372036854775808ull;
 
 /// A handle has each source's cells, then for each source and cell its rows in this many bits, below
 /// the first of them.
@@ -407,6 +416,9 @@ struct Routed {
   /// On the wire. Both are multiples of 16.
   u32 piece_bytes;
   u32 row_bytes;
+  /// Whether any rank may lend, which they agree on, and whether this one does.
+  u32 may_lend;
+  u32 lends;
   u64 ids;
   /// 0 in a combine.
   u64 counts;
@@ -414,6 +426,8 @@ struct Routed {
   /// The values, ids, weights and scales. A combine has only the first.
   Field fields[4];
   Link links[MAX_ROUTED_RANKS];
+  /// Where each rank finds the values' input, if this one lends.
+  u64 lent[MAX_PORTS];
 };
 
 /// What one worker is stuck on.
@@ -718,7 +732,7 @@ static_assert(__builtin_offsetof(Field, output) == 8);
 static_assert(__builtin_offsetof(Field, bytes) == 16);
 static_assert(__builtin_offsetof(Field, start) == 20);
 
-static_assert(sizeof(Routed) == 1280 && alignof(Routed) == 8);
+static_assert(sizeof(Routed) == 1416 && alignof(Routed) == 8);
 static_assert(__builtin_offsetof(Routed, executor) == 0);
 static_assert(__builtin_offsetof(Routed, bank) == 32);
 static_assert(__builtin_offsetof(Routed, count) == 72);
@@ -736,11 +750,14 @@ static_assert(__builtin_offsetof(Routed, pieces) == 120);
 static_assert(__builtin_offsetof(Routed, channels) == 124);
 static_assert(__builtin_offsetof(Routed, piece_bytes) == 128);
 static_assert(__builtin_offsetof(Routed, row_bytes) == 132);
-static_assert(__builtin_offsetof(Routed, ids) == 136);
-static_assert(__builtin_offsetof(Routed, counts) == 144);
-static_assert(__builtin_offsetof(Routed, handle) == 152);
-static_assert(__builtin_offsetof(Routed, fields) == 160);
-static_assert(__builtin_offsetof(Routed, links) == 256);
+static_assert(__builtin_offsetof(Routed, may_lend) == 136);
+static_assert(__builtin_offsetof(Routed, lends) == 140);
+static_assert(__builtin_offsetof(Routed, ids) == 144);
+static_assert(__builtin_offsetof(Routed, counts) == 152);
+static_assert(__builtin_offsetof(Routed, handle) == 160);
+static_assert(__builtin_offsetof(Routed, fields) == 168);
+static_assert(__builtin_offsetof(Routed, links) == 264);
+static_assert(__builtin_offsetof(Routed, lent) == 1288);
 
 static_assert(sizeof(Report) == 80 && alignof(Report) == 8);
 static_assert(__builtin_offsetof(Report, state) == 0);

@@ -5,14 +5,19 @@
 
 using namespace wccl;
 
-WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_dispatch(WCCL_ARGS(Routed) work) {
-  run_jobs(read_on_demand(work), [](RoutedJob& job) WCCL_INLINED {
-    return job.work.kind & KIND_LINES ? dispatch<true>(job) : dispatch<false>(job);
-  });
-}
+#define WCCL_ROUTED_KERNEL(name, ...)                                                              \
+  WCCL_KERNEL(MAX_BLOCK_THREADS) void name(WCCL_ARGS(Routed) work) {                               \
+    run_worker<__VA_ARGS__>(read_on_demand(work));                                                 \
+  }
 
-WCCL_KERNEL(MAX_BLOCK_THREADS) void wccl_combine(WCCL_ARGS(Routed) work) {
-  run_jobs(read_on_demand(work), [](RoutedJob& job) WCCL_INLINED {
-    return job.work.kind & KIND_LINES ? combine<true>(job) : combine<false>(job);
-  });
-}
+#define WCCL_KERNELS(name, ...)                                                                    \
+  WCCL_ROUTED_KERNEL(wccl_dispatch_##name, Dispatch, __VA_ARGS__)                                  \
+  WCCL_ROUTED_KERNEL(wccl_combine_##name, Combine, __VA_ARGS__)
+
+using AnyLines = Way<true, false, 4>;
+
+WCCL_KERNELS(bulk, Way<false, false, 8>)
+WCCL_KERNELS(simple_bulk, Way<false, true, 8>)
+WCCL_KERNELS(lines_2, AnyLines, Way<true, true, 2>)
+WCCL_KERNELS(lines_4, AnyLines, Way<true, true, 4>)
+WCCL_KERNELS(lines_8, AnyLines, Way<true, true, 8>)

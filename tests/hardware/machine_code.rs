@@ -54,7 +54,10 @@ fn most_instructions_of_dispatch_and_combine_run_on_every_target() {
             "--ranks 3 --full --sample 2 --max-count 70 --filter dispatch,combine/auto",
         );
         [1, 100].into_iter().for_each(a_bad_id_spoils_the_rows);
-        conformance_passes(rig, "--ranks 2,4 --full --max-count 3 --filter dispatch,combine/auto");
+        conformance_passes(
+            rig,
+            "--ranks 2,4,5 --full --max-count 3 --filter dispatch,combine/auto",
+        );
     });
 }
 

@@ -9,6 +9,7 @@ mod compression;
 mod graphs;
 mod groups;
 mod hosts;
+mod loans;
 mod norm;
 mod order;
 mod overlap;
@@ -95,6 +96,8 @@ scenarios! {
         order::a_rank_frees_memory_while_its_peer_launches,
         norm::a_row_has_the_same_bits_on_any_grid_however_late_a_peer_comes,
         norm::the_first_norms_ever_are_captured,
+        loans::an_input_is_free_after_its_call_whoever_lends_and_whoever_is_late,
+        loans::a_late_rank_reads_nothing_that_a_failed_one_had_lent,
         graphs::the_first_transfer_ever_is_captured,
         graphs::replays_mix_with_eager_calls,
         graphs::a_replay_after_a_failure_fills_its_outputs_with_ones,

@@ -8,18 +8,18 @@ use wccl_conformance::{oracle::Arrivals, random::mix};
 use crate::{Rank, hosts::on_hosts, in_threads, ranks};
 
 /// One rank's buffers for one batch. Each element of a token is its number among all ranks', plus 1.
-struct Batch {
+pub struct Batch {
     experts: Experts,
     width: usize,
-    tokens: Buffer<f32>,
-    rows: Buffer<f32>,
-    sums: Buffer<f32>,
+    pub tokens: Buffer<f32>,
+    pub rows: Buffer<f32>,
+    pub sums: Buffer<f32>,
     /// The ids, the handle, the received ids and the counts.
     tables: [Buffer<i32>; 4],
 }
 
 impl Batch {
-    fn new(rank: &Rank, experts: Experts, width: usize, ids: &[Vec<i32>]) -> Self {
+    pub fn new(rank: &Rank, experts: Experts, width: usize, ids: &[Vec<i32>]) -> Self {
         let (rows, first) =
             (rank.comm.size() * experts.capacity, rank.comm.rank() * experts.capacity);
         let zeros = |len| rank.buffer(vec![0; len]);
@@ -38,18 +38,18 @@ impl Batch {
         }
     }
 
-    fn dispatch(&mut self, rank: &Rank) -> Result<()> {
+    pub fn dispatch(&mut self, rank: &Rank) -> Result<()> {
         let [ids, handle, received, counts] = &mut self.tables;
         let routing = Routing::new(self.experts, &*ids, handle).received(received, counts);
         rank.queue().dispatch(&self.tokens, &mut self.rows, routing)
     }
 
-    fn combine(&mut self, rank: &Rank) -> Result<()> {
+    pub fn combine(&mut self, rank: &Rank) -> Result<()> {
         let [ids, handle, ..] = &mut self.tables;
         rank.queue().combine(&self.rows, &mut self.sums, Routing::new(self.experts, &*ids, handle))
     }
 
-    fn judge(&self, rank: &Rank, arrivals: &Arrivals) {
+    pub fn judge(&self, rank: &Rank, arrivals: &Arrivals) {
         let (me, value) = (rank.comm.rank(), |(from, token): (usize, usize)| {
             (from * self.experts.capacity + token + 1) as f32
         });
@@ -65,7 +65,7 @@ impl Batch {
 }
 
 /// Every fifth rank has no tokens.
-fn drawn(seed: u64, ranks: usize, experts: Experts) -> Vec<Vec<Vec<i32>>> {
+pub fn drawn(seed: u64, ranks: usize, experts: Experts) -> Vec<Vec<Vec<i32>>> {
     let token =
         |key: usize| {
             Vec::from_iter((0..experts.top_k).map(|at| {
@@ -104,14 +104,15 @@ pub fn two_dispatches_are_outstanding_across_hosts_and_backends(device: &Device)
 const FEW: Experts = Experts { count: 4, top_k: 2, capacity: 40 };
 
 pub fn an_id_out_of_range_names_its_rank_and_token_and_leaves_ones(device: &Device) {
-    for bad in [4, -2] {
+    for (bad, token, capacity) in [(4, 37, 40), (-2, 37, 40), (i32::MIN, 0, 1), (64, 1, 2)] {
         in_threads(ranks(device, 2), |rank, meet| {
-            let mut ids = vec![vec![0, 3]; 40];
-            ids[37][1] = if rank.comm.rank() == 1 { bad } else { -1 };
-            let mut batch = Batch::new(rank, FEW, 8, &ids);
+            let mut ids = vec![vec![0, 3]; capacity];
+            ids[token][1] = if rank.comm.rank() == 1 { bad } else { -1 };
+            let mut batch = Batch::new(rank, Experts { capacity, ..FEW }, 8, &ids);
             meet();
             let error = batch.dispatch(rank).and(rank.comm.synchronize()).unwrap_err();
-            let said = format!("token 37 of rank 1 has expert id {bad}, but the ids are 0 to 3");
+            let said =
+                format!("token {token} of rank 1 has expert id {bad}, but the ids are 0 to 3");
             assert!(error.to_string().contains(&said) && error.rank() == Some(1), "{error}");
             rank.stream.synchronize()?;
             assert!(batch.rows.to_vec()?.iter().all(|it| it.to_bits() == u32::MAX));
@@ -124,9 +125,11 @@ pub fn an_id_out_of_range_names_its_rank_and_token_and_leaves_ones(device: &Devi
 
 pub fn a_combine_that_does_not_fit_its_dispatch_fails(device: &Device) {
     // Other ids, and handles that hold anything.
-    for (table, value) in [(0, 0), (1, 0), (1, i32::MAX), (1, -1)] {
+    let spoilings = [(0, 0), (1, 0), (1, i32::MAX), (1, -1)];
+    for ((table, value), capacity) in spoilings.into_iter().flat_map(|it| [(it, 2), (it, 40)]) {
         in_threads(ranks(device, 2), |rank, meet| {
-            let mut batch = Batch::new(rank, FEW, 8, &vec![vec![0, 3]; 40]);
+            let experts = Experts { capacity, ..FEW };
+            let mut batch = Batch::new(rank, experts, 8, &vec![vec![0, 3]; capacity]);
             meet();
             batch.dispatch(rank)?;
             let spoiled = vec![value; rank.read(&batch.tables[table]).len()];

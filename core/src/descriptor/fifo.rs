@@ -16,6 +16,8 @@ pub const QUIT_OFFSET: u32 = 16;
 pub const QUIT_WAITING: u32 = 1;
 /// It has ceased to wait. What the reader may have written since, the reader overwrites with ones.
 pub const QUIT_LEFT: u32 = 2;
+/// Offset of the flag of a dispatch or a combine that has failed, and whose loans no longer hold.
+pub const RECALL_OFFSET: u32 = 24;
 /// Offset of the writer's offer of registered buffers: four words of signature, four of addresses.
 pub const OFFER_OFFSET: u32 = 64;
 /// Offset of the first slot's header.

@@ -2,18 +2,25 @@
 //!
 //! A rank's tokens are cut into *cells*, and a row into *pieces*. A job takes one piece of every
 //! so many cells, and each step carries that piece of the rows that one cell has for one peer.
+//!
+//! A GPU whose input is registered *lends* the values instead: the step's line slot says where they
+//! are and which rows, and the credit says that they were read. Each rank decides for itself.
 
 use static_assertions::const_assert_eq;
 
-use super::{Bank, Executor, Link};
+use super::{Bank, Executor, Link, MAX_PORTS};
 
 /// Each has a lane in every wave.
 pub const MAX_ROUTED_RANKS: usize = 32;
 /// The most tokens in a cell.
 pub const MAX_CELL: u32 = 32;
+/// The most tokens of a call that [`Routed::is_simple`].
+pub const MAX_SIMPLE_CAPACITY: u32 = 2048;
 /// A step's header has a *docket* where a premultiplier would be: the rows that all of the source's
 /// tokens make, those of the cells before, its cells, and this cell's rows. Each has these bits.
 pub const DOCKET_BITS: u32 = 17;
+/// Set in the docket of a step that lends its values.
+pub const DOCKET_LENT: u64 = 0x8000_0000_0000_0000;
 /// A handle has each source's cells, then for each source and cell its rows in this many bits, below
 /// the first of them.
 pub const HANDLE_ROW_BITS: u32 = 6;
@@ -57,6 +64,9 @@ pub struct Routed {
     /// On the wire. Both are multiples of 16.
     pub piece_bytes: u32,
     pub row_bytes: u32,
+    /// Whether any rank may lend, which they agree on, and whether this one does.
+    pub may_lend: u32,
+    pub lends: u32,
     pub ids: u64,
     /// 0 in a combine.
     pub counts: u64,
@@ -64,6 +74,8 @@ pub struct Routed {
     /// The values, ids, weights and scales. A combine has only the first.
     pub fields: [Field; 4],
     pub links: [Link; MAX_ROUTED_RANKS],
+    /// Where each rank finds the values' input, if this one lends.
+    pub lent: [u64; MAX_PORTS],
 }
 
-const_assert_eq!(size_of::<Routed>(), 1280);
+const_assert_eq!(size_of::<Routed>(), 1416);

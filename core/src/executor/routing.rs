@@ -452,7 +452,7 @@ impl Jobs for Routed {
             position + 1
         } else if if dispatches { round.dispatch_in() } else { round.combine_in() }? {
             position - 1 + (1 << ROUND_SHIFT)
-        } else if job + self.channels < self.groups * self.pieces {
+        } else if job + self.channels < self.jobs() {
             (job + self.channels) << 1
         } else {
             POSITION_DONE

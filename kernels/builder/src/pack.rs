@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::{Cache, Hash, Module, Result, Target, run, tool};
+use crate::{Cache, Format, Hash, Module, Result, Target, run, tool};
 
 /// One module for one family of targets: an LZMA stream of each target's image in turn, each after
 /// its length in four little-endian bytes.
@@ -22,7 +22,15 @@ impl Pack {
         let images: Vec<PathBuf> =
             targets.iter().map(|target| target.compile(cache, module)).collect::<Result<_>>()?;
         let names = images.iter().filter_map(|image| image.file_name());
-        let hash = names.map(|name| name.as_encoded_bytes()).fold(Hash::default(), Hash::and);
+        // Contexts follow the width of an instruction, which saves a twentieth.
+        let contexts = match targets[0].format {
+            Format::Cubin => "lc=0,lp=4,pb=4",
+            Format::Hsaco => "lc=2,lp=2,pb=2",
+            Format::Ptx => "lc=4,lp=0,pb=0",
+        };
+        let filter = format!("--lzma1=preset=6e,{contexts}");
+        let hash =
+            names.map(|name| name.as_encoded_bytes()).fold(Hash::default().and(&filter), Hash::and);
         let path = cache.entry(&format!("{}-{hash}.lzma", module.name), |output| {
             let mut joined = Vec::new();
             for image in &images {
@@ -32,7 +40,7 @@ impl Pack {
             }
             let plain = output.with_extension("");
             fs::write(&plain, joined)?;
-            run(tool("xz")?.args(["--format=lzma", "--force"]).arg(plain))
+            run(tool("xz")?.args(["--format=lzma", &filter, "--force"]).arg(plain))
         })?;
         Ok(Self { module: module.name.clone(), targets: targets.to_vec(), path })
     }

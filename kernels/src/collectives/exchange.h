@@ -158,6 +158,25 @@ public:
     return await(call, reads, false, fetch, lacking) == Waited::Ready;
   }
 
+  /// Whether the peer has yet to read some step.
+  WCCL_DEVICE bool is_unread() { return load_credit(), int(sent - credit) > 0; }
+
+  WCCL_DEVICE bool has_header() const {
+    return has_flag(load_shared<Pair>(inbox + fifo.header(receiving())), flag_of(receiving()));
+  }
+
+  /// Offsets in the channel's control block.
+  WCCL_DEVICE u32 told(u32 offset) const {
+    return load_shared<u32>(inbox + fifo.control() + offset);
+  }
+  WCCL_DEVICE void tell(u32 offset, u64 word) const {
+    store_shared(outbox + fifo.control() + offset, word);
+  }
+
+  template <class Look> WCCL_DEVICE bool until(Signature call, Look look) const {
+    return waiter.until(call, look) == Waited::Ready;
+  }
+
   /// The next step reads the same slot again.
   WCCL_DEVICE void keep_slot() { reads = false; }
 

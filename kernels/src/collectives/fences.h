@@ -22,6 +22,14 @@ WCCL_DEVICE u32 bulk_mode(bool reads, bool writes) {
   return slots | (reads || writes ? kAcquire | kRelease : 0);
 }
 
+/// Comes before an offer or a loan, since peers may touch the buffers as soon as they see that. On
+/// NVIDIA the end of the kernel that wrote them has released them already.
+WCCL_DEVICE void release_buffers() {
+#if !WCCL_NVPTX
+  release();
+#endif
+}
+
 /// Comes before a barrier past which one wave counts on another's accesses. On gfx9 the barrier
 /// does not wait for them.
 WCCL_DEVICE void finish_accesses([[maybe_unused]] const Team& team) {

@@ -2,17 +2,10 @@
 // lane, or group of lanes, has its own meeting, and the whole wave calls every method.
 #pragma once
 
+#include "fences.h"
 #include "waiting.h"
 
 namespace wccl {
-
-/// Comes before an offer, since peers may touch the buffers as soon as they see that. On NVIDIA the
-/// end of the kernel that wrote them has released them already.
-WCCL_DEVICE void release_buffers() {
-#if !WCCL_NVPTX
-  release();
-#endif
-}
 
 enum class Answer {
   /// Every peer has offered its buffers.

@@ -5,71 +5,140 @@
 
 namespace wccl {
 
-/// Writes the counts, each source's cells, and the job's share of the -1 for rows that stay empty.
-WCCL_DEVICE void report(const RoutedJob& job, Docket docket, u32 rows) {
+/// What a job knows of the lane's rank, from one round to the next.
+template <class Way> class Dispatch {
+  RoutedJob<Way>& job;
   const Routed& work = job.work;
-  if (job.number == 0 && job.is_rank) {
-    store(work.counts + 4 * lane_id(), docket.total);
-    store(work.handle + 4 * lane_id(), docket.cells);
-    if (job.is_own) store(work.counts + 4 * work.ranks, rows);
-  }
-  const u32 end = work.ranks * work.capacity * work.top_k;
-  WCCL_ROLLED
-  for (u32 at = rows * work.top_k + job.number * kWave + lane_id(); at < end;
-       at += work.groups * work.pieces * kWave)
-    store(work.fields[IDS_FIELD].output + 4 * at, ~0u);
-  wave_sync();
-}
-
-template <bool Lines> WCCL_DEVICE bool dispatch(RoutedJob& job) {
-  const Routed& work = job.work;
-  const u32 own_cells = job.cells_of(work.tokens);
-  // For the lane's rank: what it is told of our tokens, its cells, and where its rows start.
-  Docket ours{0, 0, own_cells, 0};
+  /// What it is told of our tokens.
+  Docket ours{0, 0, job.cells_of(work.tokens), 0};
+  /// Its cells, and where its rows start.
   u32 cells = 0, start = 0;
-  WCCL_ROLLED
-  for (u32 counted = 0; job.is_first() || any(job.cell < cells); job.cell += work.groups) {
-    [[maybe_unused]] Words own;
-    if constexpr (Lines)
-      own = Spots(work, job.piece, &Field::input).load_row(job.cell < work.tokens, job.cell);
-    Census census;
-    if (!job.count(counted, job.is_first() ? work.tokens : job.first_token() + work.cell, census))
-      return false;
-    counted = job.first_token();
-    ours = {census.total, ours.first + census.before, own_cells,
-            u32(__builtin_popcount(census.picks))};
-    const u32 sent = job.is_peer ? census.picks : 0;
-    const auto fill = [&]() WCCL_INLINED {
-      if constexpr (!Lines) return job.put_bulk(counted, sent);
-      WCCL_ROLLED
-      for (LaneMask left = ballot(sent != 0); left != 0; left &= left - 1)
-        put_lines(job, lowest_lane(left), own);
-    };
-    if (!job.send(job.is_peer && job.has_cell(own_cells), ours, fill)) return false;
+  /// The token that the next census starts from.
+  u32 counted = 0;
 
-    Docket docket = job.is_own ? ours : Docket{};
-    if (!job.receive<Lines>(job.is_peer && job.has_cell(cells), docket)) return false;
-    if (job.is_first()) {
-      const u32 end = warp_inclusive_scan(docket.total);
-      cells = docket.cells, start = end - docket.total;
-      report(job, docket, broadcast(end, MAX_ROUTED_RANKS - 1));
-    }
-    const u32 first = start + docket.first;
-    if (job.piece.start == 0 && job.cell < cells)
-      store(job.handle_entry(), first << HANDLE_ROW_BITS | docket.rows);
-    if constexpr (Lines) {
-      const Spots outputs(work, job.piece, &Field::output);
-      const auto keep = [&](u32 lane, const Words& words)
-                            WCCL_INLINED { outputs.store_row(broadcast(first, lane), words); };
-      if (!take_lines(job, ballot(docket.rows != 0), own, keep)) return false;
-    } else {
-      copy_rows(work, job.piece,
-                {job.is_own ? 0 : job.incoming_slot(), 0, counted, first,
-                 job.is_own ? census.picks : first_rows(docket.rows)});
-    }
-    job.free_slots<Lines>();
+  WCCL_DEVICE bool writes() const { return job.is_peer && job.has_cell(ours.cells); }
+  WCCL_DEVICE bool reads() const { return job.is_peer && job.has_cell(cells); }
+
+  /// Finds the cell's `picks` for the lane's rank. False after a failure.
+  WCCL_DEVICE bool count(u32& picks) {
+    const u32 end = job.is_first() ? work.tokens : job.first_token() + job.cell_tokens();
+    Census census;
+    if constexpr (Way::kSimple && !Way::kLines)
+      census = take_census_together<Way>(work, job.first_token());
+    else
+      census = job.count(counted, end);
+    picks = census.picks, counted = job.first_token();
+    ours = {census.total, ours.first + census.before, ours.cells, u32(__builtin_popcount(picks))};
+    return job.start() && job.accepts(census);
   }
-  return true;
-}
+
+  /// Writes the counts, each source's cells, and the job's share of the -1 for empty rows.
+  WCCL_DEVICE void report(Docket docket, u32 rows) const {
+    if (job.number == 0 && job.is_rank && Way::speaks()) {
+      store(work.counts + 4 * Way::tended(), docket.total);
+      store(work.handle + 4 * Way::tended(), docket.cells);
+      if (job.is_own) store(work.counts + 4 * work.ranks, rows);
+    }
+    const u32 end = work.ranks * work.capacity * work.top_k;
+    WCCL_ROLLED
+    for (u32 at = rows * work.top_k + job.number * kWave + lane_id(); at < end;
+         at += work.groups * work.pieces * kWave)
+      store(work.fields[IDS_FIELD].output + 4 * at, ~0u);
+    wave_sync();
+  }
+
+  /// The docket of the step that has come, with its first row among all that arrive.
+  WCCL_DEVICE Docket place() {
+    Docket docket = job.is_own && Way::speaks() ? ours : job.their_docket();
+    if (job.is_first()) {
+      constexpr u32 kTeam = Way::kSimple ? Way::kPorts * Way::kGroup : MAX_ROUTED_RANKS;
+      const u32 end = warp_inclusive_scan(docket.total, Sum{}, kTeam);
+      cells = docket.cells, start = end - docket.total;
+      report(docket, broadcast(end, kTeam - 1));
+    }
+    docket.first += start;
+    if (job.piece.start == 0 && job.cell < cells)
+      store(job.handle_entry(), docket.first << HANDLE_ROW_BITS | docket.rows);
+    return docket;
+  }
+
+  WCCL_DEVICE bool round()
+    requires(!Way::kLines)
+  {
+    if (job.is_first()) job.open();
+    u32 picks;
+    Loan loan{};
+    const auto fill = [&]() WCCL_INLINED {
+      return job.template put_bulk<true>(counted, job.is_peer ? picks : 0);
+    };
+    if (!count(picks) || !job.send(writes(), ours, fill) || !job.await_bulk(reads(), loan))
+      return false;
+    const Docket docket = place();
+    if (!job.is_own) picks = first_rows(docket.rows);
+    const Rows rows{job.is_own ? 0 : job.incoming_slot(), 0, counted, docket.first, picks};
+    if (job.piece.start < work.fields[0].bytes) copy_values<Way>(work, job.piece, rows, loan);
+    copy_extras<Way>(work, job.piece, rows);
+    return true;
+  }
+
+  WCCL_DEVICE bool round()
+    requires(Way::kLines)
+  {
+    Strip<Way, 4> strip(work, job.piece);
+    if (job.is_first()) job.open();
+    const auto load_own = [&]() WCCL_INLINED {
+      return strip.load_row(job.cell < work.tokens, job.cell);
+    };
+    Words<Way> own = load_own();
+    u32 picks;
+    const auto fill = [&]() WCCL_INLINED {
+      const u32 peers = ballot(job.is_peer && picks != 0);
+      WCCL_ROLLED
+      for (;; own = load_own()) {
+        Way::each_few(work.ranks, [&](u32 base) WCCL_INLINED {
+          WCCL_UNROLL
+          for (u32 rank = base; rank < base + Way::kPorts; rank++)
+            strip.put(Way::has(peers, rank), job.exchange.outgoing(0), rank, own);
+          return true;
+        });
+        if (!strip.next(work)) return false;
+      }
+    };
+    if (!count(picks) || !job.send(writes(), ours, fill)) return false;
+
+    job.exchange.begin(job.call, reads(), false);
+    const u32 peers = ballot(reads());
+    Docket docket;
+    bool is_placed = false;
+    const auto keep = [&](u32 base) WCCL_INLINED {
+      Words<Way> rows[Way::kPorts];
+      if (!strip.take(job, peers, base, own, rows)) return false;
+      if (__builtin_expect(!is_placed, 1)) docket = place(), is_placed = true;
+      const u32 senders = ballot(docket.rows != 0);
+      WCCL_UNROLL
+      for (u32 port = 0; port < Way::kPorts; port++)
+        strip.store_row(Way::has(senders, base + port),
+                        broadcast(docket.first, Way::speaker(base + port)), rows[port]);
+      return true;
+    };
+    WCCL_ROLLED
+    for (; Way::each_few(work.ranks, keep); own = load_own())
+      if (!strip.previous(work)) return true;
+    return false;
+  }
+
+public:
+  WCCL_DEVICE explicit Dispatch(RoutedJob<Way>& job) : job(job) {}
+
+  /// False after a failure.
+  WCCL_DEVICE bool run() {
+    WCCL_ROLLED
+    do {
+      if (!round()) return false;
+      job.free_slots();
+    } while (job.next_round(cells));
+    return true;
+  }
+};
 
 } // namespace wccl

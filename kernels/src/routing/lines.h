@@ -1,4 +1,7 @@
 // A short call's rows travel as lines, which need no fence. Its cells have one token.
+//
+// A wave holds one *strip* of its piece at a time, of the rows of several ranks. It sends the
+// strips in order, and then takes them from the last to the first. A simple call has only one.
 #pragma once
 
 #include "../collectives/ragged.h"
@@ -6,140 +9,136 @@
 
 namespace wccl {
 
-/// A lane's words of a piece.
-struct Words {
-  static constexpr u32 kCount = RUN_BYTES / 2 / kWordRow;
-  u64 of[kCount];
-
-  WCCL_DEVICE static u32 offset(u32 word) { return 8 * lane_id() + word * kWordRow; }
+/// A lane's words of a strip of one row.
+template <class Way> struct Words {
+  u64 of[Way::kWords];
 };
 
-/// Where those words lie in the rank's inputs, or in its outputs.
-class Spots {
-  u64 starts[Words::kCount] = {};
-  u32 strides[Words::kCount] = {}, lengths[Words::kCount] = {};
-  u32 places = 0;
+/// Where those words lie in the rank's buffers, which have `Fields` fields.
+template <class Way, u32 Fields> class Strip {
+  static constexpr u32 kBytes = Way::kWords * kWordRow;
 
-  WCCL_DEVICE u64 address(u32 row, u32 word) const {
-    return starts[word] + u64(row) * strides[word];
+  /// A lane that is past the piece repeats its last word, which does no harm and takes no branch.
+  /// In a simple call, one that is in a field's padding reads and writes the word before.
+  struct Spot {
+    u64 input, output;
+    u32 stride, bytes;
+    /// The offsets of its line in a slot.
+    u32 sent, taken;
+  } spots[Way::kWords];
+  Piece piece;
+  u32 start;
+
+  WCCL_DEVICE void move_to(const Routed& work, u32 to) {
+    start = to;
+    WCCL_UNROLL
+    for (u32 word = 0; word < Way::kWords; word++) {
+      const u32 offset = lesser(start + 8 * lane_id() + word * kWordRow, piece.bytes - 8);
+      u32 index = 0;
+      WCCL_UNROLL
+      for (u32 later = 1; later < Fields; later++)
+        index = piece.start + offset >= work.fields[later].start ? later : index;
+      const Field& field = work.fields[index];
+      const u32 at = piece.start + offset - field.start;
+      const u32 bytes = lesser(field.bytes - lesser(at, field.bytes), 8u);
+      const u32 back = Way::kSimple ? 8 - bytes : 0;
+      spots[word] = {field.input + (at - back),
+                     field.output + (at - back),
+                     field.bytes,
+                     Way::kSimple ? 8 : bytes,
+                     2 * offset,
+                     2 * (offset - back)};
+    }
   }
 
 public:
-  WCCL_DEVICE Spots(const Routed& work, Piece piece, u64 Field::* buffer) {
-    WCCL_ROLLED
-    for (const Field& field : work.fields) {
-      if (field.start >= piece.start + piece.bytes) break;
-      places |= u32(field.*buffer) | field.bytes;
-      WCCL_UNROLL
-      for (u32 word = 0; word < Words::kCount; word++) {
-        const u32 at = piece.start + Words::offset(word) - field.start;
-        const bool is_here = at < field.bytes && Words::offset(word) < piece.bytes;
-        starts[word] = is_here ? field.*buffer + at : starts[word];
-        strides[word] = is_here ? field.bytes : strides[word];
-        lengths[word] = is_here ? lesser(field.bytes - at, 8u) : lengths[word];
-      }
-    }
+  WCCL_DEVICE Strip(const Routed& work, Piece piece) : piece(piece) { move_to(work, 0); }
+
+  /// Each returns false, and stays, if there is no such strip.
+  WCCL_DEVICE bool next(const Routed& work) {
+    if (Way::kSimple || start + kBytes >= piece.bytes) return false;
+    return move_to(work, start + kBytes), true;
+  }
+  WCCL_DEVICE bool previous(const Routed& work) {
+    if (Way::kSimple || start == 0) return false;
+    return move_to(work, start - kBytes), true;
   }
 
-  WCCL_DEVICE bool is_ragged() const { return places % 8 != 0; }
-
-  WCCL_DEVICE Words load_whole(bool wanted, u32 row) const {
-    Words words;
+  WCCL_DEVICE Words<Way> load_row(bool wanted, u32 row) const {
+    Words<Way> words;
     WCCL_UNROLL
-    for (u32 word = 0; word < Words::kCount; word++)
-      words.of[word] = load_if<u64>(wanted && lengths[word] != 0, address(row, word));
-    return words;
-  }
-
-  WCCL_DEVICE Words load_row(bool wanted, u32 row) const {
-    if (__builtin_expect(!is_ragged() || !wanted, 1)) return load_whole(wanted, row);
-    Words words{};
-    WCCL_UNROLL
-    for (u32 word = 0; word < Words::kCount; word++) {
+    for (u32 word = 0; word < Way::kWords; word++) {
+      const Spot& spot = spots[word];
+      const u64 address = spot.input + u64(row) * spot.stride;
+      const u32 bytes = wanted ? spot.bytes : 0;
+      const bool is_whole = bytes == 8 && (Way::kSimple || address % 8 == 0);
+      words.of[word] = load_if<u64>(is_whole, address);
       WCCL_ROLLED
-      for (u32 left = lengths[word]; left > 0; left--)
-        words.of[word] = words.of[word] << 8 | load<u8>(address(row, word) + left - 1);
+      for (u32 left = Way::kSimple || is_whole ? 0 : bytes; left > 0; left--)
+        words.of[word] = words.of[word] << 8 | load<u8>(address + left - 1);
     }
     return words;
   }
 
-  WCCL_DEVICE void store_row(u32 row, const Words& words) const {
-    const auto put = [&]<bool Ragged>() WCCL_INLINED {
+  WCCL_DEVICE void store_row(bool wanted, u32 row, const Words<Way>& words) const {
+    WCCL_UNROLL
+    for (u32 word = 0; word < Way::kWords; word++) {
+      const Spot& spot = spots[word];
+      store_vector<!Way::kSimple, u64>(spot.output + u64(row) * spot.stride, {words.of[word], 0},
+                                       wanted ? spot.bytes : 0);
+    }
+    if (!Way::kSimple) wave_sync();
+  }
+
+  /// Into the outgoing slot of this rank.
+  WCCL_DEVICE void put(bool wanted, End slots, u32 rank, const Words<Way>& words) const {
+    const u64 slot = broadcast(slots.address, Way::speaker(rank));
+    const u32 flag = broadcast(slots.flag, Way::speaker(rank));
+    WCCL_UNROLL
+    for (u32 word = 0; word < Way::kWords; word++)
+      if (wanted) store_line(slot + spots[word].sent, flag, words.of[word]);
+  }
+
+  /// Waits for the headers. Those of the `peers` from `base` on whose dockets have a row get it in
+  /// `rows`, and the rank itself its `own`. False after a failure.
+  WCCL_DEVICE bool take(RoutedJob<Way>& job, u32 peers, u32 base, const Words<Way>& own,
+                        Words<Way> (&rows)[Way::kPorts]) const {
+    const End slots = job.exchange.incoming(0);
+    u64 addresses[Way::kPorts];
+    u32 flags[Way::kPorts];
+    Pair lines[Way::kPorts][Way::kWords];
+    const auto each_line = [&](auto body) WCCL_INLINED {
       WCCL_UNROLL
-      for (u32 word = 0; word < Words::kCount; word++)
-        store_vector<Ragged, u64>(address(row, word), {words.of[word], 0}, lengths[word]);
+      for (u32 port = 0; port < Way::kPorts; port++) {
+        WCCL_UNROLL
+        for (u32 word = 0; word < Way::kWords; word++) body(port, word, lines[port][word]);
+      }
     };
-    __builtin_expect(is_ragged(), 0) ? put.template operator()<true>()
-                                     : put.template operator()<false>();
-    wave_sync();
+    each_line([&](u32 port, u32 word, Pair& line) WCCL_INLINED {
+      if (word == 0) addresses[port] = broadcast(slots.address, Way::speaker(base + port));
+      if (word == 0) flags[port] = broadcast(slots.flag, Way::speaker(base + port));
+      line = {u32(own.of[word]), own.of[word] >> 32};
+    });
+    const auto fetch = [&]() WCCL_INLINED {
+      each_line([&](u32 port, u32 word, Pair& line) WCCL_INLINED {
+        if (Way::has(peers, base + port))
+          line = load_shared<Pair>(addresses[port] + spots[word].taken);
+      });
+    };
+    const auto lacking = [&]() WCCL_INLINED {
+      const u32 senders = u32(ballot(job.their_docket().rows != 0)) & peers;
+      u32 errors = 0;
+      each_line([&](u32 port, u32, Pair& line) WCCL_INLINED {
+        errors |= Way::has(senders, base + port) ? flag_errors(line, flags[port]) : 0;
+      });
+      return errors;
+    };
+    if (__builtin_expect(!job.exchange.receive(job.call, fetch, lacking), 0)) return false;
+    admit_next_kernel(job.work);
+    each_line([&](u32 port, u32 word, Pair& line)
+                  WCCL_INLINED { rows[port].of[word] = data_of(line); });
+    return true;
   }
 };
-
-/// Into the outgoing slot of this lane's peer.
-WCCL_DEVICE void put_lines(const RoutedJob& job, u32 lane, const Words& words) {
-  const End ours = job.exchange.outgoing(0);
-  const u64 slot = broadcast(ours.address, lane);
-  const u32 flag = broadcast(ours.flag, lane);
-  WCCL_UNROLL
-  for (u32 word = 0; word < Words::kCount; word++)
-    if (Words::offset(word) < job.piece.bytes)
-      store_line(slot + 2 * Words::offset(word), flag, words.of[word]);
-}
-
-/// Gives `take` each of these lanes and its row, in order. False after a failure.
-template <class Take>
-WCCL_DEVICE bool take_lines(RoutedJob& job, LaneMask lanes, const Words& own, Take take) {
-  constexpr u32 kRows = 2;
-  const End ours = job.exchange.incoming(0);
-  const LaneMask own_lane = LaneMask(1) << job.work.own;
-  Words held[kRows] = {};
-  u32 holding = 0;
-  WCCL_ROLLED
-  for (; lanes != 0; lanes &= lanes - 1) {
-    const u32 lane = lowest_lane(lanes);
-    if (lane != job.work.own && holding == 0) {
-      u32 lacking;
-      const auto fetch = [&]() WCCL_INLINED {
-        Pair lines[kRows][Words::kCount];
-        u32 flags[kRows];
-        LaneMask left = lanes & ~own_lane;
-        WCCL_UNROLL
-        for (u32 row = 0; row < kRows; row++, left &= left - 1) {
-          // Looking at a line twice does no harm, and takes no branch.
-          const u32 peer = left != 0 ? lowest_lane(left) : lane;
-          const u64 slot = broadcast(ours.address, peer);
-          flags[row] = broadcast(ours.flag, peer);
-          WCCL_UNROLL
-          for (u32 word = 0; word < Words::kCount; word++)
-            lines[row][word] =
-                load_shared<Pair>(slot + 2 * lesser(Words::offset(word), job.piece.bytes - 8));
-        }
-        await_loads();
-        lacking = 0;
-        WCCL_UNROLL
-        for (u32 row = 0; row < kRows; row++) {
-          WCCL_UNROLL
-          for (u32 word = 0; word < Words::kCount; word++) {
-            lacking |= flag_errors(lines[row][word], flags[row]);
-            held[row].of[word] = data_of(lines[row][word]);
-          }
-        }
-      };
-      WCCL_ROLLED
-      while (fetch(), any(lacking != 0))
-        if (!job.watch.spin()) return false;
-      holding = kRows;
-    }
-    Words words = own;
-    if (lane != job.work.own) {
-      // Registers cannot be indexed, so the next row moves to the front.
-      words = held[0], holding--;
-      WCCL_UNROLL
-      for (u32 row = 1; row < kRows; row++) held[row - 1] = held[row];
-    }
-    take(lane, words);
-  }
-  return true;
-}
 
 } // namespace wccl

@@ -7,7 +7,8 @@ use crate::{Buffer, Element, Error, Registration, Result};
 
 impl Communicator {
     /// Lets peers on this host use the buffer in place, in calls whose buffers every rank has
-    /// registered. It is not collective. [`Buffer::shareable`] gives memory that suits every peer.
+    /// registered, or as the input of a dispatch or a combine. It is not collective.
+    /// [`Buffer::shareable`] gives memory that suits every peer.
     pub fn register<T: Element>(&self, buffer: &Buffer<T>) -> Result<Registration> {
         let (ours, theirs) = (self.device(), buffer.device());
         if ours != theirs {

@@ -65,7 +65,7 @@ impl Descriptors {
                 let extents = agenda.extents[call.extents as usize - 1..].as_ptr() as u64;
                 self.load_plan(&Collective { extents, ..*call }, capture)
             }
-            Content::Routed(call) => self.load_routed(call),
+            Content::Routed(call) => self.load_routed(call, capture),
             Content::Messages(range, call) => {
                 self.are_exchanges = call.is_some();
                 self.load_messages(&agenda.messages[range.clone()])
@@ -103,13 +103,18 @@ impl Descriptors {
         Ok(())
     }
 
-    fn load_routed(&mut self, call: &Routing) -> Result<()> {
+    fn load_routed(&mut self, call: &Routing, capture: Option<&Capture>) -> Result<()> {
         // Past 16 ranks, some are connected only now.
         for peer in 0..self.agreed.ranks as usize {
             self.fabric.link(peer)?;
         }
-        let links = self.fabric.links();
-        self.agreed.route(self.rank, call, |peer| links[peer], &mut self.routed);
+        let (routed, links) = (&mut self.routed, self.fabric.links());
+        self.agreed.route(self.rank, call, |peer| links[peer], routed);
+        if routed.can_lend() {
+            let (buffers, mut offers) = ([routed.exposed(), 0..0], Default::default());
+            routed.lends = self.fabric.offer(&buffers, capture, true, &mut offers).into();
+            routed.lent = offers.map(|offer| offer.input);
+        }
         Ok(())
     }
 

@@ -96,7 +96,8 @@ impl GpuExecutor {
                     descriptors.fabric.note_plan_queued();
                 }
                 Content::Routed(_) => {
-                    self.dispatcher.launch_routed(turn, &mut descriptors.routed)?
+                    self.dispatcher.launch_routed(turn, &mut descriptors.routed)?;
+                    descriptors.fabric.note_plan_queued();
                 }
                 Content::Messages(_, call) => {
                     self.dispatcher.launch_batch(turn, descriptors, call.as_ref())?
@@ -180,10 +181,11 @@ impl Dispatcher {
         let shape = self.limits.warp_shape(work.channels);
         let most_bytes = u64::from(work.ranks * work.capacity) * u64::from(work.row_bytes);
         work.executor = self.executor(work.executor, &shape);
-        work.executor.admits_next = shape.is_brief(work.groups * work.pieces, most_bytes).into();
-        let Kernels { dispatch, combine, .. } = &self.kernels;
+        work.executor.admits_next = shape.is_brief(work.jobs(), most_bytes).into();
         // SAFETY: these kernels take a `Routed`, and the caller vouches for its buffers.
-        unsafe { turn.launch(if work.counts != 0 { dispatch } else { combine }, shape.grid, work) }
+        unsafe {
+            turn.launch(self.kernels.for_routed(work, &shape, self.limits.wave), shape.grid, work)
+        }
     }
 
     /// # Safety

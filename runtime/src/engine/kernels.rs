@@ -1,7 +1,7 @@
 //! The communication kernels, and which one suits a plan.
 
 use wccl_core::{
-    descriptor::{QUICK_SUM_THREADS, Work},
+    descriptor::{KIND_LINES, QUICK_SUM_THREADS, Routed, SMALL_PORTS, Work},
     signature::{HOT_TYPES, Signature},
 };
 
@@ -15,6 +15,22 @@ struct Family {
     small: [Kernel; 3],
 }
 
+/// The kernels of a dispatch, or of a combine.
+struct Routers {
+    /// With a quick attempt for up to 1, 3 and 7 peers.
+    lines: [Kernel; 3],
+    bulk: Kernel,
+    simple_bulk: Kernel,
+}
+
+impl Routers {
+    fn load(device: &Device, operation: &str) -> Result<Self> {
+        let load = |way| device.kernel("routing", &format!("wccl_{operation}_{way}"))?.coexisting();
+        let lines = [load("lines_2")?, load("lines_4")?, load("lines_8")?];
+        Ok(Self { lines, bulk: load("bulk")?, simple_bulk: load("simple_bulk")? })
+    }
+}
+
 /// Loaded when joining, since loading can wait for a kernel that spins.
 pub(crate) struct Kernels {
     copy: Family,
@@ -22,8 +38,8 @@ pub(crate) struct Kernels {
     sums: Vec<Family>,
     any: Family,
     pub(super) transfers: Kernel,
-    pub(super) dispatch: Kernel,
-    pub(super) combine: Kernel,
+    dispatch: Routers,
+    combine: Routers,
 }
 
 impl Kernels {
@@ -39,17 +55,31 @@ impl Kernels {
             sums: sums.collect::<Result<_>>()?,
             any: family("any")?,
             transfers: load("transfers")?,
-            dispatch: device.kernel("routing", "wccl_dispatch")?.coexisting()?,
-            combine: device.kernel("routing", "wccl_combine")?.coexisting()?,
+            dispatch: Routers::load(device, "dispatch")?,
+            combine: Routers::load(device, "combine")?,
         })
     }
 
     /// Of the hungriest kernel.
     pub fn resident_blocks(&self, threads: u32) -> Result<u32> {
         let families = self.sums.iter().chain([&self.any, &self.copy]);
+        let routers = [&self.dispatch, &self.combine]
+            .into_iter()
+            .flat_map(|it| it.lines.iter().chain([&it.bulk, &it.simple_bulk]));
         let members = families.flat_map(|family| family.small.iter().chain([&family.general]));
-        let mut all = members.chain([&self.transfers, &self.dispatch, &self.combine]);
+        let mut all = members.chain(routers).chain([&self.transfers]);
         all.try_fold(u32::MAX, |least, kernel| Ok(least.min(kernel.resident_blocks(threads)?)))
+    }
+
+    /// Also decides on the quick attempt.
+    pub(super) fn for_routed(&self, work: &mut Routed, shape: &Shape, wave: u32) -> &Kernel {
+        let routers = if work.counts != 0 { &self.dispatch } else { &self.combine };
+        let is_simple = work.is_simple(wave) && shape.has_warp_for_each(work.jobs().into());
+        if work.kind & KIND_LINES == 0 {
+            return if is_simple { &routers.simple_bulk } else { &routers.bulk };
+        }
+        work.executor.try_quick(is_simple.into());
+        &routers.lines[(work.ranks - 1).clamp(1, SMALL_PORTS - 1).ilog2() as usize]
     }
 
     /// Also decides on the quick attempt.

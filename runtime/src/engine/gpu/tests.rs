@@ -5,11 +5,13 @@ use std::{thread, time::Duration};
 use wccl_core::{
     descriptor::{Extent, FIRST_MARK, MARK_QUICK},
     plan::Collective,
+    status::StatusView,
 };
 
 use super::*;
 use crate::{
-    Algorithm, Buffer, Call, Communicator, Config, DataType, Operation, Operator,
+    Algorithm, Buffer, Call, Communicator, Config, DataType, Experts, Operation, Operator, Parts,
+    Role,
     engine::{Engine, agenda::Launch},
     gpu::tests::gpu_tests,
     sync::lock,
@@ -155,6 +157,51 @@ gpu_tests! {
         let (ranks, weight) = (ranks(device, 2, None), Buffer::<f32>::zeroed(device, 64).unwrap());
         let call = Call::new(Operation::AllReduceNorm, DataType::F32, 64);
         assert!(completes_quickly(&ranks, |_| call.norm(weight.as_ptr().cast(), 64, 1.0, 0.0)));
+    }
+
+    fn quick_dispatches_and_combines_complete(device) {
+        for size in [2, 3] {
+            let ranks = ranks(device, size, None);
+            let zeros = |_| [(); 4].map(|()| Buffer::<i32>::zeroed(device, 16).unwrap());
+            let tables = Vec::from_iter((0..size).map(zeros));
+            for (operation, roles) in [(Operation::Dispatch, 4), (Operation::Combine, 2)] {
+                let call = |rank: usize| {
+                    let experts = Experts { count: size, top_k: 2, capacity: 1 };
+                    let bare = Call::new(operation, DataType::F32, 32).routing(experts, 32, 0);
+                    let named = [Role::Ids, Role::Handle, Role::ReceivedIds, Role::Counts];
+                    let buffers = named.into_iter().zip(&tables[rank]).take(roles);
+                    buffers.fold(bare, |call, (role, it)| call.buffer_at(role, it.as_ptr().cast()))
+                };
+                assert!(completes_quickly(&ranks, call), "{operation} among {size}");
+            }
+        }
+    }
+
+    // Or peers would hear of a mismatch.
+    fn a_call_behind_a_failed_one_leaves_the_journal_alone(device) {
+        let handle = Buffer::<i32>::zeroed(device, 4).unwrap();
+        let gather = |count| Call::new(Operation::AllGather, DataType::F32, count);
+        let combine = Call::new(Operation::Combine, DataType::F32, 0)
+            .routing(Experts { count: 2, top_k: 1, capacity: 1 }, 8, 0)
+            .buffer_at(Role::Handle, handle.as_ptr().cast());
+        let parts = Parts::new(&[4, 4], &[0, 4]);
+        let uneven = Call::new(Operation::AllToAllV, DataType::F32, 0).parts(parts, parts);
+        let long = gather(SLOTS / 2);
+        for (behind, registers) in
+            [(gather(8), false), (long, false), (long, true), (combine, false), (uneven, false)]
+        {
+            let ranks = ranks(device, 2, None);
+            let rank = &ranks[0];
+            let _held = registers.then(|| [&rank.input, &rank.output].map(|it| rank.comm.register(it)));
+            rank.call(Call::new(Operation::AllReduce, DataType::F32, 8));
+            rank.call(behind);
+            rank.comm.abort();
+            rank.stream.synchronize().unwrap();
+            let status = rank.with_engine(|engine| engine.descriptors.work.executor.status);
+            // SAFETY: the communicator keeps its status, which is in pinned host memory.
+            let last = StatusView(unsafe { &*(status as *const _) }).last_collective();
+            assert_eq!(last.map(|call| call.operation), Some(Operation::AllReduce), "{behind:?}");
+        }
     }
 
     fn tiles_may_be_rows_of_any_length(device) {

@@ -139,7 +139,7 @@ fn stale_loads_after_barriers(kernel: &Kernel) -> Vec<String> {
 pub fn communication_faults(target: &str, kernel: &Kernel) -> Vec<String> {
     let rules = generation(target);
     // These use only lines, where each word carries its own flag.
-    let reads_bulk = !kernel.name.starts_with("wccl_small_");
+    let reads_bulk = !kernel.name.starts_with("wccl_small_") && !kernel.name.contains("_lines_");
     let needs = [
         ("flag load", &[rules.flag_load][..]),
         ("flag store", &[rules.flag_store]),
