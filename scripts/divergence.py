@@ -19,6 +19,7 @@ REGISTER = re.compile(r"\b(U?[RP])(\d+)(\.64)?")
 PREDICATE = re.compile(r"U?P(\d|T)$")
 MASK = re.compile(r"(R\d+|P\d, RZ), (R\d+)(?:\.reuse)?, (0x\w+), RZ, (0x\w+), !PT")
 ONE_LANE = re.compile(r", (RZ|0x\w+), 0x1f$")
+SPILL = re.compile(r"\[R1(?:\+(0x\w+))?\]")
 AND, OR = "0xc0", "0xfc"
 # Whatever they read, all lanes get one result.
 AGREES = ("VOTE", "REDUX", "R2UR")
@@ -45,10 +46,13 @@ class Instruction:
             most = 2 if "SETP" in self.name or "PLOP" in self.name else 3
             while results < min(most, len(parts)) and PREDICATE.match(parts[results]):
                 results += 1
-        wide = ".64" in self.name or ".WIDE" in self.name or self.name == "CS2R"
-        words = 4 if ".128" in self.name else 2 if wide else 1
-        self.writes = registers(", ".join(parts[:results]), words)
+        self.writes = registers(", ".join(parts[:results]), self.words)
         self.reads = registers(", ".join([*parts[results:], self.guard or ""]), 1)
+
+    @property
+    def words(self) -> int:
+        wide = ".64" in self.name or ".WIDE" in self.name or self.name == "CS2R"
+        return 4 if ".128" in self.name else 2 if wide else 1
 
     def varying_after(self, varying: frozenset[str]) -> frozenset[str]:
         """The registers that may differ between lanes."""
@@ -71,6 +75,22 @@ def registers(text: str, words: int) -> set[str]:
         for kind, number, pair in REGISTER.findall(text)
         for offset in range(1 if kind[-1] == "P" else 2 if pair else words)
     }
+
+
+def name_spills(code: list[Instruction]) -> None:
+    """Each word of the stack is a register here, if every access is of whole words in a fixed place."""
+    steps = [step for step in code if step.name.startswith(("STL", "LDL"))]
+    places = [found for step in steps if (found := SPILL.search(step.operands))]
+    if len(places) < len(steps) or any(re.search(r"\.[US]\d", it.name) for it in steps):
+        return
+    for step, place in zip(steps, places):
+        start = int(place[1] or "0", 16)
+        slots = {f"R1+{start + 4 * word}" for word in range(step.words)}
+        if step.name.startswith("STL"):
+            step.writes = slots
+            step.reads |= registers(step.operands[place.end() :], step.words)
+        else:
+            step.name, step.reads = "MOV", step.reads | slots
 
 
 def name_packed_predicates(code: list[Instruction]) -> None:
@@ -128,6 +148,7 @@ def kernels(listing: str) -> Iterator[tuple[str, list[Instruction]]]:
             ends = is_certain and (jumps or step.name == "EXIT")
             if not ends and not step.name.startswith("RET") and index + 1 < len(code):
                 step.successors.append(index + 1)
+        name_spills(code)
         name_packed_predicates(code)
         name_guarded_results(code, set(labels.values()))
         yield section.partition(":")[0], code
@@ -198,6 +219,12 @@ def faults(listing: str) -> Iterator[str]:
     ...     return listing("NOP").replace("ISETP.GE.AND P0, PT, R0, 0x8, PT", steps)
     >>> [any(faults(reader(guard))) for guard in ("P1", "!P1", "P2")]
     [False, True, True]
+    >>> def spilled(store):
+    ...     steps = f"S2R R3, SR_TID.X ;\n /*0*/ {store} ;\n /*0*/ LDL R0, [R1+0x4]"
+    ...     return listing("NOP").replace("S2R R0, SR_TID.X", steps)
+    >>> stores = ["STL [R1+0x4], R2", "STL [R1+0x4], R3", "STL.64 [R1], R2", "STL [R4], R2"]
+    >>> [any(faults(spilled(store))) for store in stores]
+    [False, True, True, True]
     """
     for kernel, code in kernels(listing):
         for branch in divergent_branches(code):
