@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use wccl::{Backend, Buffer, Communicator, Config, Device, Experts, Routing, Stream};
 use wccl_rigs::{Rig, share_that_runs};
 
-use crate::tour;
+use crate::{routing_tour, tour};
 
 fn conformance_passes(rig: &Rig, arguments: &str) {
     let mut command = rig.command(env!("CARGO_BIN_EXE_suite"));
@@ -49,50 +48,12 @@ fn most_instructions_of_every_target_run() {
 fn most_instructions_of_dispatch_and_combine_run_on_every_target() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("routing-ran");
     share_that_runs("routing", 75, tour::GPUS, &folder, |rig| {
+        routing_tour::run();
         conformance_passes(
             rig,
             "--ranks 3 --full --sample 2 --max-count 70 --filter dispatch,combine/auto",
         );
-        [1, 100].into_iter().for_each(a_bad_id_spoils_the_rows);
-        conformance_passes(
-            rig,
-            "--ranks 2,4,5 --full --max-count 3 --filter dispatch,combine/auto",
-        );
     });
-}
-
-fn a_bad_id_spoils_the_rows(capacity: usize) {
-    let device = Device::open(Backend::Hip, 0).unwrap();
-    for combines in [false, true] {
-        let comm = Communicator::local(std::slice::from_ref(&device), &Config::default())
-            .unwrap()
-            .remove(0);
-        let stream = Stream::new(&device).unwrap();
-        let zeros = |len| Buffer::<i32>::zeroed(&device, len).unwrap();
-        let (mut handle, mut received, mut counts) =
-            (zeros(capacity + 1), zeros(capacity), zeros(2));
-        let floats = |len| Buffer::<f32>::zeroed(&device, len).unwrap();
-        let (mut token, mut rows) = (floats(77), floats(77 * capacity));
-        let experts = Experts { count: 4, top_k: 1, capacity };
-        let [good, bad] = [3, 4].map(|id| Buffer::from_slice(&device, &[id]).unwrap());
-        let routing =
-            Routing::new(experts, &good, &mut handle).received(&mut received, &mut counts);
-        comm.on(&stream).dispatch(&token, &mut rows, routing).unwrap();
-        let routing = Routing::new(experts, &bad, &mut handle);
-        let made = match combines {
-            true => comm.on(&stream).combine(&rows, &mut token, routing),
-            false => comm.on(&stream).dispatch(
-                &token,
-                &mut rows,
-                routing.received(&mut received, &mut counts),
-            ),
-        };
-        let error = made.and(comm.synchronize()).unwrap_err().to_string();
-        assert!(error.contains("token 0 of rank 0 has expert id 4"), "{error}");
-        stream.synchronize().unwrap();
-        let written = if combines { token } else { rows };
-        assert!(written.to_vec().unwrap().iter().all(|value| value.is_nan()));
-    }
 }
 
 fn everything(rig: &Rig) {

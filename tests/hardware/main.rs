@@ -9,5 +9,6 @@ mod machine_code;
 mod mixed;
 mod planted;
 mod residency;
+mod routing_tour;
 mod tour;
 mod workload;

@@ -22,7 +22,7 @@ const MOST_BYTES: usize = 2 << 20;
 /// Inputs repeat after this many elements, which spares the oracle.
 const PERIOD: usize = 509;
 /// Long enough for a waiting wave to report itself, if the machine is not too busy.
-const LATENESS: Duration = Duration::from_millis(60);
+pub const LATENESS: Duration = Duration::from_millis(60);
 
 #[derive(Clone, Copy, Debug)]
 struct Case {
