@@ -8,25 +8,39 @@ use wccl_core::{
 use super::shape::Shape;
 use crate::{Device, Result, gpu::Kernel};
 
+/// One kernel's builds for up to 1, 3 and 7 peers.
+struct ByPeers([Kernel; 3]);
+
+impl ByPeers {
+    /// `load` gets the most ranks of each.
+    fn load(load: impl Fn(u32) -> Result<Kernel>) -> Result<Self> {
+        Ok(Self([load(2)?, load(4)?, load(8)?]))
+    }
+
+    fn suiting(&self, peers: u32) -> &Kernel {
+        &self.0[peers.clamp(1, SMALL_PORTS - 1).ilog2() as usize]
+    }
+}
+
 /// The kernels for one kind of arithmetic.
 struct Family {
     general: Kernel,
-    /// For up to 1, 3 and 7 peers.
-    small: [Kernel; 3],
+    small: ByPeers,
 }
 
 /// The kernels of a dispatch, or of a combine.
 struct Routers {
-    /// With a quick attempt for up to 1, 3 and 7 peers.
-    lines: [Kernel; 3],
+    /// They differ in the quick attempt, and all take any number of peers.
+    lines: ByPeers,
     bulk: Kernel,
     simple_bulk: Kernel,
 }
 
 impl Routers {
     fn load(device: &Device, operation: &str) -> Result<Self> {
-        let load = |way| device.kernel("routing", &format!("wccl_{operation}_{way}"))?.coexisting();
-        let lines = [load("lines_2")?, load("lines_4")?, load("lines_8")?];
+        let load =
+            |way: &str| device.kernel("routing", &format!("wccl_{operation}_{way}"))?.coexisting();
+        let lines = ByPeers::load(|ranks| load(&format!("lines_{ranks}")))?;
         Ok(Self { lines, bulk: load("bulk")?, simple_bulk: load("simple_bulk")? })
     }
 }
@@ -46,8 +60,8 @@ impl Kernels {
     pub fn load(device: &Device) -> Result<Self> {
         let load = |name: &str| device.kernel("collectives", &format!("wccl_{name}"))?.coexisting();
         let family = |name: &str| {
-            let small = |ranks: u32| load(&format!("small_{name}_{ranks}"));
-            Ok(Family { general: load(name)?, small: [small(2)?, small(4)?, small(8)?] })
+            let small = ByPeers::load(|ranks| load(&format!("small_{name}_{ranks}")))?;
+            Ok(Family { general: load(name)?, small })
         };
         let sums = HOT_TYPES.iter().map(|data_type| family(&format!("sum_{data_type}")));
         Ok(Self {
@@ -65,8 +79,8 @@ impl Kernels {
         let families = self.sums.iter().chain([&self.any, &self.copy]);
         let routers = [&self.dispatch, &self.combine]
             .into_iter()
-            .flat_map(|it| it.lines.iter().chain([&it.bulk, &it.simple_bulk]));
-        let members = families.flat_map(|family| family.small.iter().chain([&family.general]));
+            .flat_map(|it| it.lines.0.iter().chain([&it.bulk, &it.simple_bulk]));
+        let members = families.flat_map(|family| family.small.0.iter().chain([&family.general]));
         let mut all = members.chain(routers).chain([&self.transfers]);
         all.try_fold(u32::MAX, |least, kernel| Ok(least.min(kernel.resident_blocks(threads)?)))
     }
@@ -79,7 +93,7 @@ impl Kernels {
             return if is_simple { &routers.simple_bulk } else { &routers.bulk };
         }
         work.executor.try_quick(is_simple.into());
-        &routers.lines[(work.ranks - 1).clamp(1, SMALL_PORTS - 1).ilog2() as usize]
+        routers.lines.suiting(work.ranks - 1)
     }
 
     /// Also decides on the quick attempt.
@@ -104,7 +118,7 @@ impl Kernels {
             let attempt =
                 work.quick_attempt(wave).filter(|_| shape.grid.threads <= QUICK_SUM_THREADS);
             work.executor.try_quick(attempt.unwrap_or(0));
-            return &family.small[(work.reads | work.writes).count_ones().max(1).ilog2() as usize];
+            return family.small.suiting((work.reads | work.writes).count_ones());
         }
         if !call.operation.reduces() {
             return &self.copy.general;
