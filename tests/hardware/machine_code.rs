@@ -53,6 +53,7 @@ fn most_instructions_of_dispatch_and_combine_run_on_every_target() {
             rig,
             "--ranks 3 --full --sample 2 --max-count 70 --filter dispatch,combine/auto",
         );
+        conformance_passes(rig, "--ranks 2,4 --full --max-count 3 --filter dispatch,combine/auto");
     });
 }
 

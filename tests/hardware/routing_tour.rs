@@ -3,13 +3,13 @@
 
 use std::thread;
 
-use wccl::{Backend, Buffer, Communicator, Device, Element, Experts, Operator::Sum};
 use wccl::{Bf16, F16, Registration, Routing, Stream};
+use wccl::{Buffer, Communicator, Element, Experts, Operator::Sum};
 use wccl_conformance::matrix::Values;
 use wccl_conformance::oracle::{Arrivals, Reduction};
 use wccl_conformance::random::mix;
 
-use crate::{tour::LATENESS, workload::config};
+use crate::tour::{DIRECT, LATENESS, on_gpus};
 
 /// Capacities and widths, of a simple call and of a ragged one.
 const SHORT: [[usize; 2]; 2] = [[2, 64], [2, 67]];
@@ -80,7 +80,7 @@ impl<T: Element> Member<T> {
     }
 }
 
-/// The ranks of a communicator, each on a GPU of its own and all called from one thread.
+/// Ranks that are all called from one thread.
 struct Team<T: Element> {
     members: Vec<Member<T>>,
     arrivals: Arrivals,
@@ -95,10 +95,7 @@ impl<T: Element> Team<T> {
             |rank, at| Vec::from_iter((0..TOP_K).map(|k| id(rank, (at * TOP_K + k) as u64)));
         let tokens = |rank| Vec::from_iter((0..capacity).map(|at| token(rank, at)));
         let ids = Vec::from_iter((0..ranks).map(tokens));
-        let gpus = Vec::from_iter((0..ranks).map(|gpu| Device::open(Backend::Hip, gpu).unwrap()));
-        let mut config = config();
-        config.set("transport", "p2p").unwrap();
-        let comms = Communicator::local(&gpus, &config).unwrap().into_iter();
+        let comms = on_gpus(ranks, &[DIRECT]).into_iter();
         let members = comms.zip(&ids).map(|(comm, ids)| Member::new(comm, experts, width, ids));
         Self { members: members.collect(), arrivals: Arrivals::new(&ids, experts.count), shape }
     }
@@ -151,10 +148,11 @@ fn in_each_shape<T: Element>() {
 fn a_bad_id_spoils_the_rows(ranks: usize, shape: [usize; 2], combines: bool) {
     let mut team = Team::<f32>::new(ranks, shape);
     team.check(false);
-    team.members[0].tables[0].slice_mut(..1).copy_from(&[99]).unwrap();
+    let past_last = team.members[0].experts.count as i32;
+    team.members[0].tables[0].slice_mut(..1).copy_from(&[past_last]).unwrap();
     let ends = team.call(if combines { Member::combine } else { Member::dispatch }, true);
     let error = ends[0].as_ref().unwrap_err().to_string();
-    assert!(error.contains("token 0 of rank 0 has expert id 99"), "{error}");
+    assert!(error.contains(&format!("token 0 of rank 0 has expert id {past_last},")), "{error}");
     team.members[0].stream.synchronize().unwrap();
     let written = team.members[0].values[if combines { 3 } else { 1 }].to_vec().unwrap();
     assert!(written.iter().all(|it| it.to_bits() == u32::MAX), "{ranks} ranks, {shape:?}");
@@ -164,8 +162,9 @@ pub fn run() {
     in_each_shape::<f32>();
     in_each_shape::<F16>();
     in_each_shape::<Bf16>();
-    for (ranks, shape) in [(2, SHORT[0]), (4, SHORT[0]), (8, SHORT[0]), (3, LONG[0]), (3, LONG[2])]
-    {
+    let short = [1, 2, 4, 8].map(|ranks| (ranks, SHORT[0]));
+    let others = [(1, [1, 77]), (1, [100, 77]), (3, LONG[0]), (3, LONG[2])];
+    for (ranks, shape) in short.into_iter().chain(others) {
         [false, true].into_iter().for_each(|it| a_bad_id_spoils_the_rows(ranks, shape, it));
     }
 }

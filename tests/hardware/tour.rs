@@ -114,17 +114,20 @@ impl Member {
     }
 }
 
-/// The ranks of a communicator, each on a GPU of its own and all called from one thread.
+/// A communicator's ranks, each on a GPU of its own.
+pub fn on_gpus(ranks: usize, settings: &[(&str, &str)]) -> Vec<Communicator> {
+    let mut config = config();
+    settings.iter().for_each(|(name, value)| config.set(name, value).unwrap());
+    let gpus = Vec::from_iter((0..ranks).map(|gpu| Device::open(Backend::Hip, gpu).unwrap()));
+    Communicator::local(&gpus, &config).unwrap()
+}
+
+/// Ranks that are all called from one thread.
 struct Team(Vec<Member>);
 
 impl Team {
     fn new(ranks: usize, settings: &[(&str, &str)]) -> Self {
-        let mut config = config();
-        for (name, value) in [("blocks", "1"), ("threads", "128")].iter().chain(settings) {
-            config.set(name, value).unwrap();
-        }
-        let gpus = Vec::from_iter((0..ranks).map(|gpu| Device::open(Backend::Hip, gpu).unwrap()));
-        Self::of(Communicator::local(&gpus, &config).unwrap())
+        Self::of(on_gpus(ranks, &[&[("blocks", "1"), ("threads", "128")], settings].concat()))
     }
 
     /// Two hosts of three.
@@ -248,7 +251,7 @@ impl Team {
 }
 
 const TWO_SHOT: (&str, &str) = ("algo", "twoshot");
-const DIRECT: (&str, &str) = ("transport", "p2p");
+pub const DIRECT: (&str, &str) = ("transport", "p2p");
 /// Through host memory, calls use vectors from a smaller size.
 const HOSTED: (&str, &str) = ("transport", "shm");
 
