@@ -61,6 +61,47 @@ fn a_death_ends_a_norm_and_a_dispatch(job: &Job) {
     }
 }
 
+on_every_device!(crate::departures::lend_and_report => a_death_ends_a_dispatch_whose_rows_are_lent);
+
+/// It hears which rank gets all its tokens. They are enough for a GPU to lend them.
+fn lend_and_report(me: &Rank) {
+    const WIDTH: usize = 2048;
+    let experts = Experts { count: me.size, top_k: 1, capacity: 48 };
+    let comm = me.join(&crate::device()).unwrap();
+    let (device, rows) = (comm.device(), me.size * experts.capacity);
+    let stream = Stream::new(device).unwrap();
+    let [tokens, mut arrived] =
+        [experts.capacity, rows].map(|it| Buffer::<f32>::shareable(device, it * WIDTH).unwrap());
+    let _registered = comm.register(&tokens).unwrap();
+    let [mut handle, mut received, mut counts] = [experts.handle_len(me.size), rows, me.size + 1]
+        .map(|len| Buffer::zeroed(device, len).unwrap());
+    me.say("joined");
+    let expert: i32 = me.hear().parse().unwrap();
+    let ids = Buffer::from_slice(device, &vec![expert; experts.capacity]).unwrap();
+    let routing = Routing::new(experts, &ids, &mut handle).received(&mut received, &mut counts);
+    let made = comm.on(&stream).dispatch(&tokens, &mut arrived, routing);
+    stream.synchronize().unwrap();
+    let is_ones = arrived.to_vec().unwrap().iter().all(|it| it.to_bits() == u32::MAX);
+    me.say(format_args!("error ones={is_ones} {}", made.and(comm.status()).unwrap_err()));
+}
+
+/// Rank 1 dies with rank 0's rows unread: before its call, or in it and with its own lent.
+fn a_death_ends_a_dispatch_whose_rows_are_lent(job: &Job) {
+    for victim_calls in [false, true] {
+        let mut ranks = job.start(3, "");
+        ranks.iter_mut().for_each(|rank| _ = rank.expect("joined"));
+        let mut victim = ranks.remove(1);
+        tell(&mut ranks[..1], "1");
+        if victim_calls {
+            tell(std::slice::from_mut(&mut victim), "0");
+        }
+        expect_stuck(&mut ranks[..1], MOMENT);
+        victim.kill();
+        let cause = ["ones=true rank 1 (host ", "died", "dispatch("];
+        expect_error(&mut ranks[..1], Instant::now(), prompt(job), &cause);
+    }
+}
+
 fn a_death_ends_a_replay_and_the_survivors_shrink(job: &Job) {
     let mut ranks = start(job, 3);
     let mut victim = ranks.remove(0);
